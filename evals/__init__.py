@@ -1,0 +1,1 @@
+"""Task files, grading and comparison."""

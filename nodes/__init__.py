@@ -1,0 +1,1 @@
+"""What each node does, and the mechanisms that the patterns share."""

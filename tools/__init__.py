@@ -1,0 +1,1 @@
+"""Ready tools and puzzles."""
