@@ -1,0 +1,179 @@
+"""ChatOpenAI, corrected for what OpenAI-compatible servers really send and accept."""
+
+import asyncio
+import json
+import threading
+from collections.abc import AsyncGenerator
+from typing import Any, Self
+
+import openai
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AIMessage
+from langchain_core.messages.tool import invalid_tool_call
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_openai import ChatOpenAI
+from langchain_openai.chat_models.base import global_ssl_context
+from pydantic import Field
+
+from mullover.models.errors import BadResponse
+from mullover.models.traits import Traits
+
+
+class CompatibleChat(ChatOpenAI):
+    traits: Traits = Field(default_factory=Traits, exclude=True, repr=False)
+
+    @classmethod
+    def adopt(cls, chat: ChatOpenAI, traits: Traits) -> Self:
+        """A corrected copy of `chat`. Retries move to the caller, who knows the deadline."""
+        fields = {**chat.__dict__, "traits": traits}
+        fields["require_finish_signal"] = chat.require_finish_signal is not False
+        fields["stream_usage"] = chat.stream_usage is not False
+        options: dict[str, Any] = {"max_retries": 0, "timeout": chat.request_timeout or 180}
+        if chat.root_client:
+            fields["root_client"] = chat.root_client.with_options(**options)
+            fields["client"] = fields["root_client"].chat.completions
+        root = chat.root_async_client.with_options(**options)
+        shared = chat.http_async_client is not None
+        fields["root_async_client"] = root if shared else _PerLoop(root)
+        fields["async_client"] = _Completions(fields["root_async_client"])
+        adopted = cls.model_construct(chat.model_fields_set, **fields)
+        adopted.__pydantic_private__ = dict(chat.__pydantic_private__ or {})
+        return adopted
+
+    def _get_request_payload(
+        self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
+    ) -> dict[str, Any]:
+        json_format = kwargs.pop("json_format", None)
+        messages = self._convert_input(input_).to_messages()
+        payload = super()._get_request_payload(messages, stop=stop, **kwargs)
+        refused = self.traits.refused
+        for name in refused & {"stop", "temperature", "top_p", "stream_options"}:
+            payload.pop(name, None)
+        if "messages" not in payload or "response_format" in payload:
+            return payload  # The Responses API, or the SDK's own parser: neither needs more.
+        body = dict(payload.get("extra_body") or {})
+        if "max_completion_tokens" in payload and "max_tokens" not in refused:
+            body["max_tokens"] = payload.pop("max_completion_tokens")
+        if json_format:
+            body["response_format"] = json_format
+        if payload.get("tools"):
+            body["tools"] = payload.pop("tools")
+            if "thinking_with_tools" in refused:
+                payload["reasoning_effort"] = "none"
+            for message, sent in zip(messages, payload["messages"], strict=True):
+                reasoning = message.additional_kwargs.get("reasoning_content")
+                if sent["role"] == "assistant" and (reasoning or "omitting_reasoning" in refused):
+                    sent["reasoning_content"] = reasoning or ""
+        # extra_body overrides the arguments, and skips the SDK's slow transform of them.
+        body["messages"] = payload["messages"]
+        return {**payload, "messages": [], "extra_body": body}
+
+    def _create_chat_result(
+        self, response: Any, generation_info: dict[str, Any] | None = None
+    ) -> ChatResult:
+        if isinstance(response, openai.BaseModel):
+            if any(hasattr(c.message, "parsed") for c in getattr(response, "choices", None) or ()):
+                return super()._create_chat_result(response, generation_info)
+            response = response.model_dump(warnings=False)
+        choices = response.get("choices") if isinstance(response, dict) else None
+        if not choices or not all(isinstance(c.get("message"), dict) for c in choices):
+            raise BadResponse(f"the reply is no chat completion: {str(response)[:300]}")
+        odd_calls = [_set_odd_calls_aside(choice["message"]) for choice in choices]
+        result = super()._create_chat_result(response, generation_info)
+        for generation, choice, odd in zip(result.generations, choices, odd_calls, strict=True):
+            assert isinstance(generation.message, AIMessage)
+            generation.message.invalid_tool_calls += odd
+            generation.message.additional_kwargs.update(_reasoning(choice["message"]))
+        return result
+
+    def _convert_chunk_to_generation_chunk(
+        self,
+        chunk: dict[str, Any],
+        default_chunk_class: type,
+        base_generation_info: dict[str, Any] | None,
+    ) -> ChatGenerationChunk | None:
+        chunk["choices"] = chunk.get("choices") or []
+        for choice in chunk["choices"]:
+            choice["delta"] = choice.get("delta") or {}
+        delta = chunk["choices"][0]["delta"] if chunk["choices"] else {}
+        for call in delta.get("tool_calls") or ():
+            call["function"] = _with_text_arguments(call)
+        generation = super()._convert_chunk_to_generation_chunk(
+            chunk, default_chunk_class, base_generation_info
+        )
+        if generation:
+            generation.message.additional_kwargs.update(_reasoning(delta))
+        return generation
+
+
+def _reasoning(message: dict[str, Any]) -> dict[str, str]:
+    text = message.get("reasoning_content") or message.get("reasoning")
+    return {"reasoning_content": text} if isinstance(text, str) else {}
+
+
+def _with_text_arguments(call: dict[str, Any]) -> dict[str, Any]:
+    function = call.get("function") or {}
+    arguments = function.get("arguments")
+    if not isinstance(arguments, str):
+        arguments = "" if arguments is None else json.dumps(arguments, ensure_ascii=False)
+    return {"name": function.get("name"), "arguments": arguments}
+
+
+def _set_odd_calls_aside(message: dict[str, Any]) -> list[Any]:
+    """Take out the calls whose arguments are no object, which LangChain would raise on."""
+    message["role"] = "assistant"
+    usual, odd = [], []
+    for call in message.get("tool_calls") or ():
+        function = _with_text_arguments(call)
+        if function["name"] and function["arguments"].lstrip().startswith("{"):
+            usual.append({"id": call.get("id"), "function": function})
+        else:
+            odd.append(
+                invalid_tool_call(
+                    name=function["name"], args=function["arguments"], id=call.get("id")
+                )
+            )
+    message["tool_calls"] = usual
+    return odd
+
+
+class _PerLoop:
+    """An AsyncOpenAI for each event loop: a connection cannot outlive the loop that opened it."""
+
+    def __init__(self, template: openai.AsyncOpenAI) -> None:
+        self._template = template
+        self._clients: dict[asyncio.AbstractEventLoop, tuple[openai.AsyncOpenAI, object]] = {}
+        self._lock = threading.Lock()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        loop = asyncio._get_running_loop()
+        if loop is None:
+            return getattr(self._template, name)
+        with self._lock:
+            if loop not in self._clients:
+                self._clients = {k: v for k, v in self._clients.items() if not k.is_closed()}
+                http = openai.DefaultAsyncHttpxClient(verify=global_ssl_context)
+                client = self._template.with_options(http_client=http)
+                closer = _close_with_loop(client)
+                self._clients[loop] = client, (closer, asyncio.ensure_future(anext(closer)))
+            return getattr(self._clients[loop][0], name)
+
+
+async def _close_with_loop(client: openai.AsyncOpenAI) -> AsyncGenerator[None]:
+    # A loop has no shutdown hook, but asyncio.run closes the generators that it has started.
+    try:
+        yield
+    finally:
+        await client.close()
+
+
+class _Completions:
+    def __init__(self, root: Any) -> None:
+        self._root = root
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._root.chat.completions, name)

@@ -1,0 +1,123 @@
+"""From a spec such as `deepseek:deepseek-flash` to a chat model."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from langchain_core.language_models import BaseChatModel
+from langchain_openai import ChatOpenAI
+
+from mullover.models import embedded
+from mullover.models.client import CompatibleChat
+from mullover.models.errors import ModelError
+from mullover.models.traits import Traits, known_refusals
+
+_RETRIES = 4
+
+
+@dataclass(frozen=True)
+class Provider:
+    base_url: str
+    prefix: str  # of the variables PREFIX_API_KEY and PREFIX_BASE_URL
+    default_model: str = ""  # Only hosted providers have one, and only they need a key.
+
+
+PROVIDERS = {
+    "openai": Provider("https://api.openai.com/v1", "OPENAI", "gpt-6-luna"),
+    "deepseek": Provider("https://api.deepseek.com", "DEEPSEEK", "deepseek-flash"),
+    "qwen": Provider(
+        "https://dashscope.aliyuncs.com/compatible-mode/v1", "DASHSCOPE", "qwen3.8-flash"
+    ),
+    "ollama": Provider("http://localhost:11434/v1", "OLLAMA"),
+    "vllm": Provider("http://localhost:8000/v1", "VLLM"),
+    "llamacpp": Provider("http://localhost:9931/v1", "LLAMACPP"),
+}
+
+
+def default_spec() -> str:
+    """`MULLOVER_MODEL`, else a provider whose key is set, else the embedded model."""
+    if spec := os.environ.get("MULLOVER_MODEL", "").strip():
+        return spec
+    for name, provider in PROVIDERS.items():
+        if provider.default_model and os.environ.get(f"{provider.prefix}_API_KEY"):
+            return f"{name}:{provider.default_model}"
+    return f"local:{embedded.DEFAULT}"
+
+
+def split_spec(spec: str) -> tuple[str, str]:
+    provider, _, name = spec.partition(":")
+    if not name or provider not in (*PROVIDERS, "local"):
+        known = ", ".join([*PROVIDERS, "local"])
+        raise ValueError(f"A model is PROVIDER:NAME, with one of {known}; got {spec!r}.")
+    return provider, name
+
+
+def load_model(
+    spec: str | None = None,
+    *,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    **kwargs: Any,
+) -> BaseChatModel:
+    """Return the chat model that `spec` names, or the default one.
+
+    Other keywords (`temperature`, `timeout`, `max_retries`, `extra_body`...) are ChatOpenAI's.
+    """
+    provider, name = split_spec(spec or default_spec())
+    traits = Traits(provider, kwargs.pop("max_retries", _RETRIES), known_refusals(provider, name))
+    if provider == "local":
+        if base_url or api_key:
+            raise ValueError("A local: model takes no base_url or api_key; name a provider.")
+        base_url, api_key = embedded.serve(name)
+        traits.small = True
+        traits.refused.add("tools")  # A chat template may ignore them without a word.
+        kwargs = {"temperature": 0, "max_tokens": 512, "timeout": 1800, **kwargs}
+    else:
+        base_url, api_key = _endpoint(provider, base_url, api_key)
+    if provider == "ollama":
+        traits.silent_window = int(os.environ.get("OLLAMA_CONTEXT_LENGTH") or 4096)
+    if _provider_at(base_url) != "openai":
+        # LangChain picks the Responses API by the model's name, whatever the host.
+        kwargs.setdefault("use_responses_api", False)
+    else:
+        traits.refused.add("max_tokens")
+    chat = ChatOpenAI(model=name, base_url=base_url, api_key=api_key, **kwargs)  # type: ignore[arg-type]
+    if provider != "openai":
+        for client in (chat.root_client, chat.root_async_client):
+            client.organization = client.project = None
+    return CompatibleChat.adopt(chat, traits)
+
+
+def corrected(chat: BaseChatModel) -> tuple[BaseChatModel, Traits]:
+    """A user's model with its traits. A plain ChatOpenAI gets the corrections of our own."""
+    if type(chat) is ChatOpenAI and chat.root_async_client:
+        provider = _provider_at(str(chat.root_async_client.base_url))
+        retries = _RETRIES if chat.max_retries is None else chat.max_retries
+        refused = known_refusals(provider, chat.model_name)
+        chat = CompatibleChat.adopt(chat, Traits(provider, retries, refused))
+    return chat, chat.traits if isinstance(chat, CompatibleChat) else Traits()
+
+
+def _provider_at(url: str) -> str:
+    host = urlsplit(url).hostname or ""
+    if host.endswith(".aliyuncs.com"):
+        return "qwen"
+    return {"api.openai.com": "openai", "api.deepseek.com": "deepseek"}.get(host, "")
+
+
+def _endpoint(name: str, base_url: str | None, api_key: str | None) -> tuple[str, str]:
+    provider = PROVIDERS[name]
+    home = os.environ.get(f"{provider.prefix}_BASE_URL") or provider.base_url
+    url = base_url or home
+    if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
+        raise ValueError(f"The base URL for {name} must start with http:// or https://.")
+    # `openai:` also names other people's servers, which must not get OpenAI's key.
+    if name != "openai" or url.rstrip("/") == home.rstrip("/"):
+        api_key = api_key or os.environ.get(f"{provider.prefix}_API_KEY")
+    api_key = (api_key or "").strip()
+    if not (api_key.isascii() and api_key.isprintable()):
+        raise ModelError(f"The API key for {name} has a character that no key has: copy it again.")
+    if not api_key and provider.default_model and url == provider.base_url:
+        raise ModelError(f"{name} needs a key: set {provider.prefix}_API_KEY, or pass api_key.")
+    return url, api_key or "no-key"

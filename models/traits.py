@@ -1,0 +1,34 @@
+"""What is known, and what has been learned, about one model behind one server."""
+
+import re
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Traits:
+    provider: str = ""
+    retries: int = 0
+    # Features that the server turned down, so that no later call asks for them.
+    refused: set[str] = field(default_factory=set)
+    # A small model keeps to no format unless it is constrained.
+    small: bool = False
+    # Set for a server that drops the start of a long prompt without saying so.
+    silent_window: int | None = None
+
+
+def is_openai_reasoner(name: str) -> bool:
+    return bool(re.match(r"(openai/)?(gpt-[5-9]|o\d)", name.lower()))
+
+
+def known_refusals(provider: str, name: str) -> set[str]:
+    """What a model is known to refuse, which saves the rejected first call."""
+    refused: set[str] = set()
+    if is_openai_reasoner(name):
+        refused |= {"stop", "temperature", "top_p", "max_tokens"}
+    if name.startswith("gpt-5.6-luna"):
+        refused.add("thinking_with_tools")
+    if provider == "deepseek":
+        refused |= {"json_schema", "omitting_reasoning"}
+    if provider == "qwen" and not re.match(r"qwen(3\.[7-9]|[4-9])", name):
+        refused.add("json_schema")
+    return refused
