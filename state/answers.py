@@ -61,7 +61,8 @@ def vote_key(answer: str) -> str:
         number = numbers[0]
         stated = _STATES.search(number.before) and not _VERDICT.search(plain)
         if stated and number.value.is_finite() and _UNIT.fullmatch(plain[number.end :]):
-            return str(_exact(plain).normalize(number.value)) if number.value else "0"
+            value = _exact(plain).normalize(number.value) or Decimal(0)
+            return format(value, "f" if abs(value.adjusted()) < 30 else "e")
     return _text_key(text)
 
 
@@ -83,6 +84,10 @@ _REWRITES = [
         (r"(?<=\d) ?\* ?10\^\{?([-+]?\d+)\}?", r"e\1"),
         (r"(?<=\d)'(?=\d{3}(?!\d))", ","),
         (r" +", " "),
+        (r"(?<=\d) ?([-*/]) ?(?=\d)", r"\1"),
+        (r"= ?- (?=\d)", "= -"),
+        (r"(?<=\d) and a half\b", " 1/2"),
+        (r"[.?。] ?(?=or |或)", " "),  # An afterthought is still a hedge.
     ]
 ]
 _MARK = re.compile(
@@ -152,7 +157,7 @@ _WORDS = {word: value for value, word in enumerate(_SMALL.split())} | {
 }
 _HAN_DIGITS = dict(zip("零一二三四五六七八九〇两", [*range(10), 0, 2], strict=True))
 _POWERS = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
-_POWERS |= {"十": 1, "百": 2, "千": 3, "万": 4, "亿": 8}
+_POWERS |= {"k": 3, "十": 1, "百": 2, "千": 3, "万": 4, "亿": 8}
 
 _HAN = "".join(_HAN_DIGITS)
 _SCALE = "(?:hundred|thousand|million|billion|trillion)"
@@ -168,7 +173,7 @@ _NUMBER = re.compile(
         (?:(?:(?P<whole>\d++)(?:[ ]|[ ]and[ ]|又))?(?P<top>{_DIGITS})[ ]?/[ ]?(?P<bottom>{_DIGITS})
         |(?P<mixed>(?:\d{{1,4}}[万亿]){{1,2}}\d{{1,4}}[千百]?(?![\d.]))
         |(?P<digits>(?:{_DIGITS})(?:e[-+]?\d++)?))
-        (?P<scale>[ ]{_SCALE}\b|[ ]?[百千万]?[万亿]|[百千](?![克米瓦卡升]))?
+        (?P<scale>[ ]{_SCALE}\b|k\b|[ ]?[百千万]?[万亿]|[百千](?![克米瓦卡升]))?
     |(?<![a-z])(?<!\bno[ ])(?<!\bthe[ ])(?<!\bwhich[ ])(?<!\bthis[ ])(?<!\beach[ ])
         (?P<words>(?:{_WORD}|a(?=[ ]{_SCALE}))
             (?:[ ]{_SCALE}\b(?:(?:[ ]and)?[ ]{_WORD})?){{0,6}})
@@ -281,7 +286,7 @@ _CIRCUMSTANCE = re.compile(
 _JOINED = re.compile(
     r" ?(?:[-+*/^:~÷.,、]|, and|and|to|到|至|plus|minus|times)? ?"
     r"|(?: ?\w{1,15})?[ ,(]{0,3}(?:or|maybe|perhaps|possibly|或者?|还是)"
-    r"(?: (?:maybe|perhaps|possibly|about))?是? ?"
+    r"(?: (?:maybe|perhaps|possibly|about))?是? ?(?:\w ?= ?)?"
 )
 _ARITHMETIC = re.compile(r"[-+*/^÷().,%$=\d ]+")
 _STATES = re.compile(

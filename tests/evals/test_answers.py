@@ -49,6 +49,9 @@ Expected = str | int | float
         ("$1.5 million", 1_500_000),
         ("0.30000000000000004", 0.3),
         ("0", 0),
+        ("$70k", 70_000),
+        ("2 and a half hours", 2.5),
+        ("5 - 8 = - 3", -3),
         ("答案是443支", 443),
         ("1.2万", 12000),
         ("3万5千", 35000),
@@ -129,6 +132,8 @@ def test_wrong(answer: str, expected: Expected) -> None:
         "12 (or 13)",
         "**12** or **13**",
         r"\boxed{12} or \boxed{13}",
+        "x = 12 or x = 13",
+        "It is 12. Or maybe 13.",
         "12-13",
         "12, 13",
         "between 12 and 13",
@@ -170,7 +175,7 @@ def test_one_vote() -> None:
 def test_separate_votes() -> None:
     apart = ["26", "-26", "260", "2.6", "2 6", "not 26", "26 or 27", "25 or 26", "26 million"]
     apart += ["Route 66", "Apollo 66", "66", "x = 1, y = 2", "x = 3, y = 2", "2", "4", "四川"]
-    apart += ["4 June", "4 July", "4 am", "4 pm", "4x", "C", "C++", "", "?"]
+    apart += ["4 June", "4 July", "4 am", "4 pm", "4x", "C", "C++", "", "?", "5 - 8", "58"]
     assert len({vote_key(answer) for answer in apart}) == len(apart)
 
 
