@@ -1,0 +1,135 @@
+"""The weather, from Open-Meteo."""
+
+import re
+from collections.abc import Callable
+from itertools import zip_longest
+
+from pydantic import BaseModel
+
+from mullover.tools.languages import guess_language
+from mullover.tools.service import TIMEOUT, Service, configured
+
+_WMO_CODES = {
+    0: "clear", 1: "mostly clear", 2: "partly cloudy", 3: "overcast", 45: "fog", 48: "rime fog",
+    51: "light drizzle", 53: "drizzle", 55: "heavy drizzle",
+    56: "light freezing drizzle", 57: "heavy freezing drizzle",
+    61: "light rain", 63: "rain", 65: "heavy rain",
+    66: "light freezing rain", 67: "heavy freezing rain",
+    71: "light snow", 73: "snow", 75: "heavy snow", 77: "snow grains",
+    80: "light rain showers", 81: "rain showers", 82: "heavy rain showers",
+    85: "light snow showers", 86: "heavy snow showers",
+    95: "thunderstorm", 96: "thunderstorm with light hail", 99: "thunderstorm with heavy hail",
+}  # fmt: skip
+_FIELDS = {
+    "current": "temperature_2m,weather_code,wind_speed_10m",
+    "daily": "weather_code,temperature_2m_max,temperature_2m_min",
+    "timezone": "auto",
+    "forecast_days": 3,
+}
+
+
+class _Place(BaseModel):
+    name: str
+    latitude: float = 0  # The geocoder leaves out fields that are zero or empty.
+    longitude: float = 0
+    admin1: str = ""
+    country: str = ""
+    country_code: str = ""
+
+
+class _Places(BaseModel):
+    results: list[_Place] = []
+
+
+class _Current(BaseModel):
+    time: str = "local time unknown"
+    weather_code: int | None = None
+    temperature_2m: float | None = None
+    wind_speed_10m: float | None = None
+
+
+class _Daily(BaseModel):
+    time: list[str] = []
+    weather_code: list[int | None] = []
+    temperature_2m_min: list[float | None] = []
+    temperature_2m_max: list[float | None] = []
+
+
+class _Forecast(BaseModel):
+    current: _Current
+    daily: _Daily = _Daily()
+
+
+def weather(
+    *, base_url: str | None = None, geocoding_url: str | None = None, timeout: float = TIMEOUT
+) -> Callable[[str], str]:
+    """Make the tool `get_weather`.
+
+    Args:
+        base_url: The forecast server. Default: MULLOVER_WEATHER_URL.
+        geocoding_url: The server that finds cities. Default: MULLOVER_GEOCODING_URL, else a
+            configured `base_url`.
+        timeout: Seconds for one request.
+    """
+    url = configured(base_url, "MULLOVER_WEATHER_URL")
+    places_url = configured(geocoding_url, "MULLOVER_GEOCODING_URL", url)
+    forecasts = Service("Open-Meteo", url or "https://api.open-meteo.com", timeout)
+    geocoder = Service("Open-Meteo", places_url or "https://geocoding-api.open-meteo.com", timeout)
+
+    def get_weather(city: str) -> str:
+        """Get the weather in a city, now and for three days."""
+        place = _locate(geocoder, city)
+        if place is None:
+            return f"Could not find a city named [{city}]. Try another spelling or a city nearby."
+        position = {"latitude": place.latitude, "longitude": place.longitude}
+        return _report(place, forecasts.get("/v1/forecast", _Forecast, {**position, **_FIELDS}))
+
+    return get_weather
+
+
+def _locate(geocoder: Service, city: str) -> _Place | None:
+    # The geocoder matches names alone, so the "Texas" of "Paris, Texas" picks among its results.
+    name, *regions = (part.strip() for part in re.split("[,，]", city))
+    if not name:
+        raise ValueError("Give the name of a city.")
+    language = guess_language(name)
+    spellings = [name]
+    if language == "zh":  # Short names must match exactly, and are listed with or without 市.
+        spellings.append(name[:-1] if name.endswith("市") else name + "市")
+    wanted = {region.casefold() for region in regions if region}
+
+    def fit(place: _Place) -> int:
+        labels = (place.admin1, place.country, place.country_code)
+        return len(wanted.intersection(label.casefold() for label in labels))
+
+    for spelling in spellings:
+        params = {"name": spelling, "count": 10, "language": language}
+        if places := geocoder.get("/v1/search", _Places, params).results:
+            return max(places, key=fit)
+    return None
+
+
+def _report(place: _Place, forecast: _Forecast) -> str:
+    current, daily = forecast.current, forecast.daily
+    where = ", ".join(dict.fromkeys(filter(None, (place.name, place.admin1, place.country))))
+    lines = [
+        f"{where}, now ({current.time}): {_sky(current.weather_code)}, "
+        f"{_amount(current.temperature_2m, '°C')}, wind {_amount(current.wind_speed_10m, 'km/h')}."
+    ]
+    days = zip_longest(
+        daily.time, daily.weather_code, daily.temperature_2m_min, daily.temperature_2m_max
+    )
+    lines += (
+        f"{day}: {_sky(code)}, low {_amount(low, '°C')}, high {_amount(high, '°C')}."
+        for day, code, low, high in days
+        if day
+    )
+    return "\n".join(lines)
+
+
+def _sky(code: int | None) -> str:
+    return _WMO_CODES.get(-1 if code is None else code, "conditions unknown")
+
+
+def _amount(value: float | None, unit: str) -> str:
+    return "unknown" if value is None else f"{value:g} {unit}"
