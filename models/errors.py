@@ -56,7 +56,7 @@ class BadResponse(ConnectionError):
     """The server answered 200 with something that is no chat completion."""
 
 
-def diagnose(error: Exception, provider: str) -> Fault | None:
+def diagnose(error: Exception, provider: str | None) -> Fault | None:
     """Classify an error from a model call. None means that it is a bug, not the provider's."""
     status = getattr(error, "status_code", None)
     # The code and type are only in the body: str(error) leaves them out.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass
 class Traits:
-    provider: str = ""
+    provider: str | None = None  # None for a model that does not speak through our client.
     retries: int = 0
     # Features that the server turned down, so that no later call asks for them.
     refused: set[str] = field(default_factory=set)

@@ -1,0 +1,120 @@
+"""One count of what a run spends, across nested and parallel work."""
+
+import math
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from mullover.nodes.concurrency import Overdue, T, Work, within
+from mullover.nodes.journal import Journal
+from mullover.state.contract import Usage, add_usage
+
+
+class Spent(Exception):
+    """A budget has run out. The message names its setting, and becomes the run's `reason`."""
+
+
+class Abandoned(BaseException):
+    """Stops a thread whose run was cancelled. No node may turn it into a result."""
+
+
+class Budget:
+    """A graph's limits and usage during one node. Whatever it spends, its enclosers spend too."""
+
+    def __init__(
+        self,
+        limits: Mapping[str, Any],
+        usage: Usage,
+        origin: float,
+        journal: Journal,
+        enclosing: "Budget | None",
+    ) -> None:
+        self._limits, self._usage, self._origin, self._journal = limits, usage, origin, journal
+        self._chain: list[Budget] = [self, *(enclosing._chain if enclosing else ())]
+        self._lock: threading.RLock = enclosing._lock if enclosing else threading.RLock()
+        self.held_back = 0  # Calls that this node leaves for a later one, such as the answer.
+        self.closed = False
+
+    def seconds(self) -> float:
+        return time.monotonic() - self._origin
+
+    def usage(self) -> Usage:
+        return add_usage(self._usage, {"seconds": round(self.seconds(), 4)})
+
+    def calls_left(self) -> float:
+        return self._calls_left()[0]
+
+    def seconds_left(self) -> float | None:
+        left, _ = self._seconds_left()
+        return None if math.isinf(left) else max(left, 0)
+
+    def out_of_calls(self) -> Spent:
+        return Spent(f"max_model_calls ({self._calls_left()[1]}) was reached")
+
+    def check_time(self) -> None:
+        if any(budget.closed for budget in self._chain):
+            raise Abandoned
+        if self._seconds_left()[0] <= 0:
+            raise self._out_of_time()
+
+    def check(self) -> None:
+        """Raise Spent unless a model call may start."""
+        self.check_time()
+        for budget in self._chain:
+            limit, usage = budget._limits.get("max_tokens"), budget._usage
+            if limit is not None and usage["input_tokens"] + usage["output_tokens"] >= limit:
+                raise Spent(f"max_tokens ({limit}) was reached")
+        if self.calls_left() <= 0:
+            raise self.out_of_calls()
+
+    def is_spent(self) -> bool:
+        try:
+            self.check()
+        except Spent:
+            return True
+        return False
+
+    def reserve_call(self) -> None:
+        with self._lock:
+            self.check()
+            self._add({"model_calls": 1})
+
+    def release_call(self) -> None:
+        self._add({"model_calls": -1})
+
+    async def record(self, counts: dict[str, Any], *, reserved: int = 0) -> None:
+        """Count what was spent, and save it at every level, for a resume in mid-node."""
+        self._add({**counts, "model_calls": counts.get("model_calls", 0) - reserved})
+        for budget in self._chain:
+            await budget._journal.append("spent", {**counts, "seconds": budget.seconds()})
+
+    async def in_time(self, work: Work[T], grace: float = 0) -> T:
+        """The result of `work`, or Spent when max_seconds passes first."""
+        self.check_time()
+        left = self.seconds_left()
+        try:
+            return await within(None if left is None else left + grace, work)
+        except Overdue:
+            raise self._out_of_time() from None
+
+    def _add(self, counts: dict[str, Any]) -> None:
+        with self._lock:
+            for budget in self._chain:
+                budget._usage = add_usage(budget._usage, counts)
+
+    def _calls_left(self) -> tuple[float, int]:
+        tightest, held_back = (math.inf, 0), 0
+        for budget in self._chain:
+            held_back += budget.held_back
+            if (limit := budget._limits.get("max_model_calls")) is not None:
+                tightest = min(tightest, (limit - budget._usage["model_calls"] - held_back, limit))
+        return tightest
+
+    def _seconds_left(self) -> tuple[float, float]:
+        limits = ((budget, budget._limits.get("max_seconds")) for budget in self._chain)
+        left = ((limit - budget.seconds(), limit) for budget, limit in limits if limit is not None)
+        return min(left, default=(math.inf, 0))
+
+    def _out_of_time(self) -> Spent:
+        return Spent(f"max_seconds ({self._seconds_left()[1]:g}) was reached")

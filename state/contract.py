@@ -1,0 +1,119 @@
+"""The input, the result and the working state that all patterns share."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, NamedTuple, cast
+
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, convert_to_messages
+from langgraph.channels import DeltaChannel, EphemeralValue
+from langgraph.graph import add_messages
+from typing_extensions import TypedDict
+
+Status = Literal["done", "exhausted", "failed", "running"]
+Update = dict[str, Any]
+
+
+class Step(TypedDict):
+    kind: str
+    text: str
+    path: list[str]
+    data: dict[str, Any]
+
+
+class Usage(TypedDict):
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
+    seconds: float
+    tool_calls: dict[str, int]
+
+
+class Verdict(NamedTuple):
+    """A judge's score from 0 to 1, and what the next attempt should know."""
+
+    score: float
+    feedback: str = ""
+
+
+def no_usage() -> Usage:
+    return Usage(model_calls=0, input_tokens=0, output_tokens=0, seconds=0.0, tool_calls={})
+
+
+def add_usage(usage: Usage, more: dict[str, Any]) -> Usage:
+    """Add counts. Seconds are a reading of one clock, so the later one stands."""
+    return Usage(
+        model_calls=usage["model_calls"] + more.get("model_calls", 0),
+        input_tokens=usage["input_tokens"] + more.get("input_tokens", 0),
+        output_tokens=usage["output_tokens"] + more.get("output_tokens", 0),
+        seconds=max(usage["seconds"], more.get("seconds", 0)),
+        tool_calls=dict(Counter(usage["tool_calls"]) + Counter(more.get("tool_calls", ()))),
+    )
+
+
+def delta(reducer: Any) -> DeltaChannel[Any]:
+    """A channel that stores only what each node adds, so that checkpoints grow linearly."""
+    return DeltaChannel(reducer, snapshot_frequency=5000)
+
+
+def extend(items: list[Any], writes: Sequence[list[Any]]) -> list[Any]:
+    return items + [item for write in writes for item in write]
+
+
+def merge(items: dict[str, Any], writes: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    return items | {key: value for write in writes for key, value in write.items()}
+
+
+def _merge_messages(messages: list[AnyMessage], writes: Sequence[Any]) -> list[AnyMessage]:
+    new = convert_to_messages([m for w in writes for m in (w if isinstance(w, list) else [w])])
+    known = {message.id for message in messages}
+    if all(m.id and m.id not in known and m.type != "remove" for m in new):
+        return cast(list[AnyMessage], messages + new)
+    return cast(list[AnyMessage], add_messages(cast(Any, messages), cast(Any, new)))
+
+
+Messages = Annotated[list[AnyMessage], delta(_merge_messages)]
+
+
+class Input(TypedDict, total=False):
+    # Ephemeral, or an input with a wrong key would answer the thread's last task again.
+    task: Annotated[str, EphemeralValue]
+    messages: Messages
+
+
+class Result(TypedDict):
+    answer: str
+    status: Status
+    reason: str
+    steps: Annotated[list[Step], delta(extend)]
+    usage: Usage
+    messages: Messages
+    output: dict[str, Any] | None
+
+
+class State(Result):
+    task: Annotated[str, EphemeralValue]
+    goal: str  # The task, kept for the whole run.
+    asked_at: int  # Where the task stands in `messages`.
+    settings: dict[str, Any]  # The run's own: LangGraph does not save the context.
+    once: Annotated[dict[str, Any], delta(merge)]  # Outcomes of calls that must not be repeated.
+
+
+def read_task(task: object, messages: Sequence[BaseMessage]) -> str:
+    """The task's text: `task`, else the last message if it is the user's."""
+    if task is None and messages and messages[-1].type == "human":
+        task = str(messages[-1].text)
+    if not isinstance(task, str) or not task.strip():
+        raise ValueError(
+            'The input needs "task" (text that is not empty), or "messages" that end with '
+            "one from the user."
+        )
+    return task
+
+
+def conversation(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """Earlier questions and answers, without the work between them."""
+    return [
+        AIMessage(m.text or "(no answer)", id=m.id) if isinstance(m, AIMessage) else m
+        for m in messages
+        if m.type in ("human", "system") or (isinstance(m, AIMessage) and not m.tool_calls)
+    ]
