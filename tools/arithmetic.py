@@ -33,7 +33,7 @@ _FUNCTIONS = ("sqrt", "abs", "round", "min", "max", "floor", "ceil")
 
 
 def calculator(expression: str) -> str:
-    """Calculate an arithmetic expression, such as (12 + 30) * 4 / 7."""
+    """Do arithmetic with + - * / and brackets."""
     if len(expression) > MAX_LENGTH:
         raise ValueError(f"The expression is too long: the limit is {MAX_LENGTH} characters.")
     try:

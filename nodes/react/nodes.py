@@ -1,0 +1,221 @@
+"""ReAct's nodes: reason, act, observe."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langgraph.types import Overwrite
+
+from mullover.nodes.acting import Outcome, digest, note_action, run_tool
+from mullover.nodes.asking import correction
+from mullover.nodes.budget import Spent
+from mullover.nodes.calling import Request, ToolsRefused, call_model, loaded
+from mullover.nodes.concurrency import gather
+from mullover.nodes.ending import finish
+from mullover.nodes.journal import or_pause, raise_pauses
+from mullover.nodes.labels import find_labels
+from mullover.nodes.react.moves import Move
+from mullover.nodes.react.protocols import Protocol, choose
+from mullover.nodes.react.transcript import transcript
+from mullover.nodes.reply import Reply
+from mullover.nodes.run import Run
+from mullover.nodes.toolbox import Toolbox
+from mullover.state.contract import Update
+from mullover.state.examples import Example
+from mullover.state.literals import Unreadable
+from mullover.state.react import Call, Pending, Progress, ReActState
+from mullover.state.text import as_text, clip, plain
+
+REPEATED = (
+    "\n\nWarning: you have already made this same call and got this same result. Do not repeat "
+    "it: do something different, or give your answer."
+)
+LAST_WORD = (
+    "You cannot use tools any more. Give your best final answer from what you have so far, and "
+    "say what is still unknown."
+)
+_STRIKES = 3
+
+
+async def fresh(state: ReActState, run: Run) -> Update:
+    progress = Progress(turns=0, strikes=0, mistakes=[], room=None, loop="")
+    return {"progress": progress, "pending": None, "seen": Overwrite([])}
+
+
+def after_reason(state: ReActState) -> str:
+    return "act" if state["pending"] else "reason"
+
+
+@dataclass(frozen=True)
+class ReAct:
+    toolbox: Toolbox
+    protocol: str
+    examples: Sequence[Example]
+    thoughts: bool
+
+    async def reason(self, state: ReActState, run: Run) -> Update:
+        progress = state["progress"]
+        if why := _why_stop(progress, run):
+            return await finish(run, "exhausted", await self._last_word(state, run), why)
+        protocol, reply = await self._ask(state, run)
+        progress = progress | {"turns": progress["turns"] + 1, "room": reply.room}
+        try:
+            move = protocol.read(reply)
+        except Unreadable as fault:
+            run.note(
+                "correction", f"The reply could not be used: {fault}", reply=clip(reply.text, 2000)
+            )
+            progress["strikes"] += 1
+            progress["mistakes"] = [*progress["mistakes"], [clip(reply.text, 4000), str(fault)]]
+            return {"progress": progress}
+        for thought in filter(None, (reply.reasoning, move.thought) if self.thoughts else ()):
+            run.note("thought", thought)
+        if move.answer is not None:
+            as_streamed = protocol.native and move.answer == reply.message.text.strip()
+            return await finish(
+                run, "done", move.answer, streamed=(as_streamed and reply.message.id) or False
+            )
+        usable = any(not call["fault"] for call in move.calls)
+        progress |= {"strikes": 0 if usable else progress["strikes"] + 1, "mistakes": []}
+        pending = _pending(state, run, reply, move)
+        for call in pending["calls"]:
+            if not call["fault"]:
+                note_action(run, protocol.tools[call["name"]], call["args"], id=call["id"])
+        return {"progress": progress, "pending": pending}
+
+    async def act(self, state: ReActState, run: Run) -> Update:
+        pending, tools = state["pending"], await self.toolbox.open(run)
+        assert pending is not None
+        # A tool that reads the state finds its own call last, as under LangGraph's ToolNode.
+        asked = [{"name": c["name"], "args": c["args"], "id": c["id"]} for c in pending["calls"]]
+        run.state = {**state, "messages": [*state["messages"], AIMessage("", tool_calls=asked)]}
+
+        async def perform(call: Call) -> Any:
+            if call["fault"]:
+                text = f"Error: the call was not run, because {call['fault']}."
+                return Outcome(status="error", value=text, args=call["args"])
+            outcome = await run_tool(run, tools[call["name"]], call["args"], call["id"])
+            return outcome | {
+                "value": clip(as_text(outcome["value"]), run.settings["max_observation"])
+            }
+
+        jobs = (
+            partial(run.journal.durable, c["id"], partial(perform, c)) for c in pending["calls"]
+        )
+        limit = run.settings["max_concurrency"]
+        outcomes = await gather([partial(or_pause, job) for job in jobs], limit)
+        raise_pauses(outcomes)
+        return {"pending": pending | {"outcomes": outcomes}}
+
+    async def observe(self, state: ReActState, run: Run) -> Update:
+        pending, progress = state["pending"], state["progress"]
+        assert pending is not None
+        calls, results, seen = [], [], set()
+        for call, outcome in zip(pending["calls"], pending["outcomes"], strict=True):
+            name, text, status = call["name"], outcome["value"], outcome["status"]
+            seen.add(mark := digest(name, outcome["args"], text))
+            repeats = state["seen"].count(mark)
+            if repeats >= 2:
+                progress = progress | {"loop": name}
+            kind = "correction" if call["fault"] else "observation"
+            run.note(kind, text, tool=name, id=call["id"], status=status)
+            calls.append({"name": name, "args": outcome["args"], "id": call["id"]})
+            results.append(
+                ToolMessage(
+                    (text or "(no output)") + (REPEATED if repeats else ""),
+                    tool_call_id=call["id"],
+                    name=name,
+                    status="success" if status == "ok" else "error",
+                    id=str(run.journal.id_for(call["id"])),
+                )
+            )
+        messages = [AIMessage(**pending["message"], tool_calls=calls), *results]
+        return {"messages": messages, "seen": sorted(seen), "pending": None, "progress": progress}
+
+    async def _protocol(self, run: Run, name: str) -> Protocol:
+        run.budget.check()
+        _, traits = await loaded(run, run.options.model)
+        return choose(name, await self.toolbox.open(run), self.thoughts, traits)
+
+    async def _ask(self, state: ReActState, run: Run) -> tuple[Protocol, Reply]:
+        protocol, progress = await self._protocol(run, self.protocol), state["progress"]
+        corrections = [m for reply, fault in progress["mistakes"] for m in correction(reply, fault)]
+        usable = set(protocol.tools) - (_stuck_on(state) if protocol.small else set())
+        came_back_empty = progress["mistakes"] and not progress["mistakes"][-1][0]
+        request = Request(
+            run.options.model,
+            "reason",
+            lambda room: [*transcript(run, protocol, self.examples, room), *corrections],
+            tools=[tool.spec for tool in protocol.tools.values()] if protocol.native else (),
+            schema=None if came_back_empty else protocol.schema(usable),
+            stop=protocol.stop,
+            room=progress["room"],
+            is_answer=protocol.native,
+        )
+        try:
+            return protocol, await call_model(run, request)
+        except ToolsRefused:
+            if self.protocol != "auto":
+                raise
+            return await self._ask(state, run)
+
+    async def _last_word(self, state: ReActState, run: Run) -> str:
+        """The best answer so far, from one call without tools if the budget has one left."""
+        try:
+            protocol = await self._protocol(run, self.protocol)
+            if protocol.native:  # Some providers reject earlier calls in a request with no tools.
+                protocol = await self._protocol(run, "text")
+
+            def render(room: int | None) -> list[BaseMessage]:
+                *earlier, last = transcript(run, protocol, (), room)
+                return [*earlier, HumanMessage(f"{last.text}\n\n{LAST_WORD}")]
+
+            schema, room = protocol.schema(()), state["progress"]["room"]
+            request = Request(run.options.model, "reason", render, schema=schema, room=room)
+            reply = await call_model(run, request)
+        except Spent:
+            return ""
+        try:
+            return protocol.read(reply).answer or ""
+        except Unreadable:
+            prose = not (reply.cut or find_labels(reply.text) or reply.text.startswith(("{", "<")))
+            return reply.text if prose else ""
+
+
+def _stuck_on(state: ReActState) -> set[str | None]:
+    """The tool whose call was just repeated. A small model goes on unless it is kept from it."""
+    last = state["messages"][-1]
+    return {last.name} if last.text.endswith(REPEATED) else set()
+
+
+def _why_stop(progress: Progress, run: Run) -> str:
+    if progress["loop"]:
+        return f"a loop: the same call of {progress['loop']} gave the same result three times"
+    if progress["strikes"] >= _STRIKES:
+        return f"a loop: {_STRIKES} replies in a row were unreadable or invalid"
+    if progress["turns"] >= run.settings["max_steps"]:
+        return f"max_steps ({run.settings['max_steps']}) was reached"
+    if progress["turns"] and run.budget.calls_left() <= 1:
+        return str(run.budget.out_of_calls())
+    return ""
+
+
+def _pending(state: ReActState, run: Run, reply: Reply, move: Move) -> Pending:
+    """The turn as history will hold it, with an id for each call that no other call has."""
+    taken = {m.tool_call_id for m in state["messages"] if isinstance(m, ToolMessage)}
+    for index, call in enumerate(move.calls):
+        if not call["id"] or call["id"] in taken:
+            call["id"] = f"call_{run.journal.id_for(str(index)).hex[:24]}"
+        taken.add(call["id"])
+    original = reply.message
+    # Blocks and extra fields may be reasoning that the provider wants back unchanged.
+    keeps_blocks = reply.calls and isinstance(original.content, list)
+    extras = {k: v for k, v in original.additional_kwargs.items() if v and k != "tool_calls"}
+    message = {
+        "content": original.content if keeps_blocks else move.thought,
+        "additional_kwargs": plain(extras),
+        "id": original.id or str(run.journal.id_for("message")),
+    }
+    return Pending(message=message, calls=move.calls, outcomes=[])

@@ -1,0 +1,188 @@
+"""The ways to ask a model for a step. Each writes the run so far its own way, and reads a reply."""
+
+import json
+from collections.abc import Container, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from mullover.models.traits import Traits
+from mullover.nodes.asking import CUT_OFF, EMPTY
+from mullover.nodes.labels import find_labels
+from mullover.nodes.react import moves
+from mullover.nodes.react.moves import Move
+from mullover.nodes.react.read_leaked import leaked_calls
+from mullover.nodes.react.read_text import read_labelled
+from mullover.nodes.reply import Reply
+from mullover.nodes.toolbox import Tools
+from mullover.state.literals import CutOff, Unreadable, find_object
+from mullover.state.text import as_text
+
+Calls = Sequence[Mapping[str, Any]]  # Each has a name and args.
+_STEP_KEYS = ("tool", "action", "name", "tool_calls", "calls", "actions", "answer", "final_answer")
+
+
+class Protocol:
+    """Labelled text, the form that every model can write. The others say how they differ."""
+
+    native = False
+    stop: Sequence[str] = ("\nObservation",)
+
+    def __init__(self, tools: Tools, thoughts: bool, traits: Traits) -> None:
+        self.tools, self.thoughts, self.small = tools, thoughts, traits.small
+
+    def instructions(self) -> str:
+        thought = "Thought: what you know, and what is still missing\n" if self.thoughts else ""
+        return (
+            f"Tools:\n{self.tools.listing}\n\nTo use a tool, write this and then stop:\n{thought}"
+            "Action: the tool's name\nAction Input: its arguments, as a JSON object\n\n"
+            "You are then given the Observation. When you can answer, write:\n"
+            f"{thought}Final Answer: the answer"
+        )
+
+    def schema(self, usable: Container[str]) -> dict[str, Any] | None:
+        return None
+
+    def write_calls(self, number: int, thought: str, calls: Calls) -> str:
+        lines = [f"Action: {c['name']}\nAction Input: {as_text(c['args'])}" for c in calls]
+        return self._thought("Thought", thought) + "\n".join(lines)
+
+    def write_answer(self, number: int, thought: str, answer: str) -> str:
+        return f"{self._thought('Thought', thought)}Final Answer: {answer}"
+
+    def write_observation(self, number: int, text: str) -> str:
+        return f"Observation: {text}"
+
+    def read(self, reply: Reply) -> Move:
+        """Raises Unreadable unless the reply holds an answer, or a call that can be answered."""
+        if reply.cut and not self._ran_on(reply):
+            raise Unreadable(CUT_OFF)
+        if reply.calls:
+            read = moves.from_json
+            calls = [
+                moves.checked(self.tools, call.name, partial(read, call.arguments), call.id)
+                for call in reply.calls
+            ]
+            return Move(reply.text, calls)
+        if not reply.text:
+            raise Unreadable(EMPTY)
+        move = self._read_text(reply.text)
+        if reply.cut and not move.calls:
+            raise Unreadable(CUT_OFF)
+        if move.calls and all(call["fault"] for call in move.calls):
+            raise Unreadable("; ".join(call["fault"] for call in move.calls))
+        return move
+
+    def _read_text(self, text: str) -> Move:
+        if find_labels(text):
+            return read_labelled(text, self.tools, verbatim=isinstance(self, Brackets))
+        if text.startswith(("{", "```json")):
+            return moves.from_object(find_object(text, *_STEP_KEYS), self.tools)
+        return leaked_calls(text, self.tools) or read_labelled(text, self.tools)
+
+    def _ran_on(self, reply: Reply) -> bool:
+        """Where `stop` is refused, a model may invent observations until the token limit."""
+        return bool(self.stop) and any(x.kind == "observation" for x in find_labels(reply.text))
+
+    def _thought(self, label: str, thought: str) -> str:
+        return f"{label}: {thought}\n" if self.thoughts and thought else ""
+
+
+class Brackets(Protocol):
+    """The paper's form."""
+
+    def instructions(self) -> str:
+        thought = "Thought 1: what you know, and what is still missing\n" if self.thoughts else ""
+        return (
+            f"Tools:\n{self.tools.listing}\n\nWrite one numbered step, and then stop:\n{thought}"
+            "Action 1: tool[input]\n\nThe input is plain text, or a JSON object if the tool needs "
+            "several arguments. You are then given the Observation. When you can answer, your "
+            "action is Finish[answer]."
+        )
+
+    def write_calls(self, number: int, thought: str, calls: Calls) -> str:
+        lines = []
+        for call in calls:
+            tool = self.tools.match(call["name"])
+            alone = len(call["args"]) == 1 and (not tool or tool.parameters.sole() in call["args"])
+            value = next(iter(call["args"].values())) if alone else call["args"] or ""
+            lines.append(f"Action {number}: {call['name']}[{as_text(value)}]")
+        return self._thought(f"Thought {number}", thought) + "\n".join(lines)
+
+    def write_answer(self, number: int, thought: str, answer: str) -> str:
+        return f"{self._thought(f'Thought {number}', thought)}Action {number}: Finish[{answer}]"
+
+    def write_observation(self, number: int, text: str) -> str:
+        return f"Observation {number}: {text}"
+
+
+class Json(Protocol):
+    """One object a step, under a schema with an alternative for each tool and one to answer."""
+
+    stop = ()
+
+    def instructions(self) -> str:
+        use = self.write_calls(0, "...", [{"name": "NAME", "args": {}}])
+        form = f"Reply with one JSON object. To use a tool: {use}\nTo answer: "
+        form += self.write_answer(0, "...", "...")
+        # A small model does better with the tools beside the task; see `transcript`.
+        return form if self.small else f"Tools:\n{self.tools.listing}\n\n{form}"
+
+    def schema(self, usable: Container[str]) -> dict[str, Any]:
+        def option(**fields: Any) -> dict[str, Any]:
+            thought = {"type": "string", "maxLength": 300} if self.small else {"type": "string"}
+            fields = {"thought": thought, **fields} if self.thoughts else fields
+            closed = {"required": list(fields), "additionalProperties": False}
+            return {"type": "object", "properties": fields, **closed}
+
+        options = [
+            option(tool={"const": name}, args=tool.parameters.closed_schema())
+            for name, tool in self.tools.items()
+            if name in usable
+        ]
+        return {"type": "object", "anyOf": [*options, option(answer={"type": "string"})]}
+
+    def write_calls(self, number: int, thought: str, calls: Calls) -> str:
+        listed = [{"tool": call["name"], "args": call["args"]} for call in calls]
+        return self._object(thought, listed[0] if len(listed) == 1 else {"calls": listed})
+
+    def write_answer(self, number: int, thought: str, answer: str) -> str:
+        return self._object(thought, {"answer": answer})
+
+    def _object(self, thought: str, fields: dict[str, Any]) -> str:
+        step = {"thought": thought, **fields} if self.thoughts else fields
+        return json.dumps(step, ensure_ascii=False)
+
+    def _read_text(self, text: str) -> Move:
+        if not text.startswith("{") and any(x.kind != "thought" for x in find_labels(text)):
+            return read_labelled(text, self.tools)
+        try:
+            return moves.from_object(find_object(text, *_STEP_KEYS), self.tools)
+        except CutOff:
+            raise
+        except Unreadable:
+            if move := leaked_calls(text, self.tools):
+                return move
+            raise
+
+
+class Native(Protocol):
+    """The provider's own tool calls."""
+
+    native = True
+    stop = ()
+
+    def instructions(self) -> str:
+        return "" if self.thoughts else "Call tools without any text beside the calls."
+
+    def _read_text(self, text: str) -> Move:
+        return leaked_calls(text, self.tools) or Move(answer=text)
+
+
+PROTOCOLS = {"native": Native, "json": Json, "text": Protocol, "brackets": Brackets}
+
+
+def choose(name: str, tools: Tools, thoughts: bool, traits: Traits) -> Protocol:
+    if name == "auto" and tools and "tools" in traits.refused:
+        # JSON is the surer of the two, but only where we can ask the server to enforce it.
+        name = "json" if traits.provider is not None else "text"
+    return PROTOCOLS.get(name, Native)(tools, thoughts, traits)

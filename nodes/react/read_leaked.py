@@ -1,0 +1,132 @@
+"""Tool calls that a server left in a reply's text, told apart from text that only shows one."""
+
+import re
+from functools import partial
+from typing import Any
+
+from mullover.nodes.labels import find_labels, unwrapped
+from mullover.nodes.react import moves
+from mullover.nodes.react.moves import Move
+from mullover.nodes.react.read_text import read_labelled
+from mullover.nodes.toolbox import Tools
+from mullover.state.literals import CutOff, Reader, Unreadable, read_value, unfenced
+from mullover.state.react import Call
+
+_DSML = r"(?:｜++DSML｜++ ?)?"
+_OPENING = re.compile(
+    rf"<{_DSML}(?:tool_calls?|function_calls?)>|<function=|<{_DSML}invoke name="
+    r"|\[TOOL_CALLS\]|<\|python_tag\|>|<｜tool▁calls?▁begin｜>"
+)
+_CLOSING = re.compile(
+    rf"</{_DSML}(?:tool_calls?|function_calls?|function|invoke)>|<｜tool▁calls?▁end｜>"
+)
+_NAMED = re.compile(r'\s*+(?:function<｜tool▁sep｜>)?"?([\w.\-]++)"?(?:>|<｜tool▁sep｜>|\[ARGS\])?')
+_PARAMETER = re.compile(rf'<{_DSML}parameter(?:=| name=")([\w.\-]++)[^<>]*+>')
+_PARAMETER_END = re.compile(rf"</{_DSML}parameter>")
+_EXAMPLE = re.compile(r"example|e\.g\.|looks? like|format|syntax|such as|例如|示例|比如|格式", re.I)
+_CALL_START = re.compile(r'[\[\s]*+\{\s*+"name": ?"[\w.\-]++",\s*+"(?:arguments|parameters)"')
+
+
+def leaked_calls(text: str, tools: Tools) -> Move | None:
+    """The calls that `text` means to make, or None if it is an answer."""
+    return _tagged(text, tools) or _whole_object(text, tools) or _whole_step(text, tools)
+
+
+def _tagged(text: str, tools: Tools) -> Move | None:
+    if not (first := _OPENING.search(text)):
+        return None
+    before = text[: first.start()]
+    closings = list(_CLOSING.finditer(text, first.start()))
+    after = text[closings[-1].end() :].strip() if closings else ""
+    line = before.rpartition("\n")[2]
+    quoted = before.count("```") % 2 or line.count("`") % 2 or line.startswith((">", '{"'))
+    if quoted and text.strip() != unfenced(text) and _OPENING.match(unfenced(text)):
+        return _tagged(unfenced(text), tools)
+    in_prose = line.strip() and (after or (not closings and "{" not in text[first.end() :]))
+    if quoted or in_prose or _EXAMPLE.search(before) or (after and before.strip().endswith(":")):
+        return None
+    calls: list[Call] = []
+    for piece in _OPENING.split(text)[1:]:
+        body, *rest = _CLOSING.split(piece)
+        calls += _tagged_calls(body.strip(), bool(rest), tools) if body.strip() else []
+        if "".join(rest).strip():
+            break  # What follows may rest on a result that the model made up.
+    if not calls:
+        raise Unreadable("it opens a tool call, but holds none")
+    return Move(before.strip(), calls)
+
+
+def _tagged_calls(body: str, closed: bool, tools: Tools) -> list[Call]:
+    body = unfenced(body)
+    if body.startswith(("{", "[")):
+        value = read_value(body)
+        listed = value if isinstance(value, list) else [value]
+        return moves.from_object({"calls": listed}, tools).calls
+    if not (named := _NAMED.match(body)):
+        raise Unreadable("its tool call names no tool")
+    rest = body[named.end() :]
+    parts = _PARAMETER.split(rest)
+    if len(parts) == 1:
+        if not (closed or rest.strip()):
+            raise CutOff
+        return [moves.checked(tools, named[1], partial(moves.from_json, rest))]
+    if not closed:
+        raise CutOff
+    pairs = zip(parts[1::2], parts[2::2], strict=True)
+    args = {name: _PARAMETER_END.split(value)[0].strip() for name, value in pairs}
+    return [moves.checked(tools, named[1], lambda tool: args)]
+
+
+def _whole_object(text: str, tools: Tools) -> Move | None:
+    text = unfenced(text)
+    try:
+        value = read_value(text)
+    except Unreadable:
+        if _CALL_START.match(text) and not _complete_then_prose(text):
+            raise
+        return _whole_call_syntax(text, tools)
+    listed = value if isinstance(value, list) else [value]
+    if listed and all(_is_call(item, tools) for item in listed):
+        return moves.from_object({"calls": listed}, tools)
+    return None
+
+
+def _complete_then_prose(text: str) -> bool:
+    try:
+        Reader(text).value()
+    except Unreadable:
+        return False
+    return True
+
+
+def _is_call(item: Any, tools: Tools) -> bool:
+    if not isinstance(item, dict):
+        return False
+    item = item["function"] if isinstance(item.get("function"), dict) else item
+    keys = item.keys() - {"type", "id", "thought"}
+    name = next((item[key] for key in ("name", "tool", "action") if key in keys), None)
+    if len(keys) != 2 or not isinstance(name, str) or not keys & set(moves.ARGUMENT_KEYS):
+        return False
+    return bool(tools.match(name)) or (bool(tools) and keys == {"name", "arguments"})
+
+
+def _whole_call_syntax(text: str, tools: Tools) -> Move | None:
+    match = re.fullmatch(r"\[?([\w.]++)(\(.*\))\]?", text)
+    if not match or not tools.match(match[1]):
+        return None
+    reader = Reader(match[2])
+    call = moves.checked(tools, match[1], partial(moves.from_call_syntax, reader))
+    return Move("", [call]) if reader.at == len(match[2]) else None
+
+
+def _whole_step(text: str, tools: Tools) -> Move | None:
+    """A model that was offered tools may still write the labels that it was trained on."""
+    text = unwrapped(text).strip()
+    labels = find_labels(text)
+    if not labels or labels[0].start:
+        return None
+    try:
+        move = read_labelled(text, tools)
+    except Unreadable:
+        return None
+    return move if all(call["name"] in tools for call in move.calls) else None

@@ -1,0 +1,36 @@
+"""ReAct's working state."""
+
+from typing import Annotated, Any
+
+from typing_extensions import TypedDict
+
+from mullover.state.contract import State, delta, extend
+
+
+class Call(TypedDict):
+    id: str
+    name: str
+    args: dict[str, Any]
+    fault: str  # Why it must not run, if so.
+
+
+class Progress(TypedDict):
+    turns: int
+    strikes: int  # Unusable replies in a row.
+    mistakes: list[list[str]]  # Those replies with their faults, until a good one comes.
+    room: int | None  # How far observations have had to be shortened.
+    loop: str  # The call that keeps coming back, once the loop is certain.
+
+
+class Pending(TypedDict):
+    """A turn joins `messages` only with its results, so no call is ever left without one."""
+
+    message: dict[str, Any]
+    calls: list[Call]
+    outcomes: list[Any]
+
+
+class ReActState(State):
+    progress: Progress
+    pending: Pending | None
+    seen: Annotated[list[str], delta(extend)]  # A digest of each call with its result.
