@@ -1,0 +1,1 @@
+"""Plan-execute-reflect: one file a role."""

@@ -1,0 +1,62 @@
+"""What a small model needs in order to plan: worked examples, and a schema that leaves no room."""
+
+from typing import Any
+
+from mullover.nodes.toolbox import Tools
+
+SMALL_FORM = (
+    "Reply in JSON. Each step is one tool call. ${s1} is the result of step s1, and ${s1.field} "
+    "is one field of it."
+)
+
+
+def _plan(*calls: tuple[str, dict[str, str]]) -> dict[str, Any]:
+    steps = [{"id": f"s{n}", "tool": tool, "args": args} for n, (tool, args) in enumerate(calls, 1)]
+    return {"steps": steps}
+
+
+_TOOLS = (
+    "Tools:\n- get_parcel(parcel_id: string): A parcel's item, count and sender.\n"
+    "- get_weight(item: string): The weight of one item in grams.\n"
+    "- calculator(expression: string): Do arithmetic.\n\n"
+)
+EXAMPLES = [
+    (
+        _TOOLS + "Task: How many grams do the contents of parcel X9 weigh?",
+        _plan(
+            ("get_parcel", {"parcel_id": "X9"}),
+            ("get_weight", {"item": "${s1.item}"}),
+            ("calculator", {"expression": "${s1.count} * ${s2}"}),
+        ),
+    ),
+    ("Task: Who sent parcel K2?", _plan(("get_parcel", {"parcel_id": "K2"}))),
+    (
+        "Task: How much heavier is a vase than a mug?",
+        _plan(
+            ("get_weight", {"item": "vase"}),
+            ("get_weight", {"item": "mug"}),
+            ("calculator", {"expression": "${s1} - ${s2}"}),
+        ),
+    ),
+    (
+        "Task: 6 bags of 45 nails and 8 more: how many?",
+        _plan(("calculator", {"expression": "6 * 45 + 8"})),
+    ),
+]
+
+
+def small_schema(tools: Tools) -> dict[str, Any]:
+    reference = {"type": "string", "pattern": r"^\$\{[a-z0-9_.]+\}$"}
+    options = []
+    for name, tool in tools.items():
+        args = tool.parameters.closed_schema()
+        args["properties"] = {
+            key: field if field.get("type") == "string" else {"anyOf": [field, reference]}
+            for key, field in args["properties"].items()
+        }
+        id_ = {"type": "string", "pattern": "^s[0-9]$"}
+        fields = {"id": id_, "tool": {"const": name}, "args": args}
+        closed = {"required": list(fields), "additionalProperties": False}
+        options.append({"type": "object", "properties": fields, **closed})
+    steps = {"type": "array", "items": {"anyOf": options}, "maxItems": 6}
+    return {"type": "object", "properties": {"steps": steps}, "required": ["steps"]}

@@ -1,0 +1,126 @@
+"""A plan: steps, and which need which."""
+
+import graphlib
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+from mullover.state.literals import Unreadable
+from mullover.state.references import referenced_steps
+from mullover.state.text import as_text, mermaid_label, plain
+
+MAX_STEPS = 5000
+
+
+@dataclass(frozen=True)
+class PlanStep:
+    id: str
+    description: str = ""
+    tool: str | None = None
+    args: dict[str, Any] = field(default_factory=dict)
+    depends_on: list[str] = field(default_factory=list)
+
+
+class Plan:
+    """A valid plan. Making an invalid one raises ValueError, with the fault."""
+
+    def __init__(self, steps: Iterable[PlanStep]) -> None:
+        self.steps: dict[str, PlanStep] = {}
+        for step in steps:
+            if step.id in self.steps:
+                raise Unreadable(f"duplicate id: two steps are called {step.id!r}")
+            self.steps[step.id] = step
+        self._dependants: dict[str, list[str]] = {id_: [] for id_ in self.steps}
+        for step in list(self.steps.values()):
+            stated = [id_ for id_ in step.depends_on if id_ != step.id]
+            implied = referenced_steps([step.description, step.args], self.steps)
+            needs = list(dict.fromkeys([*stated, *implied]))
+            for id_ in needs:
+                if id_ not in self.steps:
+                    raise Unreadable(f"step {step.id} needs the unknown step {id_!r}")
+                self._dependants[id_].append(step.id)
+            self.steps[step.id] = replace(step, depends_on=needs)
+        try:
+            self.sorter()
+        except graphlib.CycleError as error:
+            raise Unreadable(f"the steps form a cycle: {' -> '.join(error.args[1])}") from None
+
+    @classmethod
+    def from_dict(cls, plan: Mapping[str, Any]) -> Self:
+        """Read `{"steps": [...]}`, and mend what has only one meaning."""
+        return cls(read_steps(plan))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"steps": [asdict(step) for step in self.steps.values()]}
+
+    def sorter(self) -> graphlib.TopologicalSorter[str]:
+        sorter = graphlib.TopologicalSorter[str]()
+        for id_ in self.steps:
+            sorter.add(id_)
+        for step in self.steps.values():
+            sorter.add(step.id, *step.depends_on)
+        sorter.prepare()
+        return sorter
+
+    def groups(self) -> list[list[str]]:
+        """Ids in groups that can run in parallel, once the groups before have finished."""
+        sorter, groups = self.sorter(), []
+        while ready := sorter.get_ready():
+            groups.append(list(ready))
+            sorter.done(*ready)
+        return groups
+
+    def order(self) -> list[str]:
+        """Ids, each after those that it depends on."""
+        return [id_ for group in self.groups() for id_ in group]
+
+    def subtree(self, *ids: str) -> set[str]:
+        """These steps, and all that depend on them."""
+        found, waiting = set(ids), list(ids)
+        while waiting:
+            new = set(self._dependants[waiting.pop()]) - found
+            found |= new
+            waiting += new
+        return found
+
+    def to_mermaid(self) -> str:
+        names = {id_: f"n{number}" for number, id_ in enumerate(self.steps)}
+        lines = ["flowchart TD"]
+        for step in self.steps.values():
+            label = mermaid_label(f"{step.id}: {step.description or step.tool}")
+            lines.append(f"    {names[step.id]}[{label}]")
+            lines += [f"    {names[id_]} --> {names[step.id]}" for id_ in step.depends_on]
+        return "\n".join(lines)
+
+
+def read_steps(plan: Any) -> list[PlanStep]:
+    steps = plan.get("steps") if isinstance(plan, Mapping) else None
+    if not isinstance(steps, list | tuple):
+        raise Unreadable('a plan is an object whose "steps" is a list')
+    if len(steps) > MAX_STEPS:
+        raise Unreadable(f"a plan has at most {MAX_STEPS} steps, not {len(steps)}")
+    return [_read_step(number, step) for number, step in enumerate(plain(steps), 1)]
+
+
+def _read_step(number: int, step: Any) -> PlanStep:
+    if not isinstance(step, dict):
+        raise Unreadable(f"step {number} must be an object")
+    id_, tool = read_id(step.get("id", f"s{number}")), step.get("tool")
+    args = step.get("args") or step.get("params") or step.get("arguments") or {}
+    needs = step.get("depends_on") or step.get("dependencies") or []
+    if not isinstance(args, dict):
+        raise Unreadable(f'step {id_}: "args" must be an object')
+    if tool is not None and not isinstance(tool, str):
+        raise Unreadable(f'step {id_}: "tool" must be the name of one tool')
+    tool = None if (tool or "").lower() in ("", "none", "null") else tool
+    description = as_text(step.get("description") or "")
+    if not (tool or description.strip()):
+        raise Unreadable(f'step {id_} needs a "tool" or a "description"')
+    needs = [read_id(need) for need in (needs if isinstance(needs, list) else [needs])]
+    return PlanStep(id_, description, tool, args, needs)
+
+
+def read_id(value: Any) -> str:
+    if type(value) not in (str, int, float) or not str(value).strip():
+        raise Unreadable(f"a step's id is text or a number, not {value!r}")
+    return str(value).strip()
