@@ -1,0 +1,1 @@
+"""Tree of Thoughts: its nodes, and what they ask of the model."""

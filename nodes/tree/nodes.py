@@ -1,0 +1,237 @@
+"""Tree of Thoughts' nodes: expand, evaluate, prune."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean
+from typing import Any
+
+from langgraph.types import Overwrite
+
+from mullover.nodes.asking import Question, ask_each
+from mullover.nodes.budget import Spent
+from mullover.nodes.calling import loaded
+from mullover.nodes.concurrency import gather
+from mullover.nodes.ending import finish
+from mullover.nodes.model import Model
+from mullover.nodes.nesting import call_own, checked_score
+from mullover.nodes.run import Run
+from mullover.nodes.tree.questions import Proposal, Questions
+from mullover.state.contract import Status, Update
+from mullover.state.literals import Unreadable
+from mullover.state.problem import Problem
+from mullover.state.search import advance
+from mullover.state.text import plain
+from mullover.state.tree import Node, Tree, TreeState
+
+
+@dataclass(frozen=True)
+class Search:
+    problem: Problem | None
+    evaluator: Model
+
+    async def fresh(self, state: TreeState, run: Run) -> Update:
+        start = _text(self.problem.start(run.bare_task), "start") if self.problem else None
+        solved = self.problem and start is not None and self.problem.solved(start)
+        tree = Tree({})
+        tree.add(None, "", start, "solved" if solved else "expanded")
+        data = {"nodes": tree.nodes, "best": None}
+        chosen = [] if solved else [0]
+        return {"tree": Overwrite(data), "chosen": chosen, "fresh": [], "shortfall": ""}
+
+    async def expand(self, state: TreeState, run: Run) -> Update:
+        tree, shortfall, fresh = Tree(state["tree"]), "", []
+        known = {node["state"]: node["id"] for node in tree.nodes} if self.problem else {}
+        for id_, proposals in (await self._propose(run, tree, state["chosen"])).items():
+            if isinstance(proposals, Spent):
+                shortfall = shortfall or str(proposals)
+            elif isinstance(proposals, Unreadable):
+                run.note("correction", f"No thoughts could be read: {proposals}", id=id_)
+                tree.update(id_, moves=[], fate="dropped")
+            else:
+                grown, full = self._grow(run, tree, known, id_, proposals)
+                fresh += grown
+                if full:
+                    shortfall = shortfall or f"max_nodes ({run.settings['max_nodes']}) was reached"
+        return {"tree": tree.changes(), "fresh": list(dict.fromkeys(fresh)), "shortfall": shortfall}
+
+    async def evaluate(self, state: TreeState, run: Run) -> Update:
+        tree, shortfall = Tree(state["tree"]), state["shortfall"]
+        nodes = [tree.nodes[id_] for id_ in state["fresh"]]
+        # Once the search cannot go on, only an answer's score can still change how it ends.
+        wanted = [n for n in nodes if n["fate"] == "new" and (n["is_answer"] or not shortfall)]
+        if wanted and not tree.having("solved"):
+            for id_, score in (await self._score(run, tree, wanted)).items():
+                if isinstance(score, Spent):
+                    shortfall = shortfall or str(score)
+                    continue
+                tree.update(id_, score=score)
+                if tree.nodes[id_]["is_answer"]:
+                    passed = score is not None and score >= run.settings["pass_score"]
+                    tree.update(id_, fate="solved" if passed else "rejected")
+        for id_ in state["fresh"]:
+            node: dict[str, Any] = dict(tree.nodes[id_])
+            shown = {key: node[key] for key in ("id", "parent", "state", "score", "fate")}
+            run.note("thought", node["thought"], **shown)
+        return {"tree": tree.changes(), "fresh": [], "shortfall": shortfall}
+
+    async def prune(self, state: TreeState, run: Run) -> Update:
+        tree, shortfall, settings = Tree(state["tree"]), state["shortfall"], run.settings
+        try:
+            run.budget.check_time()
+        except Spent as spent:
+            shortfall = shortfall or str(spent)
+        if not shortfall and not tree.having("solved"):
+            names = ("strategy", "beam_width", "min_score", "lookahead")
+            chosen = advance(tree, *(settings[name] for name in names))
+            fates = {str(n["id"]): n["fate"] for n in tree.changes()["nodes"] if n["fate"] != "new"}
+            cut = sum(fate in ("pruned", "dropped") for fate in fates.values())
+            run.note("prune", f"{cut} cut, {len(chosen)} to expand", fates=fates)
+            if chosen:
+                return {"tree": tree.changes(), "chosen": chosen}
+            for node in tree.having(
+                "new"
+            ):  # Seen only by looking ahead from a branch that was cut.
+                tree.update(node["id"], fate="dropped")
+        best, (status, reason) = tree.best(), _ending(tree, shortfall, settings["max_depth"])
+        path = [best] if best["is_answer"] else tree.path(best["id"])
+        answer = "\n".join(node["thought"] for node in path)
+        update = {"tree": tree.changes() | {"best": best["id"]}, "chosen": []}
+        return update | await finish(run, status, answer, reason)
+
+    def _grow(
+        self,
+        run: Run,
+        tree: Tree,
+        known: dict[str | None, int],
+        id_: int,
+        proposals: list[Proposal],
+    ) -> tuple[list[int], bool]:
+        """Add a node's legal steps. Returns the nodes to score, and whether any found no room."""
+        parent, max_depth = tree.nodes[id_], run.settings["max_depth"]
+        steps: list[tuple[str, bool, str | None, str]] = []
+        for thought, is_answer in proposals:
+            after, fate = None, "new"
+            if self.problem:
+                if (result := self.problem.apply(parent["state"] or "", thought)) is None:
+                    continue
+                after = _text(result, "apply")
+                fate = "too_deep" if parent["depth"] + 1 >= max_depth else fate
+                fate = "solved" if self.problem.solved(after) else fate
+            steps.append((thought, is_answer, after, fate))
+        grown, moves, full = [], [], False
+        # A solution takes the last place in the tree before any other step does.
+        for thought, is_answer, after, fate in sorted(steps, key=lambda step: step[3] != "solved"):
+            if (target := known.get(after)) is None:
+                if len(tree.nodes) >= run.settings["max_nodes"]:
+                    full = True
+                    continue
+                grown.append(target := tree.add(id_, thought, after, fate))
+                tree.update(target, is_answer=is_answer)
+                known.update({after: target} if self.problem else {})
+            moves.append([thought, target])
+        return grown + tree.link(id_, moves, max_depth), full
+
+    async def _propose(
+        self, run: Run, tree: Tree, ids: list[int]
+    ) -> dict[int, list[Proposal] | Unreadable | Spent]:
+        nodes = [tree.nodes[id_] for id_ in ids]
+        if self.problem and (propose := self.problem.propose):
+            return await _each_own(run, "propose", propose, nodes, _as_proposals)
+        if isinstance(ask := await self._questions(run, tree, run.options.model), Spent):
+            return dict.fromkeys(ids, ask)
+        deepest = run.settings["max_depth"]
+        questions = {
+            str(node["id"]): ask.answer(node)
+            if node["depth"] >= deepest and not self.problem
+            else ask.thoughts(node)
+            for node in nodes
+        }
+        return {int(id_): reply for id_, reply in (await ask_each(run, questions)).items()}
+
+    async def _score(
+        self, run: Run, tree: Tree, nodes: list[Node]
+    ) -> dict[int, float | Spent | None]:
+        if self.problem and (score := self.problem.score):
+            check = partial(checked_score, source="A Problem's score function")
+            return await _each_own(run, "score", score, nodes, check)
+        if isinstance(ask := await self._questions(run, tree, self.evaluator), Spent):
+            return dict.fromkeys((node["id"] for node in nodes), ask)
+        groups = defaultdict(list)
+        for node in nodes:
+            voted = run.settings["scoring"] == "vote" and not node["is_answer"]
+            groups[f"vote {node['parent']}" if voted else f"score {node['id']}"].append(node)
+        samples = range(run.settings["score_samples"])
+        questions: dict[str, Question[float]] = {
+            f"{name} {sample}": ask.vote(group) if len(group) > 1 else ask.score(group[0])
+            for name, group in groups.items()
+            for sample in samples
+        }
+        replies = await ask_each(run, questions)
+        scores: dict[int, float | Spent | None] = {}
+        for name, group in groups.items():
+            given = [replies[f"{name} {sample}"] for sample in samples]
+            read = [reply for reply in given if not isinstance(reply, Exception)]
+            spent = next((reply for reply in given if isinstance(reply, Spent)), None)
+            for place, node in enumerate(group):
+                values = [vote == place for vote in read] if len(group) > 1 else read
+                scores[node["id"]] = spent or (round(fmean(values), 6) if values else None)
+        return scores
+
+    async def _questions(self, run: Run, tree: Tree, model: Model) -> Questions | Spent:
+        try:
+            _, traits = await loaded(run, model)
+        except Spent as spent:
+            return spent
+        return Questions(run, tree, self.problem, model, traits.small)
+
+
+async def _each_own(
+    run: Run,
+    name: str,
+    function: Callable[[str], Any],
+    nodes: list[Node],
+    read: Callable[[Any], Any],
+) -> dict[int, Any]:
+    """A Problem's function on each node's state, in parallel, and not again after a resume."""
+
+    async def one(node: Node) -> Any:
+        async def work() -> Any:
+            return read(await call_own(run, name, function, node["state"]))
+
+        try:
+            return await run.journal.durable(f"{name} {node['id']}", work)
+        except Spent as spent:
+            return spent
+
+    results = await gather([partial(one, node) for node in nodes], run.settings["max_concurrency"])
+    return {node["id"]: result for node, result in zip(nodes, results, strict=True)}
+
+
+def _as_proposals(thoughts: Any) -> list[list[Any]]:
+    if isinstance(thoughts, str):
+        raise TypeError("A Problem's propose function must give a list of thoughts, not one text.")
+    return [[_text(thought, "propose"), False] for thought in thoughts]
+
+
+def _text(value: object, function: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"A Problem's {function} function must give text, not {value!r}.")
+    return str(plain(value))
+
+
+def _ending(tree: Tree, shortfall: str, max_depth: int) -> tuple[Status, str]:
+    if tree.having("solved"):
+        return "done", ""
+    if shortfall:
+        return "exhausted", shortfall
+    cut = len(tree.having("pruned")) + len(tree.having("dropped"))
+    dropped = f"{cut} branches were pruned or dropped on the way, so a solution may still exist"
+    if tree.having("too_deep"):
+        return "exhausted", f"max_depth ({max_depth}) was reached" + (f"; {dropped}" if cut else "")
+    tried = "no answer passed the evaluator" if tree.having("rejected") else "there was no solution"
+    return (
+        "failed",
+        f"nothing is left to try: {dropped if cut else f'every branch was searched, and {tried}'}",
+    )

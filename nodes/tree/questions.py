@@ -1,0 +1,134 @@
+"""What the search asks of a model: thoughts, an answer, a score or a vote."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from mullover.nodes.asking import Question
+from mullover.nodes.calling import Request
+from mullover.nodes.ending import output_hint
+from mullover.nodes.labels import find_labels, list_items, split_answer
+from mullover.nodes.model import Model
+from mullover.nodes.run import Run
+from mullover.nodes.scores import read_score
+from mullover.state.literals import Unreadable, find_object, read_value, unfenced
+from mullover.state.problem import Problem
+from mullover.state.settings import Role
+from mullover.state.text import as_text
+from mullover.state.tree import Node, Tree
+
+PROPOSER_PROMPT = "Propose different next steps towards solving the task, in its language."
+THOUGHTS_FORM = (
+    'Give {count} alternatives for the next step alone, as JSON: {{"thoughts": ["..."]}}'
+)
+MAY_ANSWER = 'If the steps so far are enough, reply {"answer": "the full answer"} instead.'
+ANSWER_PROMPT = (
+    "Answer the task, following the steps. Give only the answer, in the task's language."
+)
+EVALUATOR_PROMPT = "You are a strict evaluator."
+SCORE_FORM = 'Reply in JSON, with a whole number from 0 (hopeless) to 10 (sure): {"score": 0}'
+VOTE_FORM = 'Reply in JSON, with the number of the best candidate: {"best": 1}'
+_VOTE = re.compile(
+    r"(?:best|choice|candidate|option|vote|最好|最佳|选)\D{0,20}(\d{1,4})\b", re.I | re.A
+)
+
+# A thought, and whether it is an answer.
+Proposal = tuple[str, bool]
+
+
+@dataclass(frozen=True)
+class Questions:
+    run: Run
+    tree: Tree
+    problem: Problem | None
+    model: Model
+    small: bool
+
+    def thoughts(self, node: Node) -> Question[list[Proposal]]:
+        count = self.run.settings["branches"]
+        form = THOUGHTS_FORM.format(count=count)
+        may_answer = not self.problem and (node["depth"] > 0 or not self.small)
+        thought = {"type": "string", "maxLength": 200} if self.small else {"type": "string"}
+        listed = {"type": "array", "items": thought, "minItems": 1, "maxItems": count}
+        schema = _object(thoughts=listed)
+        if may_answer:
+            schema = {"type": "object", "anyOf": [schema, _object(answer={"type": "string"})]}
+        parts = PROPOSER_PROMPT, form, MAY_ANSWER if may_answer else ""
+        request = self._request("proposer", parts, self._situation(node), schema)
+        return Question(request, partial(_read_thoughts, count, bool(self.problem)))
+
+    def answer(self, node: Node) -> Question[list[Proposal]]:
+        parts = ANSWER_PROMPT, output_hint(self.run)
+        request = self._request("answer", parts, self._situation(node), None)
+        return Question(request, lambda text: [((split_answer(text) or ("", text))[1], True)])
+
+    def score(self, node: Node) -> Question[float]:
+        if node["is_answer"]:
+            text = f"Task: {self.run.task}\n\nAnswer: {node['thought']}\n\n"
+            text += "How fully and rightly does this answer do the task?"
+        else:
+            text = f"{self._situation(node)}\n\nHow likely is this to lead to a right solution?"
+        schema = _object(score={"type": "integer", "minimum": 0, "maximum": 10})
+        request = self._request("evaluator", (EVALUATOR_PROMPT, SCORE_FORM), text, schema)
+        return Question(request, partial(read_score, scale=10))
+
+    def vote(self, siblings: list[Node]) -> Question[float]:
+        parent = self.tree.nodes[siblings[0]["parent"] or 0]
+        listed = "\n".join(f"{n}. {node['thought']}" for n, node in enumerate(siblings, 1))
+        text = f"{self._situation(parent)}\n\nCandidates for the next step:\n{listed}"
+        schema = _object(best={"type": "integer", "minimum": 1, "maximum": len(siblings)})
+        request = self._request("evaluator", (EVALUATOR_PROMPT, VOTE_FORM), text, schema)
+        return Question(request, partial(_read_vote, len(siblings)))
+
+    def _situation(self, node: Node) -> str:
+        path = self.tree.path(node["id"])
+        steps = "\n".join(f"{n}. {step['thought']}" for n, step in enumerate(path, 1))
+        parts = [f"Task: {self.run.task}", steps and f"Steps so far:\n{steps}"]
+        return "\n\n".join(filter(None, [*parts, node["state"] and f"State now: {node['state']}"]))
+
+    def _request(
+        self, role: Role, parts: tuple[str, ...], text: str, schema: dict[str, Any] | None
+    ) -> Request:
+        own, *form = parts
+        system = self.run.prompt(role, own, self.problem.rules if self.problem else "", *form)
+        varied = role == "evaluator" and self.run.settings["score_samples"] > 1
+        render = partial(self.run.dialogue, system, text)
+        return Request(self.model, role, render, schema=schema, varied=varied)
+
+
+def _object(**fields: Any) -> dict[str, Any]:
+    closed = {"required": list(fields), "additionalProperties": False}
+    return {"type": "object", "properties": fields, **closed}
+
+
+def _read_thoughts(count: int, exact: bool, text: str) -> list[Proposal]:
+    """With `exact` rules all are kept, since illegal ones cost nothing."""
+    items: Any
+    if re.match(r'\[\s*["\'{\]]', unfenced(text)):
+        items = read_value(unfenced(text))
+    elif re.search(r'\{\s*["\'](?:thoughts|answer)', text) or unfenced(text).startswith("{"):
+        reply = find_object(text)
+        if reply.get("answer") not in (None, "") and not exact:
+            return [(as_text(reply["answer"]), True)]
+        items = next((value for value in reply.values() if isinstance(value, list)), None)
+        if items is None:
+            raise Unreadable('it has no list of "thoughts"')
+    elif not exact and (labels := find_labels(text)) and labels[0].kind == "answer":
+        items = [text[labels[0].start :]] if not labels[0].start else list_items(text)
+    else:
+        items = list_items(text)
+    proposals = []
+    for item in items:
+        thought = as_text(item.get("thought", item) if isinstance(item, dict) else item).strip()
+        split = None if exact else split_answer(thought)
+        proposals.append((split[1], True) if split else (thought, False))
+    distinct = [proposal for proposal in dict.fromkeys(proposals) if proposal[0]]
+    return distinct if exact else distinct[:count]
+
+
+def _read_vote(count: int, text: str) -> float:
+    votes = _VOTE.findall(text) or re.findall(r"\A\W*+(\d{1,4})\W*+\Z", text)
+    if not votes or not 1 <= int(votes[-1]) <= count:
+        raise Unreadable(f"it names no candidate from 1 to {count}")
+    return int(votes[-1]) - 1
