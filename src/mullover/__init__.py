@@ -1,1 +1,57 @@
 """Reasoning patterns as LangGraph graphs with one input, one result and one budget."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mullover.graphs.auto import auto as auto
+    from mullover.graphs.chain_of_thought import chain_of_thought as chain_of_thought
+    from mullover.graphs.deliberate import deliberate as deliberate
+    from mullover.graphs.judges import match_judge as match_judge
+    from mullover.graphs.judges import rubric_judge as rubric_judge
+    from mullover.graphs.plan_execute_reflect import plan_execute_reflect as plan_execute_reflect
+    from mullover.graphs.react import react as react
+    from mullover.graphs.reflexion import reflexion as reflexion
+    from mullover.graphs.tree_of_thoughts import tree_of_thoughts as tree_of_thoughts
+    from mullover.models.errors import ModelError as ModelError
+    from mullover.models.providers import load_model as load_model
+    from mullover.nodes.reflexion.memory import Memory as Memory
+    from mullover.state.contract import Verdict as Verdict
+    from mullover.state.plan import Plan as Plan
+    from mullover.state.problem import Problem as Problem
+    from mullover.state.settings import Limits as Limits
+    from mullover.state.settings import Settings as Settings
+    from mullover.state.tree import tree_to_mermaid as tree_to_mermaid
+
+# Names load at first use: LangGraph takes a second to import, and `mullover --help` needs none.
+_MODULES = {
+    "Limits": "state.settings",
+    "Memory": "nodes.reflexion.memory",
+    "ModelError": "models.errors",
+    "Plan": "state.plan",
+    "Problem": "state.problem",
+    "Settings": "state.settings",
+    "Verdict": "state.contract",
+    "auto": "graphs.auto",
+    "chain_of_thought": "graphs.chain_of_thought",
+    "deliberate": "graphs.deliberate",
+    "load_model": "models.providers",
+    "match_judge": "graphs.judges",
+    "plan_execute_reflect": "graphs.plan_execute_reflect",
+    "react": "graphs.react",
+    "reflexion": "graphs.reflexion",
+    "rubric_judge": "graphs.judges",
+    "tree_of_thoughts": "graphs.tree_of_thoughts",
+    "tree_to_mermaid": "state.tree",
+}
+__all__ = list(_MODULES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'mullover' has no attribute {name!r}")
+        return getattr(import_module(f"mullover.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

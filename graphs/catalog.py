@@ -1,0 +1,42 @@
+"""Patterns by the names that the command line and the server use."""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from mullover.graphs.auto import auto
+from mullover.graphs.chain_of_thought import chain_of_thought
+from mullover.graphs.deliberate import deliberate
+from mullover.graphs.direct import direct
+from mullover.graphs.pattern import Graph
+from mullover.graphs.plan_execute_reflect import plan_execute_reflect
+from mullover.graphs.react import react
+from mullover.graphs.reflexion import reflexion
+from mullover.graphs.tree_of_thoughts import tree_of_thoughts
+from mullover.nodes.model import ModelLike
+
+BUILDERS: dict[str, Callable[..., Graph]] = {
+    "cot": chain_of_thought,
+    "react": react,
+    "plan": plan_execute_reflect,
+    "tree": tree_of_thoughts,
+    "reflexion": reflexion,
+    "deliberate": deliberate,
+    "auto": auto,
+    "direct": direct,
+    "act": partial(react, thoughts=False),
+}
+
+
+def takes(pattern: str, option: str) -> bool:
+    """Whether the pattern's builder has this keyword."""
+    if pattern not in BUILDERS:
+        raise ValueError(f"There is no pattern {pattern!r}; there are {', '.join(BUILDERS)}.")
+    return option in inspect.signature(BUILDERS[pattern]).parameters
+
+
+def build(pattern: str, model: ModelLike = None, **options: Any) -> Graph:
+    """Build a pattern with those of `options` that it takes."""
+    takes(pattern, "model")
+    return BUILDERS[pattern](model, **{k: v for k, v in options.items() if takes(pattern, k)})

@@ -1,0 +1,41 @@
+"""Ready judges."""
+
+from collections.abc import Callable
+from functools import partial
+
+from langgraph.graph import END
+
+from mullover.graphs.pattern import Wiring
+from mullover.nodes.grading import to_grade
+from mullover.nodes.model import ModelLike
+from mullover.nodes.single import fresh, grade_by
+from mullover.state.answers import matches
+from mullover.state.contract import State, Verdict
+
+
+def match_judge(expected: str | float) -> Callable[[str, str], Verdict]:
+    """Passes `expected`: a number by value, text by normalised match. It gives nothing away."""
+    if matches(str(expected), expected) is None:
+        raise ValueError(f"No answer can be graded against {expected!r}.")
+
+    def judge(task: str, answer: str) -> Verdict:
+        return Verdict(1) if matches(answer, expected) else Verdict(0, "The answer is wrong.")
+
+    return judge
+
+
+def rubric_judge(model: ModelLike, rubric: str) -> Callable[[str, str], Verdict]:
+    """A model grades by `rubric`. Inside a run, its calls count against that run's budget."""
+    wiring = Wiring(State, fresh, model, None, None)
+    wiring.node("grade", partial(grade_by, rubric))
+    wiring.edge("begin", "grade")
+    wiring.edge("grade", END)
+    graph = wiring.compile("rubric", None, None)
+
+    def judge(task: str, answer: str) -> Verdict:
+        result = graph.invoke({"task": to_grade(task, answer)})
+        if result["status"] != "done":
+            return Verdict(0, f"The answer could not be graded: {result['reason']}")
+        return Verdict(result["output"]["score"], result["answer"])
+
+    return judge

@@ -1,0 +1,94 @@
+"""Auto's nodes: choose a pattern, run it, and move up to a stronger one if it fails."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+
+from mullover.nodes.asking import ask
+from mullover.nodes.calling import Request
+from mullover.nodes.ending import finish, output_hint
+from mullover.nodes.nesting import Graph, run_graph
+from mullover.nodes.run import Run
+from mullover.nodes.toolbox import Toolbox
+from mullover.state.combined import CombinedState, passed_on
+from mullover.state.contract import Update
+from mullover.state.literals import Unreadable, find_object
+from mullover.state.text import as_text
+
+ROUTER_PROMPT = "Pick the cheapest way of working that can do the task. The first is the cheapest."
+FORM = 'Reply in JSON: {"pattern": "its name", "why": "a few words"}'
+# What each pattern suits, and the fewest model calls with which it is worth starting.
+_PATTERNS = {
+    "cot": ("one line of reasoning is enough", 1),
+    "react": ("a few tool calls, each chosen after the last", 1),
+    "plan": ("many tool calls that can be planned ahead, or run in parallel", 4),
+    "tree": ("a puzzle where several ways must be tried", 12),
+    "reflexion": ("an answer that should be checked and revised", 4),
+    "deliberate": ("a hard task where the choice of approach matters most", 10),
+}
+_WORTH_ASKING = 8  # With fewer calls than this, none goes to choosing.
+
+
+class AutoState(CombinedState):
+    pattern: str
+
+
+async def fresh(state: AutoState, run: Run) -> Update:
+    return {"pattern": "", "plan": None, "tree": None}
+
+
+@dataclass(frozen=True)
+class Auto:
+    ladder: dict[str, Graph]  # From cheap to strong.
+    toolbox: Toolbox
+    judged: bool
+
+    async def choose(self, state: AutoState, run: Run) -> Update:
+        pattern, why = next(iter(self.ladder)), "it is the cheapest that suits the tools"
+        if self.judged:
+            why = "there is a judge, so a cheap attempt can be checked and tried again"
+        elif run.budget.calls_left() < _WORTH_ASKING:
+            why = "the budget allows only a few model calls"
+        else:
+            try:
+                pattern, why = await self._ask(run)
+            except Unreadable as fault:
+                why += f", and the model's choice was unreadable: {fault}"
+        run.note("choice", f"Using {pattern}: {why}", pattern=pattern)
+        return {"pattern": pattern}
+
+    async def follow(self, state: AutoState, run: Run) -> Update:
+        pattern = state["pattern"]
+        result = await run_graph(run, self.ladder[pattern], pattern, run.task, output_hint(run))
+        run.steps += result["steps"]
+        update = passed_on(result) if result["answer"] or not state["answer"] else {}
+        names = list(self.ladder)
+        stronger = [
+            name for name in self._affordable(run) if names.index(name) > names.index(pattern)
+        ]
+        if result["status"] == "done" or not stronger or run.budget.is_spent():
+            answer = update.get("answer", state["answer"])
+            return update | await finish(run, result["status"], answer, result["reason"])
+        why = f"{pattern} ended {result['status']} ({result['reason']}), and budget is left"
+        run.note("choice", f"Moving up to {stronger[0]}: {why}", pattern=stronger[0])
+        return update | {"pattern": stronger[0]}
+
+    def _affordable(self, run: Run) -> list[str]:
+        return [name for name in self.ladder if _PATTERNS[name][1] <= run.budget.calls_left()]
+
+    async def _ask(self, run: Run) -> tuple[str, str]:
+        names, tools = self._affordable(run), await self.toolbox.open(run)
+        listed = "\n".join(f"- {name}: {_PATTERNS[name][0]}" for name in names)
+        system = run.prompt("router", ROUTER_PROMPT, listed, f"Tools:\n{tools.listing}", FORM)
+        fields = {"pattern": {"enum": names}, "why": {"type": "string", "maxLength": 120}}
+        schema = {"type": "object", "properties": fields, "required": list(fields)}
+
+        def read(text: str) -> tuple[str, str]:
+            reply = find_object(text, "pattern") if "{" in text else {"pattern": text}
+            name = re.sub(r"\W", "", as_text(reply["pattern"]).lower())
+            if name not in names:
+                raise Unreadable(f"it names none of {', '.join(names)}")
+            return name, as_text(reply.get("why") or _PATTERNS[name][0])
+
+        render = partial(run.dialogue, system, f"Task: {run.task}")
+        return await ask(run, Request(run.options.model, "router", render, schema=schema), read, 1)

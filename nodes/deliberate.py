@@ -1,0 +1,88 @@
+"""Deliberate's nodes. Each hands its work to another pattern's graph."""
+
+from dataclasses import dataclass
+
+from mullover.nodes.ending import finish, output_hint
+from mullover.nodes.labels import list_items
+from mullover.nodes.nesting import Graph, run_graph
+from mullover.nodes.run import Run
+from mullover.nodes.toolbox import Toolbox
+from mullover.state.combined import CombinedState, passed_on
+from mullover.state.contract import Update
+from mullover.state.problem import Problem
+from mullover.state.text import clip
+
+STRATEGIST_PROMPT = (
+    "Do not solve the task yet. Think of up to {count} different strategies for it. Your answer "
+    "lists them, one a line."
+)
+FOLLOW = "Follow this strategy while it works: "
+_LIST, _TAKE, _TAKEN = "\n\nCandidate strategies:\n", "Take this strategy.", "Taken: "
+
+
+def _propose(state: str) -> list[str]:
+    return state.removeprefix(_LIST).split("\n") if state.startswith(_LIST) else [_TAKE]
+
+
+# A tree of two levels: the strategies are scored, and the best is the first to be taken.
+CHOICE = Problem(
+    start=lambda task: _LIST + task.rpartition(_LIST)[2],
+    apply=lambda state, thought: _TAKEN + state if thought == _TAKE else f"Strategy: {thought}",
+    solved=lambda state: state.startswith(_TAKEN),
+    propose=_propose,
+)
+
+
+class DeliberateState(CombinedState):
+    strategies: list[str]  # After the choice, the chosen one alone.
+
+
+async def fresh(state: DeliberateState, run: Run) -> Update:
+    return {"strategies": [], "plan": None, "tree": None}
+
+
+@dataclass(frozen=True)
+class Deliberate:
+    toolbox: Toolbox
+    thinker: Graph
+    chooser: Graph
+    doer: Graph
+
+    async def strategize(self, state: DeliberateState, run: Run) -> Update:
+        _leave_half(run)
+        count, tools = run.settings["branches"], await self.toolbox.open(run)
+        prompt = run.settings["prompts"].get("strategist", STRATEGIST_PROMPT.format(count=count))
+        notes = f"Tools:\n{tools.listing}\n\n{prompt}" if tools else prompt
+        result = await run_graph(run, self.thinker, "strategize", run.task, notes)
+        run.steps += result["steps"]
+        listed = list_items(result["answer"])[:count]
+        return {"strategies": [" ".join(clip(item, 1000).split()) for item in listed]}
+
+    async def select(self, state: DeliberateState, run: Run) -> Update:
+        strategies, tree = state["strategies"], None
+        if len(strategies) > 1:
+            _leave_half(run)
+            result = await run_graph(
+                run, self.chooser, "select", run.task + _LIST + "\n".join(strategies)
+            )
+            run.steps += result["steps"]
+            strategies, tree = (
+                [result["answer"].partition("\n")[0] or strategies[0]],
+                result["tree"],
+            )
+        run.note("choice", strategies[0] if strategies else "No strategy: going ahead without one.")
+        return {"strategies": strategies, "tree": tree}
+
+    async def carry_out(self, state: DeliberateState, run: Run) -> Update:
+        notes = [*(FOLLOW + strategy for strategy in state["strategies"]), output_hint(run)]
+        result = await run_graph(
+            run, self.doer, "carry out", run.task, "\n\n".join(filter(None, notes))
+        )
+        run.steps += result["steps"]
+        ending = await finish(run, result["status"], result["answer"], result["reason"])
+        return passed_on(result) | {"tree": state["tree"]} | ending
+
+
+def _leave_half(run: Run) -> None:
+    """Choosing a strategy must not use up the calls for carrying it out."""
+    run.budget.held_back = int(run.budget.calls_left() + 1) // 2

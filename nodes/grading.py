@@ -1,0 +1,40 @@
+"""A model's grade for an answer."""
+
+from functools import partial
+
+from mullover.nodes.asking import ask
+from mullover.nodes.calling import Request
+from mullover.nodes.model import Model
+from mullover.nodes.run import Run
+from mullover.nodes.scores import read_score
+from mullover.state.contract import Verdict
+from mullover.state.literals import Unreadable, find_object
+from mullover.state.text import as_text
+
+GRADER_PROMPT = "Check strictly whether the answer does the task rightly and in full."
+FORM = 'Give your grade as JSON: {"feedback": "what is wrong, if anything", "score": 0 to 1}'
+_SCHEMA = {
+    "type": "object",
+    "properties": {"feedback": {"type": "string", "maxLength": 600}, "score": {"type": "number"}},
+    "required": ["feedback", "score"],
+    "additionalProperties": False,
+}
+
+
+def to_grade(task: str, answer: str) -> str:
+    return f"Task: {task}\n\nAnswer to grade: {answer}"
+
+
+def read_grade(text: str) -> Verdict:
+    score = read_score(text, 1)
+    try:
+        return Verdict(score, as_text(find_object(text, "score").get("feedback") or ""))
+    except Unreadable:
+        return Verdict(score, text)
+
+
+async def grade(run: Run, model: Model, text: str, rubric: str = "") -> Verdict:
+    """Raises Unreadable if no grade can be read."""
+    system = run.prompt("grader", GRADER_PROMPT, rubric, FORM)
+    request = Request(model, "grader", partial(run.dialogue, system, text), schema=_SCHEMA)
+    return await ask(run, request, read_grade, tries=2)

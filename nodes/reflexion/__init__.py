@@ -1,0 +1,1 @@
+"""Reflexion: its nodes, and the memory that outlives a run."""

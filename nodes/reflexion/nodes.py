@@ -1,0 +1,182 @@
+"""Reflexion's nodes: attempt, evaluate, reflect."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from langchain_core.messages import BaseMessage
+
+from mullover.nodes.asking import ask
+from mullover.nodes.calling import Request
+from mullover.nodes.ending import finish, output_hint
+from mullover.nodes.grading import FORM, GRADER_PROMPT, grade, read_grade, to_grade
+from mullover.nodes.model import Model
+from mullover.nodes.nesting import Graph, Judge, call_judge, run_graph
+from mullover.nodes.reflexion.memory import Shelf
+from mullover.nodes.run import Run
+from mullover.state.combined import CombinedState, passed_on
+from mullover.state.contract import Step, Update, Verdict
+from mullover.state.literals import Unreadable, find_object
+from mullover.state.text import as_text, clip
+
+CRITIC_PROMPT = (
+    "An attempt at a task has failed. In one or two sentences, in the language of the task, say "
+    "what went wrong and what to do differently, so that it helps with similar tasks too."
+)
+LESSONS = "Lessons from earlier attempts:"
+REFINE = "Improve this draft, keeping what is right.\nDraft: {draft}\nReview: {feedback}"
+VERIFY = "Use your tool to check it before you grade."
+_LESSON_LENGTH, _LESSONS_SHOWN = 600, 5
+
+
+class ReflexionState(CombinedState):
+    attempts: int
+    latest: dict[str, Any]  # The last attempt's result, and then its score and feedback.
+    best_score: float
+    recalled: list[str]
+    lessons: list[str]
+
+
+async def fresh(state: ReflexionState, run: Run) -> Update:
+    counts = {"attempts": 0, "best_score": -1.0}
+    return {**counts, "latest": {}, "recalled": [], "lessons": [], "plan": None, "tree": None}
+
+
+@dataclass(frozen=True)
+class Reflexion:
+    actor: Graph
+    critic: Model
+    judge: Judge | None
+    verifying_critic: Graph | None
+    refine: bool
+
+    async def attempt(self, state: ReflexionState, run: Run) -> Update:
+        number, recalled = state["attempts"] + 1, state["recalled"]
+        if number > 1:
+            run.budget.check()
+        elif shelf := _shelf(run, "lessons"):
+            found = await run.budget.in_time(partial(shelf.similar, run.bare_task))
+            recalled = [item["lesson"] for item in found]
+            for lesson in recalled:
+                run.note("lesson", lesson, recalled=True)
+        lessons = dict.fromkeys([*recalled, *state["lessons"]])
+        notes = ["\n- ".join([LESSONS, *lessons])] if lessons else []
+        if self.refine and state["latest"].get("answer"):
+            latest = state["latest"]
+            notes.append(REFINE.format(draft=latest["answer"], feedback=latest["feedback"]))
+        notes += filter(None, [output_hint(run)])
+        run.note("attempt", f"Attempt {number}", number=number)
+        result = await run_graph(run, self.actor, f"attempt {number}", run.task, "\n\n".join(notes))
+        run.steps += result.pop("steps")
+        update = {"attempts": number, "latest": result, "recalled": recalled}
+        return update | ({} if state["answer"] else passed_on(result))
+
+    async def evaluate(self, state: ReflexionState, run: Run) -> Update:
+        latest, number = state["latest"], state["attempts"]
+        verdict, graded = await self._verdict(run, latest)
+        score, feedback = verdict.score, clip(verdict.feedback, 2000)
+        passed = graded and score >= run.settings["pass_score"]
+        shown = score if graded else None
+        run.note(
+            "review", feedback or ("Passed." if passed else "Failed."), score=shown, attempt=number
+        )
+        update: Update = {"latest": latest | {"score": score, "feedback": feedback}}
+        if passed or (latest["answer"] and score > state["best_score"]):
+            update |= passed_on(latest) | {"best_score": score}
+        if passed:
+            if self.judge and (shelf := _shelf(run, "examples")):
+                example = {"steps": _worked(_attempt_steps(state, run)), "answer": latest["answer"]}
+                await shelf.add(run.bare_task, example)
+            return update | await finish(run, "done", latest["answer"])
+        if number >= run.settings["max_attempts"] and not run.runtime.store:
+            return update | await _out_of_attempts(run, update.get("answer", state["answer"]))
+        return update  # With a store, even the last failure is worth a lesson.
+
+    async def reflect(self, state: ReflexionState, run: Run) -> Update:
+        latest, system = state["latest"], run.prompt("critic", CRITIC_PROMPT)
+
+        def render(room: int | None) -> list[BaseMessage]:
+            steps = _attempt_steps(state, run)[-30:]
+            limit = 500 if room is None else min(room, 500)
+            lines = [f"{step['kind']}: {clip(step['text'], limit)}" for step in steps if limit]
+            feedback = latest["feedback"] or "The answer is wrong."
+            parts = [f"Task: {run.task}", "\n".join(lines), f"Answer given: {latest['answer']}"]
+            return run.dialogue(system, "\n\n".join([*parts, f"Feedback: {feedback}"]), room)
+
+        lessons = state["lessons"]
+        try:
+            lesson = await ask(run, Request(self.critic, "critic", render), _read_lesson, tries=2)
+        except Unreadable as fault:
+            run.note("correction", f"No lesson could be read: {fault}")
+            lesson = clip(latest["feedback"], _LESSON_LENGTH)
+        else:
+            if shelf := _shelf(run, "lessons"):
+                await shelf.add(run.bare_task, {"lesson": lesson})
+        if lesson:
+            run.note("lesson", lesson, attempt=state["attempts"])
+            lessons = [*(old for old in lessons if old != lesson), lesson][-_LESSONS_SHOWN:]
+        if state["attempts"] >= run.settings["max_attempts"]:
+            return await _out_of_attempts(run, state["answer"])
+        return {"lessons": lessons}
+
+    async def _verdict(self, run: Run, latest: dict[str, Any]) -> tuple[Verdict, bool]:
+        """The verdict, and whether it is a real grade: one that is not can never pass."""
+        answer = latest["answer"]
+        if latest["status"] != "done" and not (self.judge and answer):
+            return Verdict(0, f"The attempt ended {latest['status']}: {latest['reason']}"), False
+        if self.judge:
+            return await call_judge(run, self.judge, answer), True
+        text = to_grade(run.bare_task, answer)
+        try:
+            if not self.verifying_critic:
+                return await grade(run, self.critic, text), True
+            prompt = run.settings["prompts"].get("grader", GRADER_PROMPT)
+            request = "\n\n".join([prompt, text, VERIFY, FORM])
+            result = await run_graph(run, self.verifying_critic, "critic", request)
+            run.steps += result["steps"]
+            if result["status"] != "done":
+                raise Unreadable(result["reason"])
+            return read_grade(result["answer"]), True
+        except Unreadable as fault:
+            return Verdict(0, f"The answer could not be graded: {fault}"), False
+
+
+async def _out_of_attempts(run: Run, answer: str) -> Update:
+    reason = f"max_attempts ({run.settings['max_attempts']}) was reached with no pass"
+    if run.budget.calls_left() <= 0:
+        reason += f", and {run.budget.out_of_calls()}"
+    return await finish(run, "exhausted", answer, reason)
+
+
+def _shelf(run: Run, kind: Literal["lessons", "examples"]) -> Shelf | None:
+    if run.runtime.store is None:
+        return None
+    user = run.runtime.server_info and run.runtime.server_info.user
+    # On a server the user decides, or any client could name another's namespace.
+    owner = f"user:{user.identity}" if user and user.identity else run.settings["namespace"]
+    return Shelf(run.runtime.store, kind, owner)
+
+
+def _attempt_steps(state: ReflexionState, run: Run) -> list[Step]:
+    path = [*run.path, f"attempt {state['attempts']}"]
+    return [step for step in state["steps"] if step["path"][: len(path)] == path]
+
+
+def _worked(steps: list[Step]) -> list[dict[str, Any]]:
+    results = {s["data"].get("id"): s["text"] for s in steps if s["kind"] == "observation"}
+    worked: list[dict[str, Any]] = []
+    for step in steps:
+        if step["kind"] == "thought":
+            worked.append({"thought": clip(step["text"], 500)})
+        elif step["kind"] == "action" and "tool" in (data := step["data"]):
+            observation = clip(results.get(data.get("id"), ""), 500)
+            worked.append(
+                {"tool": data["tool"], "args": data.get("args", {}), "observation": observation}
+            )
+    return worked[-30:]
+
+
+def _read_lesson(text: str) -> str:
+    if text.startswith(("{", "```")) and '"lesson"' in text:
+        text = as_text(find_object(text, "lesson")["lesson"])
+    return clip(text, _LESSON_LENGTH)

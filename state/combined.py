@@ -1,0 +1,19 @@
+"""The state of patterns that run other graphs, and pass on their plan or tree."""
+
+from typing import Any
+
+from mullover.state.contract import Result, State, Update
+
+
+class CombinedResult(Result):
+    plan: Any
+    tree: Any
+
+
+class CombinedState(State):
+    plan: Any
+    tree: Any
+
+
+def passed_on(result: dict[str, Any]) -> Update:
+    return {"answer": result["answer"], "plan": result["plan"], "tree": result["tree"]}

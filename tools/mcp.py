@@ -1,0 +1,85 @@
+"""The tools of MCP servers. Each run connects for itself, since a server may keep state."""
+
+import importlib.util
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+from langchain_core.tools import BaseTool, StructuredTool
+
+# Tools that a model thinks with: the named argument is shown among the steps as a thought.
+_THOUGHT_ARGUMENTS = {"sequentialthinking": "thought"}
+
+
+class McpTools:
+    def __init__(self, servers: dict[str, Any]) -> None:
+        self._servers = servers
+
+    @contextmanager
+    def connect(self) -> Iterator[list[BaseTool]]:
+        # The connections live on an event loop of their own, which sync and async runs both use.
+        with start_blocking_portal() as portal, ExitStack() as stack:
+            stack.callback(portal.call, portal.stop, True)  # Cancels a call that still hangs.
+            found = [
+                (name, tool)
+                for name, server in self._servers.items()
+                for tool in _connect(portal, stack, name, server)
+            ]
+            counts = Counter(tool.name for _, tool in found)
+            yield [
+                _blocking(
+                    portal, tool, f"{name}_{tool.name}" if counts[tool.name] > 1 else tool.name
+                )
+                for name, tool in found
+            ]
+
+
+def mcp_tools(config: str | Path | Mapping[str, Any]) -> McpTools:
+    """An item for `tools`, from the usual `{"mcpServers": {...}}` or a JSON file that holds it."""
+    if not importlib.util.find_spec("fastmcp"):
+        raise ValueError('MCP needs the extra `mcp` (in a checkout: pip install ".[mcp]").')
+    source = "The MCP configuration" if isinstance(config, Mapping) else str(config)
+    try:
+        data = config if isinstance(config, Mapping) else json.loads(Path(config).read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise ValueError(f"{source} cannot be read as JSON: {error}") from error
+    servers = data.get("mcpServers") if isinstance(data, Mapping) else None
+    if not isinstance(servers, Mapping) or not servers:
+        raise ValueError(f'{source} must be an object with "mcpServers", which names a server.')
+    for name, server in servers.items():
+        if not isinstance(server, Mapping) or not server.keys() & {"command", "url"}:
+            raise ValueError(f'{source}: the server {name!r} needs a "command" or a "url".')
+    return McpTools({name: dict(s) for name, s in servers.items() if not s.get("disabled")})
+
+
+def _connect(
+    portal: BlockingPortal, stack: ExitStack, name: str, server: dict[str, Any]
+) -> list[BaseTool]:
+    from langchain.mcp import MCPAdapter
+
+    # Without this, the server's process outlives its connection.
+    server = {**server, "keep_alive": False} if "command" in server else server
+    try:
+        adapter = MCPAdapter({"mcpServers": {name: server}})
+        stack.enter_context(portal.wrap_async_context_manager(adapter))
+        return portal.call(adapter.list_tools)
+    except Exception as error:
+        raise ValueError(f"Could not connect to the MCP server {name!r}: {error}") from error
+
+
+def _blocking(portal: BlockingPortal, tool: BaseTool, name: str) -> BaseTool:
+    assert isinstance(tool, StructuredTool) and tool.coroutine
+    remote = tool.coroutine
+
+    def call(**arguments: Any) -> Any:
+        return portal.call(partial(remote, **arguments))
+
+    metadata = {**(tool.metadata or {}), "thought_argument": _THOUGHT_ARGUMENTS.get(tool.name)}
+    return tool.model_copy(
+        update={"name": name, "func": call, "coroutine": None, "metadata": metadata}
+    )
