@@ -1,0 +1,1 @@
+"""The deployment that we ship: authentication, limits, and a cluster on one machine."""
