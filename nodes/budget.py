@@ -85,7 +85,9 @@ class Budget:
 
     async def record(self, counts: dict[str, Any], *, reserved: int = 0) -> None:
         """Count what was spent, and save it at every level, for a resume in mid-node."""
-        self._add({**counts, "model_calls": counts.get("model_calls", 0) - reserved})
+        with self._lock:
+            self._add({"model_calls": -reserved})
+            self._add(counts)
         for budget in self._chain:
             await budget._journal.append("spent", {**counts, "seconds": budget.seconds()})
 

@@ -57,7 +57,7 @@ async def call_model(run: Run, request: Request) -> Reply:
     run.budget.check()
     chat, traits = await loaded(run, request.model)
     run.budget.reserve_call()
-    counts = {"model_calls": 1}
+    counts: dict[str, Any] = {"model_calls": 1, "part": " / ".join([*run.path, request.role])}
     try:
         reply, sent = await _exchange(run, request, chat, traits)
     except Spent:  # Out of time in mid-call: the provider has seen it all the same.

@@ -12,7 +12,7 @@ from langgraph.config import get_config
 from mullover.nodes.concurrency import call, either
 from mullover.nodes.journal import configured
 from mullover.nodes.run import Enclosing, Run
-from mullover.state.contract import Verdict, no_usage
+from mullover.state.contract import Verdict
 from mullover.state.text import plain
 
 Graph = Runnable[Any, Any]
@@ -37,7 +37,8 @@ async def run_graph(
         raise TypeError(f"The graph for {label} must return a dict with `answer` and `status`.")
     if not enclosing.entered:
         # A graph that is not ours knows no budget: what it reports is counted afterwards.
-        await run.budget.record({**no_usage(), **result.get("usage", {}), "seconds": 0})
+        part = " / ".join([*run.path, label])
+        await run.budget.record({**result.get("usage", {}), "seconds": 0, "part": part})
         result["steps"] = [
             {"data": {}, **step, "path": [*run.path, label, *(step.get("path") or ())]}
             for step in result.get("steps", ())

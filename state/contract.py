@@ -26,6 +26,7 @@ class Usage(TypedDict):
     output_tokens: int
     seconds: float
     tool_calls: dict[str, int]
+    parts: dict[str, dict[str, int]]  # Calls and tokens by path and role: "attempt 1 / reason".
 
 
 class Verdict(NamedTuple):
@@ -36,17 +37,23 @@ class Verdict(NamedTuple):
 
 
 def no_usage() -> Usage:
-    return Usage(model_calls=0, input_tokens=0, output_tokens=0, seconds=0.0, tool_calls={})
+    return Usage(model_calls=0, input_tokens=0, output_tokens=0, seconds=0, tool_calls={}, parts={})
 
 
 def add_usage(usage: Usage, more: dict[str, Any]) -> Usage:
     """Add counts. Seconds are a reading of one clock, so the later one stands."""
+    parts = usage["parts"]
+    if part := more.get("part"):
+        before = parts.get(part, {})
+        keys = ("model_calls", "input_tokens", "output_tokens")
+        parts = parts | {part: {key: before.get(key, 0) + more.get(key, 0) for key in keys}}
     return Usage(
         model_calls=usage["model_calls"] + more.get("model_calls", 0),
         input_tokens=usage["input_tokens"] + more.get("input_tokens", 0),
         output_tokens=usage["output_tokens"] + more.get("output_tokens", 0),
         seconds=max(usage["seconds"], more.get("seconds", 0)),
         tool_calls=dict(Counter(usage["tool_calls"]) + Counter(more.get("tool_calls", ()))),
+        parts=parts,
     )
 
 

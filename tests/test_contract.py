@@ -31,6 +31,7 @@ KEYS = {"answer", "status", "reason", "steps", "usage", "messages", "output"}
 def assert_counted(result, endpoint):
     usage = result["usage"]
     assert usage["model_calls"] == endpoint.answered
+    assert sum(part["model_calls"] for part in usage["parts"].values()) == endpoint.answered
     assert usage["input_tokens"] == endpoint.answered * INPUT_TOKENS
     assert usage["output_tokens"] == endpoint.answered * OUTPUT_TOKENS
 

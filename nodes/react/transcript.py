@@ -63,7 +63,7 @@ def _as_text(protocol: Protocol, turns: list[BaseMessage], task: str) -> list[Ba
         results = turns[at + 1 : at + 1 + len(step.tool_calls)]
         at += 1 + len(results)
         messages.append(AIMessage(protocol.write_calls(number, step.text, step.tool_calls)))
-        texts = [result.text for result in results]
+        texts = [str(result.text) for result in results]
         messages.append(_observations(protocol, number, step.tool_calls, texts, task))
     return messages
 
