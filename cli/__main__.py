@@ -1,0 +1,3 @@
+from mullover.cli.main import main
+
+main()

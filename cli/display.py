@@ -1,0 +1,132 @@
+"""A run's steps as they come: lines, and in a terminal also live trees."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from mullover.cli.terminal import one_line, safe
+from mullover.cli.trees import PlanTree, SearchTree, Tree
+from mullover.state.contract import Step
+from mullover.state.text import clip
+
+Path = tuple[str, ...]
+
+_LONGEST = 1200  # Characters of one step. The saved run has them all.
+_STYLES = {"thought": "cyan", "action": "yellow", "observation": "green", "correction": "red"}
+
+
+class Display:
+    def __init__(self, earlier: Iterable[Step] = ()) -> None:
+        """`earlier` are the steps from before a resume, which the trees grow on from."""
+        self._console = Console()
+        self._trees: dict[Path, Tree] = {}
+        self._growing: dict[Path, Tree] = {}
+        self._lock = threading.Lock()  # Rich redraws from a thread of its own.
+        self._spinner = Spinner("dots", Text("working", "dim"))
+        for step in earlier:
+            self._grow(step)
+        self._growing.clear()
+
+    @contextmanager
+    def live(self) -> Iterator[None]:
+        if not self._console.is_interactive:
+            yield
+            return
+        try:
+            with Live(console=self._console, get_renderable=self._frame, transient=True):
+                yield
+        finally:
+            self._settle(())
+
+    def show(self, step: Any) -> None:
+        if not (isinstance(step, dict) and step.keys() >= Step.__required_keys__):
+            step = Step(kind="progress", text=str(step), path=[], data={})  # A tool's own stream.
+        if self._console.is_interactive:
+            if self._grow(step):
+                return
+            if "id" not in step["data"]:  # With an id, it is about one node of a growing tree.
+                self._settle(tuple(step["path"]))
+        self._console.print(_line(step), soft_wrap=True)
+
+    def catch_up(self, steps: Iterable[Step]) -> None:
+        """Take in how a plan's steps ended: those from before a resume are not streamed again."""
+        for step in steps:
+            if step["kind"] == "observation" and not step["path"]:
+                self._grow(step)
+
+    def _grow(self, step: Step) -> bool:
+        path = tuple(step["path"])
+        with self._lock:
+            if path not in self._trees and (step["kind"] == "plan" or "fate" in step["data"]):
+                kind = PlanTree if step["kind"] == "plan" else SearchTree
+                self._trees[path] = kind(_where(step))
+            if not (path in self._trees and self._trees[path].take(step)):
+                return False
+            self._growing[path] = self._trees[path]
+            return True
+
+    def _settle(self, path: Path) -> None:
+        """Move the trees at or below `path` from the live region into the scrollback."""
+        with self._lock:
+            ended = [key for key in self._growing if key[: len(path)] == path]
+            lines = [line for key in ended for line in self._growing.pop(key).lines()]
+        if lines:
+            self._console.print(_unwrapped(lines))
+
+    def _frame(self) -> Group:
+        with self._lock:
+            height = (self._console.height - 2) // max(len(self._growing), 1)
+            lines = [line for tree in self._growing.values() for line in tree.lines(height)]
+        return Group(_unwrapped(lines), self._spinner)
+
+
+def show_ending(result: dict[str, Any]) -> None:
+    usage, status, console = result["usage"], result["status"], Console(soft_wrap=True)
+    if result["answer"]:
+        label = "Answer" if status == "done" else "Best so far"
+        console.print(Text.assemble((f"\n{label}: ", "bold"), safe(result["answer"])))
+    reason = f" ({one_line(result['reason'])})" if result["reason"] else ""
+    style = "green" if status == "done" else "red"
+    console.print(Text.assemble(("Status: ", "bold"), (status, style), reason))
+    calls = usage["model_calls"]
+    parts = [
+        f"{calls} model call{'' if calls == 1 else 's'}",
+        f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out",
+        *(f"{one_line(name)} x{count}" for name, count in usage["tool_calls"].items()),
+        f"{usage['seconds']:.1f} s",
+    ]
+    console.print(Text.assemble(("Usage: ", "bold"), ("; ".join(parts), "dim")))
+
+
+def _unwrapped(lines: list[Text]) -> Group:
+    return Group(*(Text.assemble(line, no_wrap=True, overflow="ellipsis") for line in lines))
+
+
+def _where(step: Step) -> str:
+    path = step["path"]
+    return f"{'  ' * len(path)}[{one_line(' > '.join(path))}] " if path else ""
+
+
+def _line(step: Step) -> Text:
+    data, notes = step["data"], []
+    if "fate" in data:
+        notes.append(f"#{data['id']} from #{data['parent']}")
+    elif "started" in data:
+        notes.append(f"{data['id']} {data['status']}")
+    if data.get("score") is not None:
+        notes.append(f"score {data['score']:.2f}")
+    if data.get("fate", "new") != "new":
+        notes.append(data["fate"])
+    if data.get("recalled"):
+        notes.append("recalled")
+    label = one_line(step["kind"].capitalize() + (f" ({', '.join(notes)})" if notes else ""))
+    # Later lines are indented, so that none can pass for a step or for the answer.
+    text = safe(clip(step["text"], _LONGEST)).replace("\n", "\n    " + "  " * len(step["path"]))
+    style = f"bold {_STYLES.get(step['kind'], 'magenta')}"
+    return Text.assemble((_where(step), "dim"), (f"{label}: ", style), text)

@@ -1,0 +1,33 @@
+"""The `.env` file and the folder of saved data."""
+
+import io
+import os
+from pathlib import Path
+
+from dotenv import load_dotenv
+from platformdirs import user_data_path
+
+from mullover.evals.decoding import decode
+from mullover.evals.rows import LineError
+
+_from_file: set[str] = set()
+
+
+def load_env() -> None:
+    """Load `./.env`, if there is one, in place of any loaded before. The real environment wins."""
+    if not (file := Path(".env")).is_file():
+        return
+    try:
+        text = decode(file.read_bytes())
+    except LineError as error:
+        raise ValueError(f"{file.resolve()} cannot be read: save it as UTF-8 text.") from error
+    while _from_file:
+        os.environ.pop(_from_file.pop(), None)
+    real = set(os.environ)
+    load_dotenv(stream=io.StringIO(text))
+    _from_file.update(os.environ.keys() - real)
+
+
+def home() -> Path:
+    folder = os.environ.get("MULLOVER_HOME") or user_data_path("mullover")
+    return Path(folder).expanduser().resolve()

@@ -1,0 +1,117 @@
+"""Options that several commands share, and what they resolve to."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+
+from mullover.state.settings import DEFAULTS, Settings
+
+ModelOption = Annotated[
+    str | None,
+    typer.Option(
+        "--model",
+        metavar="SPEC",
+        help="PROVIDER:NAME. Default: MULLOVER_MODEL, a provider with a key, the embedded model.",
+    ),
+]
+ToolOption = Annotated[
+    list[str] | None,
+    typer.Option("--tool", metavar="NAME", help="A ready tool or module:function. Repeatable."),
+]
+McpOption = Annotated[
+    str | None, typer.Option("--mcp", metavar="FILE", help="A JSON file with mcpServers.")
+]
+JudgeOption = Annotated[
+    str | None,
+    typer.Option("--judge", metavar="MODULE:FUNCTION", help="A function of a task and an answer."),
+]
+ProblemOption = Annotated[
+    str | None,
+    typer.Option("--problem", metavar="NAME", help="game24, time-travel or module:name."),
+]
+DatabaseOption = Annotated[
+    str | None,
+    typer.Option(
+        "--database", metavar="URL", help="PostgreSQL in place of SQLite (or MULLOVER_DATABASE)."
+    ),
+]
+JsonOption = Annotated[
+    bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")
+]
+
+# `--model` is the builder's model; the setting of that name is for servers.
+_SETTINGS = [name for name in Settings.model_fields if name != "model"]
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Give `command` an option for each setting, in place of its keyword `settings: Settings`."""
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> None:
+        values = {name: given.pop(name) for name in _SETTINGS}
+        values["prompts"] = _prompts(values["prompts"] or ()) or None
+        command(**given, settings=read_settings(values))
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
+    parameters = [*own, *map(_parameter, _SETTINGS)]
+    with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    with_options.__annotations__ = {p.name: p.annotation for p in parameters}
+    return with_options
+
+
+def read_settings(values: Mapping[str, Any]) -> Settings:
+    """Numbers may be text. A fault is a ValueError that names the option."""
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        faults = (f"{flag(str(fault['loc'][0]))}: {fault['msg']}." for fault in error.errors())
+        raise ValueError(" ".join(faults)) from None
+
+
+def resolve(
+    tools: Iterable[str] | None = None,
+    mcp: str | None = None,
+    judge: str | None = None,
+    problem: str | None = None,
+) -> dict[str, Any]:
+    """The builders' keywords that `--tool`, `--mcp`, `--judge` and `--problem` stand for."""
+    from mullover.tools import mcp_tools
+    from mullover.tools.catalog import load_object, load_problem, load_tools
+
+    options: dict[str, Any] = {"tools": load_tools(tools or ())}
+    if mcp:
+        options["tools"].append(mcp_tools(mcp))
+    if judge:
+        options["judge"] = load_object(judge)
+        if not callable(options["judge"]):
+            raise ValueError(f"The judge {judge!r} is not a function.")
+    if problem:
+        options["problem"] = load_problem(problem)
+    return options
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    field = Settings.model_fields[name]
+    kind, metavar = (
+        (list[str] | None, "ROLE=TEXT") if name == "prompts" else (field.annotation, None)
+    )
+    default = "" if DEFAULTS[name] in (None, "", {}) else f" Default: {DEFAULTS[name]}."
+    option = typer.Option(flag(name), metavar=metavar, help=f"{field.description}{default}")
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
+    )
+
+
+def _prompts(pairs: Iterable[str]) -> dict[str, str]:
+    split = [pair.partition("=") for pair in pairs]
+    if not all(equals for _, equals, _ in split):
+        raise ValueError("--prompts takes ROLE=TEXT, once for each role.")
+    return {role: text for role, _, text in split}

@@ -1,0 +1,116 @@
+"""A person's answers to a paused run: asked for on stdin, or given as flags."""
+
+import json
+import sys
+from typing import Any
+
+from mullover.cli.terminal import tell
+
+Request = dict[str, Any]
+Answers = dict[str, dict[str, Any]]
+
+_WORDS = {"a": "approve", "y": "approve", "yes": "approve", "e": "edit"}
+_WORDS |= {"r": "reject", "n": "reject", "no": "reject"}
+
+
+def ask(requests: list[Request]) -> Answers:
+    """The answers given before the input ends. Every request is shown even so."""
+    answers: Answers = {}
+    listening = True
+    for request in requests:
+        tell(_described(request))
+        if listening:
+            try:
+                answers[request["id"]] = _ask(request)
+            except EOFError:
+                listening = False
+    return answers
+
+
+def from_flags(
+    requests: list[Request],
+    decision: str | None,
+    ids: list[str],
+    edit: str | None,
+    feedback: str | None,
+) -> Answers:
+    if (decision == "edit") != (edit is not None):
+        raise ValueError("--decision edit and --edit JSON go together.")
+    if feedback is not None and decision != "reject":
+        raise ValueError("--feedback goes with --decision reject.")
+    if decision is None:
+        if ids:
+            raise ValueError("--request needs --decision.")
+        return {}
+    if not requests:
+        raise ValueError("The run waits for no decision: leave --decision out.")
+    waiting = {request["id"]: request for request in requests}
+    if unknown := [id_ for id_ in ids if id_ not in waiting]:
+        raise ValueError(f"No request {unknown[0]} is waiting; these are: {', '.join(waiting)}.")
+    ids = ids or list(waiting)
+    if edit is None:
+        return {id_: {"decision": decision, "feedback": feedback} for id_ in ids}
+    if len(ids) > 1:
+        raise ValueError(f"An edit is for one request: give --request one of {', '.join(ids)}.")
+    return {ids[0]: _edited(waiting[ids[0]], edit)}
+
+
+def _ask(request: Request) -> dict[str, Any]:
+    while True:
+        typed = _read("[a]pprove, [e]dit or [r]eject? ").lower()
+        match _WORDS.get(typed, typed):
+            case "approve":
+                return {"decision": "approve"}
+            case "reject":
+                try:
+                    return {"decision": "reject", "feedback": _read("Feedback (optional): ")}
+                except EOFError:
+                    return {"decision": "reject"}
+            case "edit":
+                key = _editable(request)
+                tell(f"Now: {json.dumps(request[key], ensure_ascii=False)}")
+                try:
+                    return _edited(request, _read(f"New {key}, as JSON on one line: "))
+                except ValueError as fault:
+                    tell(str(fault))
+
+
+def _read(prompt: str) -> str:
+    tell(prompt, end="")
+    line = sys.stdin.readline() if sys.stdin else ""
+    if not (line and sys.stdin.isatty()):
+        tell("")  # No echo has ended the prompt's line.
+    if not line:
+        raise EOFError
+    return line.strip()
+
+
+def _editable(request: Request) -> str:
+    return "plan" if request["kind"] == "plan" else "args"
+
+
+def _edited(request: Request, text: str) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"The edit is not JSON: {error}.") from None
+    if not isinstance(value, dict):
+        raise ValueError("The edit must be a JSON object.")
+    return {"decision": "edit", _editable(request): value}
+
+
+def _described(request: Request) -> str:
+    """In full, and each value as JSON: nobody should approve what they were not shown."""
+
+    def quoted(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
+
+    if request["kind"] != "plan":
+        return f"\nRequest {request['id']}: call {request['tool']} {quoted(request['args'])}"
+    lines = [f"\nRequest {request['id']}: run this plan"]
+    for step in request["plan"]["steps"]:
+        call = f" with {step['tool']}" if step.get("tool") else ""
+        args = f" {quoted(step['args'])}" if step.get("args") else ""
+        after = f" after {', '.join(step['depends_on'])}" if step["depends_on"] else ""
+        lines.append(f"  {step['id']}: {quoted(step['description'])}{call}{args}{after}")
+    return "\n".join(lines)
