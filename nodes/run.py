@@ -16,7 +16,7 @@ from mullover.nodes.journal import ENCLOSING, SESSION, Journal, runtime_of
 from mullover.nodes.model import Model
 from mullover.nodes.session import Session
 from mullover.state.contract import Step, Update, add_usage, conversation, no_usage
-from mullover.state.settings import BUDGETS, DEFAULTS, Limits, Role, Settings, capped, chosen
+from mullover.state.settings import BUDGETS, DEFAULTS, Role, Settings, capped, ceilings_of, chosen
 from mullover.state.text import clip
 
 
@@ -73,13 +73,14 @@ class Run:
 
     def _resolve_settings(self, outer: "Run | None") -> dict[str, Any]:
         """Set `self.settings`, and return the budgets that this graph itself enforces."""
+        ceilings = ceilings_of(self.options.settings)
         own = chosen(self.options.settings)
+        own = {name: own[name] for name in own if name in BUDGETS or name not in ceilings}
         inherits_context = outer is not None and self.runtime.context is outer.runtime.context
         given = {} if inherits_context else chosen(self.runtime.context)
         self._given: dict[str, Any] = self.state.get("settings", {}) | given
         self._of_run: dict[str, Any] = (outer._of_run if outer else {}) | self._given
         self._of_graphs: dict[str, Any] = (outer._of_graphs if outer else {}) | own
-        ceilings = own if isinstance(self.options.settings, Limits) else {}
         self._ceilings: dict[str, Any] = ceilings | (outer._ceilings if outer else {})
         self.settings = capped({**DEFAULTS, **self._of_graphs, **self._of_run}, self._ceilings)
         if spec := self.settings["model"]:

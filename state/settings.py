@@ -76,7 +76,8 @@ class Settings(BaseModel):
 
 
 class Limits(Settings):
-    """A graph's settings whose numbers are also ceilings: a run may lower them, not raise them."""
+    """A graph's settings whose amounts are ceilings, which no run can go above. A budget is also
+    the default; any other amount keeps its own, so `samples=8` allows eight and gives one."""
 
 
 DEFAULTS: Mapping[str, Any] = {
@@ -115,10 +116,18 @@ def chosen(settings: object) -> dict[str, Any]:
     return {name: value for name in DEFAULTS if (value := getattr(settings, name)) is not None}
 
 
+def ceilings_of(settings: object) -> dict[str, Any]:
+    """The amounts that a `Limits` bounds. A mark such as pass_score is no amount."""
+    given = chosen(settings) if isinstance(settings, Limits) else {}
+    return {
+        name: value
+        for name, value in given.items()
+        if isinstance(value, int | float) and not name.endswith("_score")
+    }
+
+
 def capped(values: dict[str, Any], ceilings: Mapping[str, Any]) -> dict[str, Any]:
-    """`values`, with no number above its ceiling. A mark such as pass_score is no amount."""
+    """`values`, with none above its ceiling."""
     return values | {
-        name: min(values[name], ceiling)
-        for name, ceiling in ceilings.items()
-        if isinstance(ceiling, int | float) and name in values and not name.endswith("_score")
+        name: min(values[name], ceiling) for name, ceiling in ceilings.items() if name in values
     }
