@@ -17,13 +17,17 @@ _RECALLED = 3
 _SIMILAR_WORDS, _SIMILAR_MEANING, _SAME_LESSON = 0.35, 0.5, 0.9
 
 
+def owner_label(owner: str) -> str:
+    """An owner as the middle label of `("mullover", label, kind)`."""
+    # Stores forbid dots in a label, and some match labels with SQL's LIKE.
+    return re.sub("[^a-z0-9-]", lambda match: f"~{ord(match[0]):x}~", owner)
+
+
 class Shelf:
     """One kind of memory of one owner. An item has the `tasks` that it came from."""
 
     def __init__(self, store: BaseStore, kind: Literal["lessons", "examples"], owner: str) -> None:
-        # Stores forbid dots in a label, and some match labels with SQL's LIKE.
-        label = re.sub("[^a-z0-9-]", lambda match: f"~{ord(match[0]):x}~", owner)
-        self._store, self._namespace = store, ("mullover", label, kind)
+        self._store, self._namespace = store, ("mullover", owner_label(owner), kind)
 
     async def items(self, query: str | None = None) -> list[SearchItem]:
         found = await either(
