@@ -13,6 +13,10 @@ from mullover.state.answers import matches
 from mullover.state.contract import State, Verdict
 
 
+class NoGrade(Verdict):
+    """No pass inside a run, and no wrong answer in a comparison."""
+
+
 def match_judge(expected: str | float) -> Callable[[str, str], Verdict]:
     """Passes `expected`: a number by value, text by normalised match. It gives nothing away."""
     if matches(str(expected), expected) is None:
@@ -35,7 +39,7 @@ def rubric_judge(model: ModelLike, rubric: str) -> Callable[[str, str], Verdict]
     def judge(task: str, answer: str) -> Verdict:
         result = graph.invoke({"task": to_grade(task, answer)})
         if result["status"] != "done":
-            return Verdict(0, f"The answer could not be graded: {result['reason']}")
+            return NoGrade(0, f"The answer could not be graded: {result['reason']}")
         return Verdict(result["output"]["score"], result["answer"])
 
     return judge

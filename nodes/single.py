@@ -7,7 +7,7 @@ from mullover.nodes.calling import Request
 from mullover.nodes.ending import finish
 from mullover.nodes.grading import grade
 from mullover.nodes.run import Run
-from mullover.state.contract import State, Update, Verdict
+from mullover.state.contract import State, Update
 from mullover.state.literals import Unreadable
 
 DIRECT_PROMPT = "Give only the answer, with no explanation."
@@ -30,5 +30,5 @@ async def grade_by(rubric: str, state: State, run: Run) -> Update:
     try:
         verdict = await grade(run, run.options.model, run.task, f"Grade by this rubric:\n{rubric}")
     except Unreadable as fault:
-        verdict = Verdict(0, f"The answer could not be graded: {fault}")
+        return await finish(run, "failed", "", str(fault))
     return await finish(run, "done", verdict.feedback) | {"output": {"score": verdict.score}}
