@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mullover.evals.comparison import compare as compare
     from mullover.graphs.auto import auto as auto
     from mullover.graphs.chain_of_thought import chain_of_thought as chain_of_thought
     from mullover.graphs.deliberate import deliberate as deliberate
@@ -34,6 +35,7 @@ _MODULES = {
     "Verdict": "state.contract",
     "auto": "graphs.auto",
     "chain_of_thought": "graphs.chain_of_thought",
+    "compare": "evals.comparison",
     "deliberate": "graphs.deliberate",
     "load_model": "models.providers",
     "match_judge": "graphs.judges",

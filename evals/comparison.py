@@ -1,0 +1,168 @@
+"""Several patterns on the same tasks, at the same budget."""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from mullover.evals.archive import Archive
+from mullover.evals.entrants import Entrant, Patterns, read_entrants
+from mullover.evals.fingerprints import fingerprint
+from mullover.evals.home import home
+from mullover.evals.progress import progress_bar
+from mullover.evals.report import Comparison
+from mullover.evals.tasks import Task, read_tasks
+from mullover.evals.trial import Trial, attempt, grade
+from mullover.models.providers import load_model
+from mullover.nodes.acting import digest
+from mullover.nodes.concurrency import gather, run_blocking
+from mullover.nodes.model import ModelLike
+from mullover.nodes.nesting import Judge
+from mullover.nodes.toolbox import ToolLike
+from mullover.state.answers import matches
+from mullover.state.problem import Problem
+from mullover.state.settings import DEFAULTS, Settings, chosen
+
+TaskLike = str | tuple[str, object] | Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class _Job:
+    entrant: Entrant
+    number: int
+    task: Task
+    key: str | None  # None if its result is not to be saved.
+
+
+def compare(
+    tasks: str | os.PathLike[str] | Iterable[TaskLike],
+    patterns: Patterns = ("direct", "cot"),
+    *,
+    model: ModelLike = None,
+    tools: Iterable[ToolLike] = (),
+    problem: Problem | None = None,
+    judge: Judge | None = None,
+    settings: Settings | None = None,
+    limit: int | None = None,
+    workers: int = 4,
+    fresh: bool = False,
+    revision: str | None = None,
+    progress: bool = True,
+) -> Comparison:
+    """Run every pattern on every task, and grade the answers. The first pattern is the baseline.
+
+    Args:
+        tasks: A task file, or texts, `(task, expected)` pairs, or dicts with `task` and `answer`.
+        patterns: `[LABEL=]PATTERN[,key=value...]` each, or a dict from labels to those or graphs.
+        tools: For the patterns that take tools.
+        problem: For `tree`.
+        judge: Grades in place of the expected answers.
+        limit: Use only this many tasks, from the first.
+        workers: Runs under way at once.
+        fresh: Discard the saved results of these runs first.
+        revision: Part of what saved results are found by: change it when your code changes.
+            The results of your own graphs are saved only if it is given.
+    """
+    if workers < 1 or (limit is not None and limit < 1):
+        raise ValueError("workers and limit must be at least 1.")
+    listed = _listed(tasks)[:limit]
+    settings = Settings.model_validate(settings or {})
+    entrants = read_entrants(patterns, model, list(tools), problem, settings)
+    _check(entrants, listed, judge)
+    entrants = _with_models(entrants)
+    jobs = list(_jobs(entrants, listed, judge, revision))
+    archive = Archive(home() / "comparisons")
+    for job in jobs:
+        if fresh and job.key:
+            archive.forget(job.key)
+    saved = [archive.get(job.key) if job.key else None for job in jobs]
+    pass_score = chosen(settings).get("pass_score", DEFAULTS["pass_score"])
+    stopped = threading.Event()
+
+    async def trial(job: _Job, result: dict[str, Any] | None) -> Trial:
+        reused = result is not None
+        if result is None:
+            graph = job.entrant.graph(job.task, judge)
+            result = attempt(graph, job.task.task, job.entrant.settings, stopped)
+            if job.key and result["status"] != "error" and not stopped.is_set():
+                archive.put(job.key, result)
+            advance()
+        graded = await grade(job.task, result, judge, pass_score)
+        return Trial(job.entrant.label, job.number, job.task, result, *graded, reused)
+
+    with progress_bar(len(jobs), sum(map(bool, saved)), shown=progress) as advance:
+        try:
+            work = [partial(trial, *pair) for pair in zip(jobs, saved, strict=True)]
+            trials = run_blocking(gather(work, workers))
+        finally:
+            stopped.set()
+    return Comparison(trials, {entrant.label: _setup(entrant) for entrant in entrants})
+
+
+def _listed(tasks: str | os.PathLike[str] | Iterable[TaskLike]) -> list[Task]:
+    if isinstance(tasks, str | os.PathLike):
+        return read_tasks(Path(tasks))
+    if listed := [_task(item, number) for number, item in enumerate(tasks, 1)]:
+        return listed
+    raise ValueError("There are no tasks to compare on.")
+
+
+def _task(item: object, number: int) -> Task:
+    match (item, None) if isinstance(item, str) else item:
+        case (str(task), expected) | {"task": str(task), "answer": expected} if task.strip():
+            return Task(task, None if expected is None else str(expected))
+        case {"task": str(task), **others} if task.strip() and not others:
+            return Task(task, None)
+    forms = 'text, a (task, expected) pair, or {"task": ..., "answer": ...}'
+    raise ValueError(f"Task {number} must be {forms}, and not empty.")
+
+
+def _check(entrants: list[Entrant], tasks: list[Task], judge: Judge | None) -> None:
+    """Refuse now what would otherwise fail after calls have been paid for."""
+    if judge is not None and not callable(judge):
+        raise TypeError(f"A judge is a function of the task and the answer, not {judge!r}.")
+    blank = [n for n, task in enumerate(tasks, 1) if matches("", task.expected or "") is None]
+    for entrant in entrants:
+        if entrant.judged_by == "grader" and not judge:
+            raise ValueError(f"{entrant.label} has judge=grader, but no judge was given.")
+        if entrant.judged_by == "expected" and blank:
+            raise ValueError(f"{entrant.label} has judge=expected, but task {blank[0]} has none.")
+        entrant.graph(tasks[0], judge)
+
+
+def _with_models(entrants: list[Entrant]) -> list[Entrant]:
+    """Load each model once, so that a missing key stops the start, and no run's time has it."""
+    load = cache(load_model)
+    return [
+        replace(entrant, model=load(entrant.model))
+        if isinstance(entrant.pattern, str) and isinstance(entrant.model, str | None)
+        else entrant
+        for entrant in entrants
+    ]
+
+
+def _jobs(
+    entrants: list[Entrant], tasks: list[Task], judge: Judge | None, revision: str | None
+) -> Iterator[_Job]:
+    marks = [fingerprint(entrant, judge, revision) for entrant in entrants]
+    seen: Counter[str] = Counter()
+    for number, task in enumerate(tasks, 1):
+        for entrant, mark in zip(entrants, marks, strict=True):
+            run = digest(mark, task.task, entrant.judged_by == "expected" and task.expected)
+            seen[run] += 1  # A task or a pattern that is given twice is run twice.
+            yield _Job(entrant, number, task, mark and digest(run, seen[run]))
+
+
+def _setup(entrant: Entrant) -> dict[str, Any]:
+    model = entrant.model
+    name = getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__)
+    return {
+        "pattern": entrant.pattern if isinstance(entrant.pattern, str) else None,
+        "model": None if model is None else str(name),
+        "settings": entrant.settings,
+        "judge": entrant.judged_by or None,
+    }

@@ -1,0 +1,88 @@
+"""Everything about an entrant that changes its results, in a form that outlives the process."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from mullover.evals.entrants import Entrant
+from mullover.models.client import CompatibleChat
+from mullover.models.traits import Traits
+from mullover.nodes.acting import digest
+from mullover.nodes.nesting import Judge
+from mullover.nodes.session import ToolSource
+from mullover.nodes.tool import Tool
+from mullover.nodes.toolbox import ToolLike
+
+_DEPTH = 8
+_SCALARS = (str, int, float, type(None))
+
+
+def fingerprint(entrant: Entrant, grader: Judge | None, revision: str | None) -> str | None:
+    """None for the user's own graph without a revision: nothing tells when that has changed."""
+    common = [version("mullover"), revision, entrant.settings]
+    if not isinstance(entrant.pattern, str):
+        return None if revision is None else digest(common, entrant.label)
+    judge = _described(grader) if entrant.judged_by == "grader" else entrant.judged_by
+    tools = [_tool(tool) for tool in entrant.tools]
+    return digest(
+        common, entrant.pattern, _model(entrant.model), tools, _described(entrant.problem), judge
+    )
+
+
+def _model(model: Any) -> Any:
+    described = _described(model)
+    if isinstance(model, CompatibleChat) and model.traits.provider == "local":
+        # Its port is new in every process, and a file may be replaced under the same name.
+        file = Path(model.model_name).expanduser()
+        return described | {"openai_api_base": file.is_file() and file.stat().st_mtime_ns}
+    return [described, str(getattr(getattr(model, "root_client", None), "base_url", ""))]
+
+
+def _tool(tool: ToolLike) -> Any:
+    if isinstance(tool, ToolSource):
+        with tool.connect() as tools:
+            return [_described(vars(tool)), [Tool(each).spec for each in tools]]
+    return [Tool(tool).spec, _described(tool)]
+
+
+def _described(value: Any, depth: int = 0) -> Any:
+    """Data as it is, and functions by their source. Keys and clients give only their type."""
+    inner = partial(_described, depth=depth + 1)
+    if isinstance(value, _SCALARS):
+        return value
+    if depth < _DEPTH:
+        if isinstance(value, Mapping):
+            return {str(key): inner(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [inner(item) for item in value]
+        if isinstance(value, partial):
+            return inner([value.func, value.args, value.keywords])
+        if inspect.isfunction(value) or inspect.ismethod(value):
+            # Lists and dicts that a function closes over are mostly its working state.
+            closed = inspect.getclosurevars(value).nonlocals.values()
+            fixed = [item for item in closed if not isinstance(item, list | dict)]
+            return [
+                _source(value),
+                inner([fixed, value.__defaults__, getattr(value, "__self__", None)]),
+            ]
+        if is_dataclass(value) and not isinstance(value, Traits):  # Those are learned as it runs.
+            return {field.name: inner(getattr(value, field.name)) for field in fields(value)}
+        if isinstance(value, BaseModel):  # Models and tools; their other attributes are caches.
+            data = {name: getattr(value, name) for name in type(value).model_fields}
+            return {"class": type(value).__qualname__, **inner(data)}
+    return type(value).__qualname__
+
+
+def _source(function: Any) -> str:
+    try:
+        return inspect.getsource(function)
+    except OSError:  # Typed at a prompt.
+        code = function.__code__
+        constants = [item for item in code.co_consts if isinstance(item, _SCALARS)]
+        return repr((code.co_code, code.co_names, constants))

@@ -1,0 +1,159 @@
+"""What a comparison found, as data, as sentences and as CSV."""
+
+import csv
+import io
+import re
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+from mullover.evals.statistics import interval, paired
+from mullover.evals.trial import Trial
+
+_COSTS = ("model_calls", "input_tokens", "output_tokens", "seconds")
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
+_NEGATIVE = re.compile(r"-[0-9]+(\.[0-9]+)?")
+_HELP = {
+    "expected": "was told whether its answers matched the expected one",
+    "grader": "could ask the judge that also graded it",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    trials: list[Trial]
+    """Task by task, and within a task in the order of the patterns."""
+    setups: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each label: its `pattern`, `model`, `settings` and `judge`."""
+
+    @property
+    def baseline(self) -> str:
+        return self.trials[0].label
+
+    @property
+    def reused(self) -> int:
+        return sum(trial.reused for trial in self.trials)
+
+    @cached_property
+    def patterns(self) -> dict[str, dict[str, Any]]:
+        """For each label, its setup and its figures. Counts are summed over the tasks."""
+        return {label: setup | self._figures(label) for label, setup in self.setups.items()}
+
+    @cached_property
+    def findings(self) -> list[str]:
+        """The differences in plain words, and whatever a reader of the figures must know."""
+        found = [
+            _difference(label, self.baseline, figures["difference"])
+            for label, figures in self.patterns.items()
+            if figures["difference"]
+        ]
+        for label, setup in self.setups.items():
+            if setup["judge"]:
+                found.append(f"{label} {_HELP[setup['judge']]}, so its accuracy is a best case.")
+            for grade, what in (("error", "ended in an error"), ("ungraded", "went ungraded")):
+                if left := [trial for trial in self._of(label) if trial.grade == grade]:
+                    found.append(
+                        f"{label}: {len(left)} of {len(self._of(label))} runs {what}, and its "
+                        f"accuracy leaves them out. Task {left[0].number}: {left[0].remark}"
+                    )
+        return found
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON: what `mullover compare --json` prints."""
+        return {
+            "patterns": self.patterns,
+            "baseline": self.baseline,
+            "findings": self.findings,
+            "reused": self.reused,
+            "runs": [_row(trial) for trial in self.trials],
+        }
+
+    def to_csv(self) -> str:
+        """One row a run. A cell that a spreadsheet would run as a formula starts with `'`."""
+        rows, text = [_row(trial) for trial in self.trials], io.StringIO()
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(rows[0])
+        writer.writerows([_cell(value) for value in row.values()] for row in rows)
+        return text.getvalue()
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{label}: {figures['correct']} of {figures['graded']} correct, "
+            f"{figures['model_calls']} model calls"
+            for label, figures in self.patterns.items()
+        ]
+        return "\n".join([*lines, *self.findings])
+
+    def _of(self, label: str) -> list[Trial]:
+        return [trial for trial in self.trials if trial.label == label]
+
+    def _figures(self, label: str) -> dict[str, Any]:
+        trials = self._of(label)
+        grades, usages = Counter(t.grade for t in trials), [t.result["usage"] for t in trials]
+        correct, graded = grades["correct"], grades["correct"] + grades["wrong"]
+        tool_calls: Counter[str] = Counter()
+        for usage in usages:
+            tool_calls.update(usage["tool_calls"])
+        return {
+            "total": len(trials),
+            "graded": graded,
+            "correct": correct,
+            "wrong": grades["wrong"],
+            "ungraded": grades["ungraded"],
+            "errors": grades["error"],
+            "accuracy": correct / graded if graded else None,
+            "interval": list(interval(correct, graded)),
+            "difference": None if label == self.baseline else self._paired(trials),
+            **{cost: round(sum(usage[cost] for usage in usages), 3) for cost in _COSTS},
+            "tool_calls": dict(tool_calls),
+            "statuses": dict(Counter(trial.result["status"] for trial in trials)),
+        }
+
+    def _paired(self, trials: list[Trial]) -> dict[str, Any] | None:
+        pairs = [
+            (old.grade == "correct", new.grade == "correct")
+            for old, new in zip(self._of(self.baseline), trials, strict=True)
+            if {old.grade, new.grade} <= {"correct", "wrong"}
+        ]
+        if not pairs:
+            return None
+        test = paired(*zip(*pairs, strict=True))
+        return asdict(test) | {"interval": list(test.interval), "tasks": len(pairs)}
+
+
+def _difference(label: str, baseline: str, test: dict[str, Any]) -> str:
+    points, (low, high) = 100 * test["difference"], test["interval"]
+    side = "above" if points > 0 else "below"
+    size = f"{abs(points):.1f} points {side}" if points else "level with"
+    verdict = "within noise" if test["within_noise"] else "more than noise"
+    tasks = f"{test['tasks']} task{'s' * (test['tasks'] != 1)}"
+    p = "p < 0.001" if test["p_value"] < 0.001 else f"p = {test['p_value']:.3f}"
+    return (
+        f"{label} is {size} {baseline} on {tasks}: {verdict} "
+        f"(95% interval {100 * low:+.0f} to {100 * high:+.0f}, {p})."
+    )
+
+
+def _row(trial: Trial) -> dict[str, Any]:
+    result = trial.result
+    return {
+        "pattern": trial.label,
+        "number": trial.number,
+        "task": trial.task.task,
+        "expected": trial.task.expected,
+        "answer": result["answer"],
+        "grade": trial.grade,
+        "remark": trial.remark,
+        "status": result["status"],
+        "reason": result["reason"],
+        **{name: result["usage"][name] for name in (*_COSTS, "tool_calls")},
+    }
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, dict):
+        value = ", ".join(f"{name}: {count}" for name, count in value.items())
+    if isinstance(value, str) and _FORMULA.match(value) and not _NEGATIVE.fullmatch(value):
+        return f"'{value}"
+    return value

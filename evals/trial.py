@@ -1,0 +1,115 @@
+"""One pattern on one task, and its grade."""
+
+import threading
+import time
+import uuid
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
+from langchain_core.runnables import RunnableConfig
+from langgraph.pregel import Pregel
+
+from mullover.evals.tasks import Task
+from mullover.graphs.judges import NoGrade
+from mullover.models.errors import ModelError
+from mullover.nodes.budget import Abandoned
+from mullover.nodes.concurrency import call
+from mullover.nodes.nesting import Graph, Judge, as_verdict
+from mullover.state.answers import matches
+from mullover.state.contract import add_usage, no_usage
+from mullover.state.settings import Settings
+from mullover.state.text import plain
+
+Grade = Literal["correct", "wrong", "ungraded", "error"]
+
+
+@dataclass(frozen=True)
+class Trial:
+    label: str
+    number: int
+    """The task's place among the tasks, from 1."""
+    task: Task
+    result: dict[str, Any]
+    """The run's result without `messages`. If the run raised, its status is `error`."""
+    grade: Grade
+    remark: str
+    """The error, the judge's feedback, or why there is no grade."""
+    reused: bool
+
+
+class _Watch(BaseCallbackHandler):
+    """Stops a run whose comparison was interrupted, and counts for one that reports no usage."""
+
+    raise_error = True
+
+    def __init__(self, stopped: threading.Event) -> None:
+        self.usage, self._stopped, self._lock = no_usage(), stopped, threading.Lock()
+
+    def on_chat_model_start(self, *_: Any, **__: Any) -> None:
+        if self._stopped.is_set():
+            raise Abandoned
+
+    def on_llm_end(self, response: LLMResult, **_: Any) -> None:
+        message = getattr(response.generations[0][0], "message", None)
+        self._count({**(getattr(message, "usage_metadata", None) or {}), "model_calls": 1})
+
+    def on_tool_start(self, serialized: dict[str, Any], *_: Any, **__: Any) -> None:
+        if self._stopped.is_set():
+            raise Abandoned
+        self._count({"tool_calls": {serialized["name"]: 1}})
+
+    def _count(self, counts: dict[str, Any]) -> None:
+        with self._lock:
+            self.usage = add_usage(self.usage, counts)
+
+
+def attempt(
+    graph: Graph, task: str, settings: dict[str, Any], stopped: threading.Event
+) -> dict[str, Any]:
+    """The run's result as plain JSON. What it raises is reported, so that the others go on."""
+    # A thread and a namespace of its own, or a graph with a memory would learn from other runs.
+    own, watch, started = f"compare-{uuid.uuid4().hex}", _Watch(stopped), time.monotonic()
+    config: RunnableConfig = {"configurable": {"thread_id": own}, "callbacks": [watch]}
+    options: dict[str, Any] = {}
+    if isinstance(graph, Pregel) and graph.context_schema in (Settings, None):
+        options["context"] = Settings(**settings | {"namespace": own})
+    try:
+        result = _kept(graph.invoke({"task": task}, config, **options))
+    except Exception as error:
+        kind = "" if isinstance(error, ModelError) else f"{type(error).__name__}: "
+        result = {"status": "error", "reason": plain(f"{kind}{error}")}
+    seconds = round(time.monotonic() - started, 4)
+    usage = {**watch.usage, "seconds": seconds, **result.get("usage", {})}
+    return {"answer": "", "status": "done", "reason": "", "steps": [], **result, "usage": usage}
+
+
+def _kept(result: object) -> dict[str, Any]:
+    if isinstance(result, dict) and "__interrupt__" in result:
+        raise ValueError("The run paused for a decision, which a comparison cannot give.")
+    if not isinstance(result, dict) or result.get("answer") is None:
+        raise TypeError("The graph must return a dict with `answer`.")
+    keys = ("status", "reason", "steps", "usage", "plan", "tree", "output")
+    kept = {key: plain(result[key]) for key in keys if result.get(key) is not None}
+    return kept | {"answer": plain(str(result["answer"]))}
+
+
+async def grade(
+    task: Task, result: dict[str, Any], judge: Judge | None, pass_score: float
+) -> tuple[Grade, str]:
+    if result["status"] == "error":
+        return "error", result["reason"]
+    if judge is None:
+        right = None if task.expected is None else matches(result["answer"], task.expected)
+        if right is None:
+            return "ungraded", "The task has no expected answer, and there is no judge."
+        return "correct" if right else "wrong", ""
+    try:
+        given: object = await call(judge, task.task, result["answer"])
+        verdict = as_verdict(given)
+    except Exception as error:
+        return "ungraded", plain(f"The judge raised {type(error).__name__}: {error}")
+    if isinstance(given, NoGrade):
+        return "ungraded", verdict.feedback
+    return "correct" if verdict.score >= pass_score else "wrong", verdict.feedback
