@@ -1,11 +1,10 @@
-"""The `.env` file and the folder of saved data."""
+"""The `.env` file."""
 
 import io
 import os
 from pathlib import Path
 
 from dotenv import load_dotenv
-from platformdirs import user_data_path
 
 from mullover.evals.decoding import decode
 from mullover.evals.rows import LineError
@@ -26,8 +25,3 @@ def load_env() -> None:
     real = set(os.environ)
     load_dotenv(stream=io.StringIO(text))
     _from_file.update(os.environ.keys() - real)
-
-
-def home() -> Path:
-    folder = os.environ.get("MULLOVER_HOME") or user_data_path("mullover")
-    return Path(folder).expanduser().resolve()

@@ -12,7 +12,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from mullover.cli import lists, run
+from mullover.cli import compare, lists, run, show
 from mullover.cli.environment import load_env
 from mullover.cli.process import INTERRUPTED
 from mullover.cli.terminal import one_line, tell
@@ -44,6 +44,8 @@ app = typer.Typer(
 )
 app.command()(run.run)
 app.command()(run.resume)
+app.command()(show.show)
+app.command()(compare.compare)
 app.command()(lists.runs)
 app.command()(lists.lessons)
 app.command()(lists.tools)

@@ -13,8 +13,8 @@ from langgraph.store.base import BaseStore
 from pydantic import ValidationError
 
 from mullover.cli import databases
-from mullover.cli.environment import home
 from mullover.cli.record import Record
+from mullover.evals.home import home
 from mullover.graphs.catalog import build
 from mullover.state.contract import no_usage
 

@@ -4,6 +4,7 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -19,7 +20,8 @@ from mullover.evals.tasks import Task, read_tasks
 from mullover.evals.trial import Trial, attempt, grade
 from mullover.models.providers import load_model
 from mullover.nodes.acting import digest
-from mullover.nodes.concurrency import gather, run_blocking
+from mullover.nodes.budget import Abandoned
+from mullover.nodes.concurrency import Overdue, Pool, T, Work, gather, run_blocking
 from mullover.nodes.model import ModelLike
 from mullover.nodes.nesting import Judge
 from mullover.nodes.toolbox import ToolLike
@@ -84,6 +86,8 @@ def compare(
     stopped = threading.Event()
 
     async def trial(job: _Job, result: dict[str, Any] | None) -> Trial:
+        if stopped.is_set():
+            raise Abandoned
         reused = result is not None
         if result is None:
             graph = job.entrant.graph(job.task, judge)
@@ -97,10 +101,21 @@ def compare(
     with progress_bar(len(jobs), sum(map(bool, saved)), shown=progress) as advance:
         try:
             work = [partial(trial, *pair) for pair in zip(jobs, saved, strict=True)]
-            trials = run_blocking(gather(work, workers))
+            trials = run_blocking(_interruptibly(partial(gather, work, workers)))
         finally:
             stopped.set()
     return Comparison(trials, {entrant.label: _setup(entrant) for entrant in entrants})
+
+
+async def _interruptibly(work: Work[T]) -> T:
+    """Do `work` in another thread, so that Ctrl-C need not wait for a call that hangs."""
+    with Pool[None, T]() as pool:
+        pool.start(None, work)
+        while True:
+            with suppress(Overdue):  # On Windows, Ctrl-C does not end a wait without a timeout.
+                _, result = await pool.next(0.2)
+                break
+        return result()
 
 
 def _listed(tasks: str | os.PathLike[str] | Iterable[TaskLike]) -> list[Task]:

@@ -7,4 +7,5 @@ from platformdirs import user_data_path
 
 
 def home() -> Path:
-    return Path(os.environ.get("MULLOVER_HOME") or user_data_path("mullover")).expanduser()
+    folder = os.environ.get("MULLOVER_HOME") or user_data_path("mullover")
+    return Path(folder).expanduser().resolve()

@@ -1,3 +1,4 @@
+import _thread
 import csv
 import io
 import json
@@ -239,3 +240,20 @@ def test_the_ready_tools_and_problems_are_recognised_again(serve):
 
     server = serve("Final Answer: twice")
     assert [reused(), reused()] == [0, 2]
+
+
+def test_after_ctrl_c_no_run_goes_on_in_the_background(serve):
+    caught, workers = threading.Event(), []
+
+    def interrupting(given, config):
+        workers.append(threading.current_thread())
+        _thread.interrupt_main()
+        caught.wait(60)
+        return mullover.react(server.model(), [add]).invoke(given, config)
+
+    server = serve(solver)
+    with pytest.raises(KeyboardInterrupt):
+        compare(TASKS, {"own": RunnableLambda(interrupting)}, workers=1)
+    caught.set()
+    workers[0].join(60)
+    assert (len(workers), workers[0].is_alive(), server.requests) == (1, False, [])

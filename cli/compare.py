@@ -1,0 +1,111 @@
+"""`mullover compare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mullover.cli import options
+from mullover.cli.process import exit_on_interrupt, no_child_left, stdout_to_stderr
+from mullover.cli.terminal import one_line, say, say_json, tell
+from mullover.state.settings import Settings
+
+if TYPE_CHECKING:
+    from mullover.evals.report import Comparison
+
+_STOPPED = "Stopped. Finished runs are saved: repeat the command, without --fresh, to go on."
+
+
+@options.with_settings
+def compare(
+    file: Annotated[Path, typer.Argument(help="Tasks and answers: JSON Lines, JSON, CSV or TSV.")],
+    pattern: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[LABEL=]PATTERN[,key=value...]",
+            help="Repeatable; the first is the baseline. Default: direct, cot, react if tools.",
+        ),
+    ] = None,
+    model: options.ModelOption = None,
+    tool: options.ToolOption = None,
+    mcp: options.McpOption = None,
+    judge: options.JudgeOption = None,
+    problem: options.ProblemOption = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Use only the first tasks.")] = None,
+    workers: Annotated[int, typer.Option(min=1, help="Runs under way at once.")] = 4,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Discard these runs' saved results.")
+    ] = False,
+    as_json: options.JsonOption = False,
+    csv: Annotated[Path | None, typer.Option(help="Write one row a run to this file.")] = None,
+    html: Annotated[Path | None, typer.Option(help="Write a page to this file.")] = None,
+    *,
+    settings: Settings,
+) -> None:
+    """Measure which pattern is worth its cost on your tasks."""
+    for path in filter(None, (csv, html)):
+        if path.is_dir() or not path.parent.is_dir():
+            raise ValueError(f"Cannot write {path}: name a file in a folder that exists.")
+        if path.exists() and path.samefile(file):
+            raise ValueError(f"Writing {path} would overwrite the tasks: name another file.")
+    with exit_on_interrupt(_STOPPED), stdout_to_stderr(), no_child_left():
+        from mullover.evals.comparison import compare
+
+        given = options.resolve(tool, mcp, judge, problem)
+        patterns = pattern or ["direct", "cot", *(["react"] if given["tools"] else [])]
+        given |= {"limit": limit, "workers": workers, "fresh": fresh}
+        comparison = compare(file, patterns, model=model, settings=settings, **given)
+    if as_json:
+        say_json(comparison.to_dict())
+    else:
+        _print(comparison)
+    if csv:  # With a byte order mark, or Excel takes it for the system's code page.
+        csv.write_text(comparison.to_csv(), "utf-8-sig", errors="replace", newline="")
+        tell(f"Wrote {csv}")
+    if html:
+        from mullover.cli.pages.view import view
+
+        tell(f"Wrote {view(comparison).save(html)}")
+
+
+def _print(comparison: "Comparison") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    names = ("Correct", "Accuracy", "95% interval", "Calls", "Tokens", "Seconds")
+    table = Table(
+        Column("Pattern", overflow="fold"),
+        *(Column(name, justify="right", no_wrap=True) for name in names),
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+    )
+    for label, figures in comparison.patterns.items():
+        table.add_row(one_line(label), *_cells(figures))
+    Console(markup=False, emoji=False, highlight=False).print(table)
+    say("\nCalls, tokens and seconds are means for one task.")
+    for label, figures in comparison.patterns.items():
+        ended, tools = _counts(figures["statuses"]), _counts(figures["tool_calls"])
+        say(one_line(f"{label}: {ended}{f'; tool calls: {tools}' if tools else ''}."))
+    say("")
+    for finding in comparison.findings:
+        say(one_line(finding))
+
+
+def _cells(figures: dict[str, Any]) -> list[str]:
+    total, (low, high) = figures["total"], figures["interval"]
+    accuracy = ["-", "-"]
+    if figures["graded"]:
+        accuracy = [f"{figures['accuracy']:.1%}", f"{low:.0%} to {high:.0%}"]
+    return [
+        f"{figures['correct']}/{figures['graded']}",
+        *accuracy,
+        f"{figures['model_calls'] / total:.1f}",
+        f"{(figures['input_tokens'] + figures['output_tokens']) / total:,.0f}",
+        f"{figures['seconds'] / total:.1f}",
+    ]
+
+
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in counts.items())
