@@ -29,6 +29,9 @@ class CompatibleChat(ChatOpenAI):
         fields["require_finish_signal"] = chat.require_finish_signal is not False
         fields["stream_usage"] = chat.stream_usage is not False
         options: dict[str, Any] = {"max_retries": 0, "timeout": chat.request_timeout or 180}
+        if traits.provider not in ("", "openai"):  # The SDK fills these in from the environment.
+            ids = ("OpenAI-Organization", "OpenAI-Project")
+            options["default_headers"] = dict.fromkeys(ids, openai.omit)
         if chat.root_client:
             fields["root_client"] = chat.root_client.with_options(**options)
             fields["client"] = fields["root_client"].chat.completions

@@ -1,5 +1,6 @@
 """What a provider's error means: try again, ask differently, or tell the user."""
 
+import json
 import re
 import time
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ _PASSING = (
     exceptions.ModelTimeoutError,
     ConnectionError,
     TimeoutError,
+    json.JSONDecodeError,  # A gateway's page in place of a reply.
 )
 _CLIENT_PACKAGES = {"openai", "httpx", "httpx2", "httpcore", "httpcore2"}
 
@@ -80,7 +82,7 @@ def diagnose(error: Exception, provider: str | None) -> Fault | None:
     if status and status < 500 and status not in (408, 409, 429):
         return Fault("final", "The server rejected the request: check the model and its options.")
     from_client = any(c.__module__.split(".")[0] in _CLIENT_PACKAGES for c in type(error).__mro__)
-    if status or from_client or isinstance(error, _PASSING):
+    if status or from_client or isinstance(error, _PASSING) or "no generations found" in text:
         advice = "Check that the server is up and within its rate limit, then try again."
         return Fault("passing", advice, retry_after=_retry_after(error))
     if isinstance(error, exceptions.ModelError):

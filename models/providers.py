@@ -83,9 +83,6 @@ def load_model(
     else:
         traits.refused.add("max_tokens")
     chat = ChatOpenAI(model=name, base_url=base_url, api_key=api_key, **kwargs)  # type: ignore[arg-type]
-    if provider != "openai":
-        for client in (chat.root_client, chat.root_async_client):
-            client.organization = client.project = None
     return CompatibleChat.adopt(chat, traits)
 
 

@@ -18,7 +18,13 @@ _LABEL = re.compile(
     + r"[ \t]*+\d*+[】\]]?(?P<close>[*_]{0,3}+)[ \t]*+[:：]",
     re.I,
 )
-_RUN_ON_ANSWER = re.compile(r"[.!?。！？][ \t]*+\**+(?:final answer|最终答案)\**+[:：]\**+", re.I)
+_RUN_ON = re.compile(
+    r"[.!?。！？][ \t]*+\**+(?:(final answer|最终答案)|action|行动)(?: \d++)?\**+[:：]\**+", re.I
+)
+_EXAMPLE = re.compile(
+    r"\b(?:examples?|e\.g|looks? like|like (?:so|this)|format|syntax|such as)\b|例如|示例|比如|格式",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -33,14 +39,22 @@ class Label:
         return line.rstrip().removesuffix(self.unclosed) + newline + rest
 
 
+def shows_example(prose: str) -> bool:
+    """Whether `prose` says that what follows it is only being shown."""
+    return bool(_EXAMPLE.search(prose.rstrip().rpartition("\n")[2]))
+
+
 def unwrapped(reply: str) -> str:
-    """A reply without the code fence that some models put around a whole step."""
-    first, _, rest = reply.strip().partition("\n")
-    if first.startswith("```") and _LABEL.match(rest.lstrip()):
-        inner, fence, after = rest.rpartition("```")
-        if not fence or not after.strip():
-            return inner if fence else rest
-    return reply
+    """A reply without the code fence that some models put around a step, or around its action."""
+    before, _, fenced = reply.partition("```")
+    rest = fenced.partition("\n")[2]
+    kinds = {label.kind for label in find_labels(before)}
+    if before.strip() and (kinds != {"thought"} or shows_example(before)):
+        return reply
+    inner, fence, after = rest.rpartition("```")
+    if not _LABEL.match(rest.lstrip()) or (fence and after.strip()):
+        return reply
+    return before + (inner if fence else rest)
 
 
 def find_labels(reply: str) -> list[Label]:
@@ -55,9 +69,11 @@ def find_labels(reply: str) -> list[Label]:
             labels.append(Label(kind, at, at + end, unclosed))
         fenced ^= line.count("```") % 2 == 1
         at += len(line) + 1
-    if all(label.kind == "thought" for label in labels) and (m := _RUN_ON_ANSWER.search(reply)):
-        labels = [label for label in labels if label.start < m.start()]
-        labels.append(Label("answer", m.start() + 1, m.end()))
+    if all(x.kind in ("thought", "input") for x in labels) and (m := _RUN_ON.search(reply)):
+        before = reply[: m.start()]
+        if before.count("```") % 2 == 0 and (m[1] or (labels and not shows_example(before))):
+            labels.append(Label("answer" if m[1] else "action", m.start() + 1, m.end()))
+            labels.sort(key=lambda label: label.start)
     return labels
 
 

@@ -61,6 +61,7 @@ class Begin(Node):
             task = read_task(state.get("task"), messages)
             asked = bool(messages) and messages[-1].type == "human" and messages[-1].text == task
             question = {"type": "human", "content": task, "id": str(uuid.uuid4())}
+            run.state = {**state, "goal": task}
             return {
                 "goal": task,
                 "asked_at": len(messages) - asked,

@@ -122,12 +122,12 @@ def read_value(text: str) -> Any:
     return value
 
 
-def find_object(text: str, *keys: str) -> dict[str, Any]:
-    """The last JSON object in `text` that has one of `keys`: an earlier one is a draft."""
+def find_object(text: str, *keys: str, first: bool = False) -> dict[str, Any]:
+    """The last JSON object in `text` that has one of `keys`, as an earlier one is a draft."""
     found, at = None, 0
     wanted = " with " + " or ".join(f'"{key}"' for key in keys) if keys else ""
     fault = Unreadable(f"it holds no JSON object{wanted}")
-    while start := _OBJECT_START.search(text, at):
+    while not (first and found) and (start := _OBJECT_START.search(text, at)):
         reader = Reader(text, start.start())
         try:
             value = reader.value()

@@ -7,7 +7,7 @@ from typing import Any
 
 from mullover.models.traits import Traits
 from mullover.nodes.asking import CUT_OFF, EMPTY
-from mullover.nodes.labels import find_labels
+from mullover.nodes.labels import find_labels, shows_example
 from mullover.nodes.react import moves
 from mullover.nodes.react.moves import Move
 from mullover.nodes.react.read_leaked import leaked_calls
@@ -76,8 +76,16 @@ class Protocol:
         if find_labels(text):
             return read_labelled(text, self.tools, verbatim=isinstance(self, Brackets))
         if text.startswith(("{", "```json")):
-            return moves.from_object(find_object(text, *_STEP_KEYS), self.tools)
+            return self._read_object(text)
         return leaked_calls(text, self.tools) or read_labelled(text, self.tools)
+
+    def _read_object(self, text: str) -> Move:
+        # The first step counts, since a later one rests on a result that the model made up.
+        shown = shows_example(text.partition("{")[0].removesuffix("```json\n"))
+        move = moves.from_object(find_object(text, *_STEP_KEYS, first=not shown), self.tools)
+        if shown and move.calls:
+            raise Unreadable("it shows a call as an example; to make one, write the JSON alone")
+        return move
 
     def _ran_on(self, reply: Reply) -> bool:
         """Where `stop` is refused, a model may invent observations until the token limit."""
@@ -156,7 +164,7 @@ class Json(Protocol):
         if not text.startswith("{") and any(x.kind != "thought" for x in find_labels(text)):
             return read_labelled(text, self.tools)
         try:
-            return moves.from_object(find_object(text, *_STEP_KEYS), self.tools)
+            return self._read_object(text)
         except CutOff:
             raise
         except Unreadable:

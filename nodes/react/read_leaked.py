@@ -4,7 +4,7 @@ import re
 from functools import partial
 from typing import Any
 
-from mullover.nodes.labels import find_labels, unwrapped
+from mullover.nodes.labels import find_labels, shows_example, unwrapped
 from mullover.nodes.react import moves
 from mullover.nodes.react.moves import Move
 from mullover.nodes.react.read_text import read_labelled
@@ -22,8 +22,8 @@ _CLOSING = re.compile(
 )
 _NAMED = re.compile(r'\s*+(?:function<｜tool▁sep｜>)?"?([\w.\-]++)"?(?:>|<｜tool▁sep｜>|\[ARGS\])?')
 _PARAMETER = re.compile(rf'<{_DSML}parameter(?:=| name=")([\w.\-]++)[^<>]*+>')
-_PARAMETER_END = re.compile(rf"</{_DSML}parameter>")
-_EXAMPLE = re.compile(r"example|e\.g\.|looks? like|format|syntax|such as|例如|示例|比如|格式", re.I)
+_PARAMETER_END = re.compile(rf"</{_DSML}parameter>|</arg_value>")
+_KEY_AND_VALUE = re.compile(r"<arg_key>([\w.\-]++)</arg_key>\s*+<arg_value>")
 _CALL_START = re.compile(r'[\[\s]*+\{\s*+"name": ?"[\w.\-]++",\s*+"(?:arguments|parameters)"')
 
 
@@ -43,7 +43,8 @@ def _tagged(text: str, tools: Tools) -> Move | None:
     if quoted and text.strip() != unfenced(text) and _OPENING.match(unfenced(text)):
         return _tagged(unfenced(text), tools)
     in_prose = line.strip() and (after or (not closings and "{" not in text[first.end() :]))
-    if quoted or in_prose or _EXAMPLE.search(before) or (after and before.strip().endswith(":")):
+    signs = shows_example(before) + before.rstrip().endswith((":", "：")) + bool(after)
+    if quoted or in_prose or signs >= 2:
         return None
     calls: list[Call] = []
     for piece in _OPENING.split(text)[1:]:
@@ -65,7 +66,7 @@ def _tagged_calls(body: str, closed: bool, tools: Tools) -> list[Call]:
     if not (named := _NAMED.match(body)):
         raise Unreadable("its tool call names no tool")
     rest = body[named.end() :]
-    parts = _PARAMETER.split(rest)
+    parts = (_KEY_AND_VALUE if "<arg_key>" in rest else _PARAMETER).split(rest)
     if len(parts) == 1:
         if not (closed or rest.strip()):
             raise CutOff
@@ -123,7 +124,7 @@ def _whole_step(text: str, tools: Tools) -> Move | None:
     """A model that was offered tools may still write the labels that it was trained on."""
     text = unwrapped(text).strip()
     labels = find_labels(text)
-    if not labels or labels[0].start:
+    if not labels or labels[0].start or (labels[0].kind == "answer" and len(labels) > 1):
         return None
     try:
         move = read_labelled(text, tools)

@@ -89,7 +89,7 @@ def _action(
         text = unfenced(_STOP_STUB.sub("", reply[reader.at : end].rstrip()))
         if reader.at == at and text.strip(".。*`"):
             raise Unreadable("it must be on a line of its own, after `Action Input:`")
-        text = "" if reader.at == at else text
+        text = "" if reader.at == at else text.removesuffix(given[0].unclosed if given else "")
         return moves.from_bare_text(text[1:-1] if re.fullmatch("`[^`]+`", text) else text, tool)
 
     return Move("", [moves.checked(tools, name, read)]), max(end, reader.at)
