@@ -64,6 +64,9 @@ class Run:
             self.once, self.approve = self.once | outer.once, self.approve | outer.approve
         limits = self._resolve_settings(outer)
         usage = reduce(add_usage, journal.appended("spent"), state.get("usage") or no_usage())
+        # A server's client can edit the state, and could lift the operator's budgets that way.
+        if any(isinstance(spent, int | float) and spent < 0 for spent in usage.values()):
+            raise ValueError("The usage in this thread's state is below zero.")
         origin = self.session.origin(usage["seconds"])
         self.budget: Budget = Budget(limits, usage, origin, journal, outer and outer.budget)
         self.steps: list[Step] = []
