@@ -42,6 +42,7 @@ class Database:
 
 @contextmanager
 def sqlite(folder: Path) -> Iterator[Database]:
+    folder = folder.resolve()  # A resume changes the working directory.
     file = folder / "mullover.sqlite"
 
     def connect(**options: Any) -> closing[sqlite3.Connection]:

@@ -1,5 +1,7 @@
 """A run's steps as they come: lines, and in a terminal also live trees."""
 
+import re
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,6 +12,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from mullover.cli.process import relayed
 from mullover.cli.terminal import one_line, safe
 from mullover.cli.trees import PlanTree, SearchTree, Tree
 from mullover.state.contract import Step
@@ -18,13 +21,15 @@ from mullover.state.text import clip
 Path = tuple[str, ...]
 
 _LONGEST = 1200  # Characters of one step. The saved run has them all.
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _STYLES = {"thought": "cyan", "action": "yellow", "observation": "green", "correction": "red"}
 
 
 class Display:
     def __init__(self, earlier: Iterable[Step] = ()) -> None:
         """`earlier` are the steps from before a resume, which the trees grow on from."""
-        self._console = Console()
+        # Under --json, descriptor 1 leads to stderr too, and unlike 2 it is not relayed.
+        self._console = Console(file=sys.__stdout__ if sys.stdout is sys.__stderr__ else sys.stdout)
         self._trees: dict[Path, Tree] = {}
         self._growing: dict[Path, Tree] = {}
         self._lock = threading.Lock()  # Rich redraws from a thread of its own.
@@ -38,8 +43,15 @@ class Display:
         if not self._console.is_interactive:
             yield
             return
+        live = Live(
+            console=self._console,
+            get_renderable=self._frame,
+            transient=True,
+            redirect_stdout=False,  # Rich's own relay would obey escapes and markup.
+            redirect_stderr=False,
+        )
         try:
-            with Live(console=self._console, get_renderable=self._frame, transient=True):
+            with live, relayed(self._log):
                 yield
         finally:
             self._settle(())
@@ -59,6 +71,9 @@ class Display:
         for step in steps:
             if step["kind"] == "observation" and not step["path"]:
                 self._grow(step)
+
+    def _log(self, line: str) -> None:
+        self._console.print(Text(safe(_COLOURS.sub("", line)), "dim"), soft_wrap=True)
 
     def _grow(self, step: Step) -> bool:
         path = tuple(step["path"])

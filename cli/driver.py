@@ -31,7 +31,7 @@ class Driver:
             return self._drive(record, graph, {})
 
     def follow(self, record: Record, task: str) -> int:
-        if not record.ended:
+        if not record.ended and self._has_begun(record):
             raise ValueError(f"Run {record.id} has not ended. {self._hint(record)}")
         graph = self._graph(record)
         record.task, record.status = task, "running"
@@ -94,8 +94,13 @@ class Driver:
             try:
                 yield
             except Exception as error:
-                error.add_note(self._hint(record))
+                # A task that was refused at the start would only be refused again.
+                if not isinstance(error, ValueError) or self._has_begun(record):
+                    error.add_note(self._hint(record))
                 raise
+
+    def _has_begun(self, record: Record) -> bool:
+        return bool(self._saved.result(record.id)["messages"])
 
     def _report(self, record: Record, result: dict[str, Any]) -> int:
         if self._as_json:

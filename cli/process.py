@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 
 from mullover.cli.terminal import tell
 
@@ -18,14 +18,40 @@ _ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(s
 def stdout_to_stderr() -> Iterator[None]:
     """Keep stdout clean of whatever a user's module, a tool or its subprocess prints."""
     sys.stdout.flush()
-    stdout = os.dup(1)
-    os.dup2(2, 1)
+    with _redirected(1, to=2), redirect_stdout(sys.stderr):
+        yield
+
+
+@contextmanager
+def relayed(show: Callable[[str], None]) -> Iterator[None]:
+    """Give `show` each line that a tool prints, or that an MCP server logs to the terminal."""
+    source, sink = os.pipe()
+
+    def relay() -> None:
+        with os.fdopen(source, errors="replace") as lines:
+            for line in lines:
+                show(line.rstrip("\n"))
+
+    reader = threading.Thread(target=relay, daemon=True)
+    reader.start()
+    with ExitStack() as stack:
+        stack.callback(reader.join, 0.2)  # No longer: a process that lives on keeps the pipe open.
+        pipe = stack.enter_context(os.fdopen(sink, "w", buffering=1, errors="backslashreplace"))
+        stack.enter_context(redirect_stdout(pipe))
+        if os.isatty(2):
+            stack.enter_context(_redirected(2, to=sink))
+        yield
+
+
+@contextmanager
+def _redirected(descriptor: int, *, to: int) -> Iterator[None]:
+    original = os.dup(descriptor)
+    os.dup2(to, descriptor)
     try:
-        with redirect_stdout(sys.stderr):
-            yield
+        yield
     finally:
-        os.dup2(stdout, 1)
-        os.close(stdout)
+        os.dup2(original, descriptor)
+        os.close(original)
 
 
 def in_thread(work: Callable[[], None]) -> None:

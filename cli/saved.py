@@ -55,7 +55,10 @@ class Saved:
         # The state's shape does not depend on the model or the tools, so neither is loaded.
         shape = {"tools": [], "review_plan": record.recipe.review_plan}
         graph = build(record.pattern, checkpointer=self.checkpointer, **shape)
-        state = graph.get_state(thread(run_id))
+        try:
+            state = graph.get_state(thread(run_id))
+        except (ValueError, NotImplementedError) as error:  # As the deserializer fails.
+            raise databases.StorageError(f"Run {run_id} is damaged: {error}") from error
         result: dict[str, Any] = {"answer": "", "status": "running", "reason": "", "steps": []}
         result |= {"usage": no_usage(), "messages": [], "output": None}
         # Until `begin` has run, the thread holds nothing, or the result of the task before.
