@@ -131,7 +131,7 @@ def _difference(label: str, baseline: str, test: dict[str, Any]) -> str:
     p = "p < 0.001" if test["p_value"] < 0.001 else f"p = {test['p_value']:.3f}"
     return (
         f"{label} is {size} {baseline} on {tasks}: {verdict} "
-        f"(95% interval {100 * low:+.0f} to {100 * high:+.0f}, {p})."
+        f"(exact test: {p}; 95% interval {100 * low:+.0f} to {100 * high:+.0f})."
     )
 
 

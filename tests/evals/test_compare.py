@@ -3,9 +3,11 @@ import csv
 import io
 import json
 import threading
+from contextlib import contextmanager
 
 import pytest
 from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 
@@ -257,3 +259,21 @@ def test_after_ctrl_c_no_run_goes_on_in_the_background(serve):
     caught.set()
     workers[0].join(60)
     assert (len(workers), workers[0].is_alive(), server.requests) == (1, False, [])
+
+
+def test_a_local_model_is_the_same_on_another_port(serve, monkeypatch):
+    monkeypatch.setattr("mullover.models.embedded.serve", lambda name: (serve("21").url, "key"))
+    specs = ["local:a/b", "local:a/b", "local:a/c"]
+    assert [compare(TASKS, ["direct"], model=spec).reused for spec in specs] == [0, 3, 0]
+
+
+def test_tools_behind_a_connection_are_known_by_what_they_offer(serve):
+    class Source:
+        @contextmanager
+        def connect(self):
+            yield [StructuredTool.from_function(add, description=described)]
+
+    model, reused = serve(solver).model(), []
+    for described in ("Adds.", "Adds.", "Sums."):  # noqa: B007
+        reused.append(compare(TASKS, ["react"], model=model, tools=[Source()]).reused)
+    assert reused == [0, 3, 0]
