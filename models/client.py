@@ -8,12 +8,13 @@ from typing import Any, Self
 
 import openai
 from langchain_core.language_models import LanguageModelInput
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.tool import invalid_tool_call
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
 from langchain_openai.chat_models.base import global_ssl_context
 from pydantic import Field
+from pydantic_core import to_json
 
 from mullover.models.errors import BadResponse
 from mullover.models.traits import Traits
@@ -43,12 +44,45 @@ class CompatibleChat(ChatOpenAI):
         adopted.__pydantic_private__ = dict(chat.__pydantic_private__ or {})
         return adopted
 
+    def _generate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        if self.root_client and (post := self._plain_post(messages, stop, kwargs)):
+            return self._create_chat_result(self.root_client.post("/chat/completions", **post))
+        return super()._generate(messages, stop, run_manager, **kwargs)
+
+    async def _agenerate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        if post := self._plain_post(messages, stop, kwargs):
+            response = await self.root_async_client.post("/chat/completions", **post)
+            return self._create_chat_result(response)
+        return await super()._agenerate(messages, stop, run_manager, **kwargs)
+
+    def _plain_post(
+        self, messages: list[BaseMessage], stop: Any, kwargs: dict[str, Any]
+    ) -> dict[str, Any] | None:
+        """A usual request, as JSON both ways: the SDK's typed layer costs a fifth of a step."""
+        payload = self._get_request_payload(messages, stop=stop, **kwargs)
+        special = payload.keys() & {
+            "input",
+            "response_format",
+            "extra_headers",
+            "extra_query",
+            "timeout",
+        }
+        if special or self.include_response_headers:
+            return None
+        extra = payload.pop("extra_body")
+        body = to_json({**payload, "stream": False, **extra})
+        return {"content": body, "cast_to": object, "options": {"security": {"bearer_auth": True}}}
+
     def _get_request_payload(
         self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
     ) -> dict[str, Any]:
         json_format = kwargs.pop("json_format", None)
-        messages = self._convert_input(input_).to_messages()
-        payload = super()._get_request_payload(messages, stop=stop, **kwargs)
+        prompt = self._convert_input(input_)
+        payload = super()._get_request_payload(prompt, stop=stop, **kwargs)
         refused = self.traits.refused
         for name in refused & {"stop", "temperature", "top_p", "stream_options"}:
             payload.pop(name, None)
@@ -63,7 +97,7 @@ class CompatibleChat(ChatOpenAI):
             body["tools"] = payload.pop("tools")
             if "thinking_with_tools" in refused:
                 payload["reasoning_effort"] = "none"
-            for message, sent in zip(messages, payload["messages"], strict=True):
+            for message, sent in zip(prompt.to_messages(), payload["messages"], strict=True):
                 reasoning = message.additional_kwargs.get("reasoning_content")
                 if sent["role"] == "assistant" and (reasoning or "omitting_reasoning" in refused):
                     sent["reasoning_content"] = reasoning or ""
@@ -75,9 +109,7 @@ class CompatibleChat(ChatOpenAI):
         self, response: Any, generation_info: dict[str, Any] | None = None
     ) -> ChatResult:
         if isinstance(response, openai.BaseModel):
-            if any(hasattr(c.message, "parsed") for c in getattr(response, "choices", None) or ()):
-                return super()._create_chat_result(response, generation_info)
-            response = response.model_dump(warnings=False)
+            return super()._create_chat_result(response, generation_info)
         choices = response.get("choices") if isinstance(response, dict) else None
         if not choices or not all(isinstance(c.get("message"), dict) for c in choices):
             raise BadResponse(f"the reply is no chat completion: {str(response)[:300]}")

@@ -142,7 +142,8 @@ async def _send(
         options["stream"] = True
     if request.varied and traits.small and not chat.temperature:
         options["temperature"] = 0.7
-    reply = await either(chat, "invoke", messages, _config(run, request, streamed), **options)
+    config = _config(run, request, streamed)
+    reply = await either(chat, "invoke", messages, config, **options)
     return reply if isinstance(reply, AIMessage) else AIMessage(reply)
 
 

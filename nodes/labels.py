@@ -22,7 +22,8 @@ _RUN_ON = re.compile(
     r"[.!?。！？][ \t]*+\**+(?:(final answer|最终答案)|action|行动)(?: \d++)?\**+[:：]\**+", re.I
 )
 _EXAMPLE = re.compile(
-    r"\b(?:examples?|e\.g|looks? like|like (?:so|this)|format|syntax|such as)\b|例如|示例|比如|格式",
+    r"\b(?:examples?|e\.g|looks? like|like (?:so|this)|format|syntax|such as)\b"
+    r"|例如|示例|比如|格式",
     re.I,
 )
 

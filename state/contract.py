@@ -1,6 +1,5 @@
 """The input, the result and the working state that all patterns share."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple, cast
 
@@ -8,6 +7,8 @@ from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, convert_
 from langgraph.channels import DeltaChannel, EphemeralValue
 from langgraph.graph import add_messages
 from typing_extensions import TypedDict
+
+from mullover.state.text import plain
 
 Status = Literal["done", "exhausted", "failed", "running"]
 Update = dict[str, Any]
@@ -42,7 +43,9 @@ def no_usage() -> Usage:
 
 def add_usage(usage: Usage, more: dict[str, Any]) -> Usage:
     """Add counts. Seconds are a reading of one clock, so the later one stands."""
-    parts = usage["parts"]
+    parts, tool_calls = usage["parts"], usage["tool_calls"]
+    for name, count in more.get("tool_calls", {}).items():
+        tool_calls = tool_calls | {name: tool_calls.get(name, 0) + count}
     if part := more.get("part"):
         before = parts.get(part, {})
         keys = ("model_calls", "input_tokens", "output_tokens")
@@ -52,7 +55,7 @@ def add_usage(usage: Usage, more: dict[str, Any]) -> Usage:
         input_tokens=usage["input_tokens"] + more.get("input_tokens", 0),
         output_tokens=usage["output_tokens"] + more.get("output_tokens", 0),
         seconds=max(usage["seconds"], more.get("seconds", 0)),
-        tool_calls=dict(Counter(usage["tool_calls"]) + Counter(more.get("tool_calls", ()))),
+        tool_calls=tool_calls,
         parts=parts,
     )
 
@@ -114,7 +117,7 @@ def read_task(task: object, messages: Sequence[BaseMessage]) -> str:
             'The input needs "task" (text that is not empty), or "messages" that end with '
             "one from the user."
         )
-    return task
+    return str(plain(task))
 
 
 def conversation(messages: Sequence[BaseMessage]) -> list[BaseMessage]:

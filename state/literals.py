@@ -135,7 +135,8 @@ def find_object(text: str, *keys: str, first: bool = False) -> dict[str, Any]:
             raise
         except Unreadable as error:
             # Skipped whole: a part of a broken object would be mistaken for a reply.
-            fault, at = Unreadable(f"its JSON is broken: {error}"), _past(text, start.start())
+            fault = Unreadable(f"its JSON is broken: {error}")
+            at = max(reader.at, _past(text, start.start()))
             continue
         at = reader.at
         if not keys or any(key in value for key in keys):

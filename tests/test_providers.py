@@ -1,6 +1,7 @@
 """Each provider's habits, and each trap of the client, against an endpoint that has them."""
 
 import asyncio
+import json
 import sys
 
 import pytest
@@ -245,6 +246,28 @@ def test_other_hosts_get_chat_completions(name, serve):
     [request] = endpoint.requests
     assert request.path == "/v1/chat/completions"
     assert request.get("reasoning_effort") == ("none" if name == "gpt-5.6-luna" else None)
+
+
+def test_the_responses_api_which_openai_itself_gets(serve):
+    def respond(request):
+        item = {
+            "type": "function_call",
+            "id": "f",
+            "call_id": "c",
+            "name": "page",
+            "arguments": "{}",
+        }
+        if request["input"][-1].get("type") == "function_call_output":
+            content = [{"type": "output_text", "text": "Read", "annotations": []}]
+            item = {"type": "message", "id": "m", "role": "assistant", "content": content}
+        return json.dumps(
+            {"id": f"r{len(request['input'])}", "status": "completed", "output": [item]}
+        ).encode()
+
+    endpoint = serve(respond)
+    result = run(endpoint.model("openai:gpt-6-luna", use_responses_api=True))
+    assert (result["answer"], result["usage"]["tool_calls"]) == ("Read", {"page": 1})
+    assert [item.get("call_id") for item in endpoint.requests[1]["input"][2:]] == ["c", "c"]
 
 
 def test_a_model_that_must_stream_is_streamed(serve):

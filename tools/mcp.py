@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
+from langchain_core._api import LangChainBetaWarning
 from langchain_core.tools import BaseTool, StructuredTool
 
 # Tools that a model thinks with: the named argument is shown among the steps as a thought.
@@ -60,7 +62,9 @@ def mcp_tools(config: str | Path | Mapping[str, Any]) -> McpTools:
 def _connect(
     portal: BlockingPortal, stack: ExitStack, name: str, server: dict[str, Any]
 ) -> list[BaseTool]:
-    from langchain.mcp import MCPAdapter
+    with warnings.catch_warnings():  # That the adapter is in beta is our concern, not the user's.
+        warnings.simplefilter("ignore", LangChainBetaWarning)
+        from langchain.mcp import MCPAdapter
 
     # Without this, the server's process outlives its connection.
     server = {**server, "keep_alive": False} if "command" in server else server

@@ -19,6 +19,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
+from mullover import react
 from mullover.tools import weather, web_search, wikipedia
 from mullover.tools.languages import sentences
 from mullover.tools.service import MAX_BYTES, ServiceError
@@ -218,6 +219,15 @@ def test_lookup_walks_through_the_page_of_its_own_run(server: Server) -> None:
     assert run.turn(("lookup", "blue")) == ["No sentence of [Red Fox] holds [blue]."]
     assert run.turn(("lookup", "red")) == ["(Result 1/3) It is red."]
     assert run.turn(("search", "Kite"), ("lookup", "red"))[1] == "(Result 1/1) A red bird."
+
+
+def test_the_papers_search_and_lookup_in_react(server: Server, serve: Any, invoke: Any) -> None:
+    server.reply = mediawiki
+    actions = ["Search[Red Fox]", "Lookup[red]", "Lookup[red]", "Finish[A fox]"]
+    model = serve(*[f"Action {n}: {action}" for n, action in enumerate(actions, 1)]).model()
+    result = invoke(react(model, wikipedia(base_url=server.url), protocol="brackets"), "Which?")
+    observations = [step["text"] for step in result["steps"] if step["kind"] == "observation"]
+    assert observations[1:] == ["(Result 1/3) It is red.", "(Result 2/3) Cubs turn red."]
 
 
 def test_failed_calls_do_not_move_the_place(server: Server) -> None:
