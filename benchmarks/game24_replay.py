@@ -38,5 +38,6 @@ if __name__ == "__main__":
     ]:
         solved, mean = replay(data, name, width)
         print(
-            f"{name}, beam_width={width}: {solved}/{len(data['puzzles'])} solved, {mean:.1f} calls a puzzle"
+            f"{name}, beam_width={width}: {solved}/{len(data['puzzles'])} solved, "
+            f"{mean:.1f} calls a puzzle"
         )
