@@ -1,0 +1,51 @@
+# Each target does its own set-up, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+TASK ?= 17 boxes of 24 pens and 35 loose pens: how many pens?
+# The folder that holds game24-gpt4.json and gsm8k-200.jsonl; see docs/benchmarks.md.
+DATA ?= ../shared/data
+EMBEDDED := local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+export TASK
+export PATH := $(CURDIR)/.venv/node/node_modules/.bin:$(PATH)
+
+.PHONY: demo test lint studio cluster cluster-test bench bench-speed bench-model constraints
+
+demo: .venv/with-local
+	@$(BIN)/mullover run "$$TASK" --tool calculator
+
+test: .venv/with-dev
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: .venv/with-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+studio: .venv/with-local .venv/with-studio
+	LANGGRAPH_CLI_NO_ANALYTICS=1 LANGSMITH_TRACING=false LANGGRAPH_NO_VERSION_CHECK=true \
+		$(BIN)/langgraph dev
+
+bench: bench-speed bench-model cluster-test
+
+bench-speed: .venv/with-dev
+	for name in overhead throughput critical_path growth fan_out faults; do \
+		$(BIN)/python -m benchmarks.$$name || exit; done
+	$(BIN)/python -m benchmarks.game24_replay $(DATA)/game24-gpt4.json
+
+bench-model: .venv/with-dev
+	for name in small_model game24_live retries; do $(BIN)/python -m benchmarks.$$name || exit; done
+	$(BIN)/mullover compare $(DATA)/gsm8k-200.jsonl --limit 30 --model $(EMBEDDED) --workers 1 \
+		--pattern direct --pattern cot --pattern react --tool calculator --max-model-calls 6 --fresh
+
+constraints: .venv/with-dev
+	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate -o constraints.txt
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: set PYTHON=" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+
+.venv/with-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install -q -c constraints.txt -e ".[$*]"
+	@touch $@

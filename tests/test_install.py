@@ -1,0 +1,57 @@
+"""What a user gets from a wheel or a git URL."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import mullover
+from tests.endpoint import call
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.skipif(not os.environ.get("CI"), reason="fetches packages; set CI=true to run it")
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_outside_the_checkout(source, tmp_path, serve):
+    uv, target = (sys.executable, "-m", "uv"), f"git+{ROOT.as_uri()}"
+    if source == "wheel":  # By way of the sdist.
+        run(*uv, "build", "--out-dir", tmp_path, ROOT)
+        [target] = tmp_path.glob("*.whl")
+    run(*uv, "venv", "--python", sys.executable, venv := tmp_path / "venv")
+    run(*uv, "pip", "install", "--python", venv, "-c", ROOT / "constraints.txt", target)
+    endpoint = serve(
+        call("calculator", expression="6 * 7"), lambda request: f"It is {request.last}"
+    )
+    env = os.environ | {"MULLOVER_MODEL": "openai:m", "OPENAI_BASE_URL": endpoint.url}
+    command = venv / "bin" / "mullover", "run", "6 times 7?", "--tool", "calculator"
+    assert "It is 42" in run(*command, env=env, cwd=tmp_path)
+    [packages] = venv.glob("lib/*/site-packages")
+    folders = {"graphs", "nodes", "state", "tools", "models", "evals", "cli"}
+    assert not folders & {path.name for path in packages.iterdir()}
+    assert folders <= {path.name for path in (packages / "mullover").iterdir()}
+
+
+def test_importing_every_public_name_loads_no_extra():
+    code = "import sys; from mullover import *; from mullover.tools import *; print(*sys.modules)"
+    extras = {"xllamacpp", "huggingface_hub", "gguf", "fastmcp", "psycopg", "langgraph_api"}
+    assert not extras & set(run(sys.executable, "-c", code).split())
+
+
+def test_the_public_names():
+    """Each is a promise, so none is added by accident."""
+    assert sorted(mullover.__all__) == [
+        *("Limits", "Memory", "ModelError", "Plan", "Problem", "Settings", "Verdict", "auto"),
+        *("chain_of_thought", "compare", "deliberate", "load_model", "match_judge"),
+        *("plan_execute_reflect", "react", "reflexion", "rubric_judge", "tree_of_thoughts"),
+        *("tree_to_mermaid", "view"),
+    ]
