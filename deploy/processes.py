@@ -10,6 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import httpx
+
 HOST = "127.0.0.1"
 _START_SECONDS, _STOP_SECONDS = 150, 30
 
@@ -18,6 +20,18 @@ def free_port() -> int:
     with socket.socket() as probe:
         probe.bind((HOST, 0))
         return int(probe.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((HOST, port)) == 0
+
+
+def answers(url: str) -> bool:
+    try:
+        return httpx.get(url, trust_env=False).is_success
+    except httpx.TransportError:
+        return False
 
 
 @contextmanager
@@ -46,7 +60,7 @@ def running(
             if process.poll() is not None or time.monotonic() > deadline:
                 tail = log.read_text(errors="replace")[-4000:]
                 raise RuntimeError(f"{command[0]} did not start. The end of {log}:\n{tail}")
-            time.sleep(0.1)
+            time.sleep(0.2)
         yield process
     finally:
         process.send_signal(stop)

@@ -1,12 +1,24 @@
 """The entries of langgraph.json, set up by the operator's environment."""
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from mullover.graphs.catalog import build
+from mullover.graphs.pattern import Graph
 from mullover.state.settings import Limits
 from mullover.tools.catalog import load_object, load_problem, load_tools
 from mullover.tools.mcp import mcp_tools
+
+_NAMES = ("cot", "react", "plan", "tree", "reflexion", "deliberate", "auto")
+
+
+def served_graphs(limits: Mapping[str, Any] | None = None) -> list[Graph]:
+    """The seven graphs. MULLOVER_LIMITS overrides `limits`, one setting at a time."""
+    pairs = (pair.partition("=") for pair in _listed("MULLOVER_LIMITS"))
+    given = {**(limits or {}), **{name: value for name, _, value in pairs}}
+    options = _options() | {"settings": Limits.model_validate(given)}
+    return [build(name, **options) for name in _NAMES]
 
 
 def _listed(variable: str, default: str = "") -> list[str]:
@@ -26,17 +38,7 @@ def _options() -> dict[str, Any]:
         options["judge"] = load_object(judge)
     if problem := os.environ.get("MULLOVER_PROBLEM"):
         options["problem"] = load_problem(problem)
-    if limits := _listed("MULLOVER_LIMITS"):
-        given = {name: value for name, _, value in (pair.partition("=") for pair in limits)}
-        options["settings"] = Limits.model_validate(given)
     return options
 
 
-_OPTIONS = _options()
-cot = build("cot", **_OPTIONS)
-react = build("react", **_OPTIONS)
-plan = build("plan", **_OPTIONS)
-tree = build("tree", **_OPTIONS)
-reflexion = build("reflexion", **_OPTIONS)
-deliberate = build("deliberate", **_OPTIONS)
-auto = build("auto", **_OPTIONS)
+cot, react, plan, tree, reflexion, deliberate, auto = served_graphs()
