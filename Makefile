@@ -26,6 +26,13 @@ studio: .venv/with-local .venv/with-studio
 	LANGGRAPH_CLI_NO_ANALYTICS=1 LANGSMITH_TRACING=false LANGGRAPH_NO_VERSION_CHECK=true \
 		$(BIN)/langgraph dev
 
+cluster: .venv/with-dev
+	$(BIN)/python -m deploy.cluster
+
+cluster-test: .venv/with-dev
+	TEST_CLUSTER=1 $(BIN)/pytest -q tests/servers -k aegra
+	$(BIN)/python -m benchmarks.cluster
+
 bench: bench-speed bench-model cluster-test
 
 bench-speed: .venv/with-dev

@@ -51,7 +51,8 @@ def report(name, run):
     assert results[0]["usage"]["tool_calls"] == {"work": 16}
     calls = results[0]["usage"]["model_calls"]
     print(
-        f"{name}: {seconds:.2f} s, {seconds / CRITICAL_PATH:.2f} of the critical path, {calls} model calls"
+        f"{name}: {seconds:.2f} s, {seconds / CRITICAL_PATH:.2f} of the critical path, "
+        f"{calls} model calls"
     )
 
 

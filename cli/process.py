@@ -60,7 +60,8 @@ def in_thread(work: Callable[[], None]) -> None:
 
     def target() -> None:
         try:
-            ended.set_result(work())
+            work()
+            ended.set_result(None)
         except BaseException as error:
             ended.set_exception(error)
 

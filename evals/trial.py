@@ -74,7 +74,7 @@ def attempt(
     config: RunnableConfig = {"configurable": {"thread_id": own}, "callbacks": [watch]}
     options: dict[str, Any] = {}
     if isinstance(graph, Pregel) and graph.context_schema in (Settings, None):
-        options["context"] = Settings(**settings | {"namespace": own})
+        options["context"] = Settings.model_validate(settings | {"namespace": own})
     try:
         result = _kept(graph.invoke({"task": task}, config, **options))
     except Exception as error:

@@ -36,7 +36,7 @@ def takes(pattern: str, option: str) -> bool:
     return option in inspect.signature(BUILDERS[pattern]).parameters
 
 
-def build(pattern: str, model: ModelLike = None, **options: Any) -> Graph:
+def build(pattern: str, model: ModelLike = None, /, **options: Any) -> Graph:
     """Build a pattern with those of `options` that it takes."""
     takes(pattern, "model")
     return BUILDERS[pattern](model, **{k: v for k, v in options.items() if takes(pattern, k)})

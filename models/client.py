@@ -111,7 +111,7 @@ class CompatibleChat(ChatOpenAI):
         if isinstance(response, openai.BaseModel):
             return super()._create_chat_result(response, generation_info)
         choices = response.get("choices") if isinstance(response, dict) else None
-        if not choices or not all(isinstance(c.get("message"), dict) for c in choices):
+        if not choices or not all(map(_is_choice, choices)):
             raise BadResponse(f"the reply is no chat completion: {str(response)[:300]}")
         odd_calls = [_set_odd_calls_aside(choice["message"]) for choice in choices]
         result = super()._create_chat_result(response, generation_info)
@@ -131,14 +131,28 @@ class CompatibleChat(ChatOpenAI):
         for choice in chunk["choices"]:
             choice["delta"] = choice.get("delta") or {}
         delta = chunk["choices"][0]["delta"] if chunk["choices"] else {}
-        for call in delta.get("tool_calls") or ():
-            call["function"] = _with_text_arguments(call)
+        _mend(delta)
         generation = super()._convert_chunk_to_generation_chunk(
             chunk, default_chunk_class, base_generation_info
         )
         if generation:
             generation.message.additional_kwargs.update(_reasoning(delta))
         return generation
+
+
+def _is_choice(choice: Any) -> bool:
+    message = choice.get("message") if isinstance(choice, dict) else None
+    calls = message.get("tool_calls") or [] if isinstance(message, dict) else None
+    return isinstance(calls, list) and all(isinstance(call, dict) for call in calls)
+
+
+def _mend(message: dict[str, Any]) -> None:
+    """Give a message, or a streamed part of one, the types that the API promises."""
+    if not isinstance(message.get("content"), str | list | None):
+        message["content"] = json.dumps(message["content"], ensure_ascii=False)
+    for call in message.get("tool_calls") or ():
+        call["id"] = None if call.get("id") is None else str(call["id"])
+        call["function"] = _with_text_arguments(call)
 
 
 def _reasoning(message: dict[str, Any]) -> dict[str, str]:
@@ -157,9 +171,10 @@ def _with_text_arguments(call: dict[str, Any]) -> dict[str, Any]:
 def _set_odd_calls_aside(message: dict[str, Any]) -> list[Any]:
     """Take out the calls whose arguments are no object, which LangChain would raise on."""
     message["role"] = "assistant"
+    _mend(message)
     usual, odd = [], []
     for call in message.get("tool_calls") or ():
-        function = _with_text_arguments(call)
+        function = call["function"]
         if function["name"] and function["arguments"].lstrip().startswith("{"):
             usual.append({"id": call.get("id"), "function": function})
         else:

@@ -51,6 +51,8 @@ def _start(path: Path) -> tuple[Any, str]:
     params.model.path = str(path)
     params.n_ctx = _CONTEXT
     params.cache_ram_mib = 2048  # Keeps each role's prompt, so that a change of role is cheap.
+    # On a CPU, flash attention halves the speed of writing after a prompt of 1,000 tokens.
+    params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     params.verbosity = 0
     params.ui = False
     # The server allows any origin, so a web page could reach it if it had no key.

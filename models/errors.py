@@ -75,7 +75,7 @@ def diagnose(error: Exception, provider: str | None) -> Fault | None:
         return Fault("final", "Check the API key, and that it is for this provider and region.")
     if status == 404:
         return Fault("final", "Check the model's name and the base URL.")
-    if status in (400, 422, 500, 501):
+    if status in (400, 422) or "requires --jinja" in text:  # llama.cpp says that with a 500.
         for feature, pattern in _REFUSALS.items():
             if re.search(pattern, text):
                 return Fault("refused", f"The server refuses {feature}.", feature)

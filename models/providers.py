@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableBinding
 from langchain_openai import ChatOpenAI
 
 from mullover.models import embedded
@@ -93,7 +94,8 @@ def corrected(chat: BaseChatModel) -> tuple[BaseChatModel, Traits]:
         retries = _RETRIES if chat.max_retries is None else chat.max_retries
         refused = known_refusals(provider, chat.model_name)
         chat = CompatibleChat.adopt(chat, Traits(provider, retries, refused))
-    return chat, chat.traits if isinstance(chat, CompatibleChat) else Traits()
+    inner = chat.bound if isinstance(chat, RunnableBinding) else chat
+    return chat, inner.traits if isinstance(inner, CompatibleChat) else Traits()
 
 
 def _provider_at(url: str) -> str:

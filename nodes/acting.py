@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import reprlib
 from concurrent.futures import Future
 from functools import partial
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from langgraph.errors import GraphBubbleUp
 from typing_extensions import TypedDict
 
 from mullover.models.errors import ModelError
-from mullover.nodes.approval import decide
+from mullover.nodes.approval import PauseError, decide
 from mullover.nodes.budget import Spent
 from mullover.nodes.concurrency import Overdue, result_of, within
 from mullover.nodes.journal import configured
@@ -33,7 +34,13 @@ def digest(*parts: Any) -> str:
 
 
 def call_key(tool: Tool, args: dict[str, Any]) -> str:
-    return digest(tool.name, tool.parameters.with_defaults(args))
+    """The same for calls that are the same to the tool: 10 is 10.0, and a default is given."""
+    text = json.dumps(tool.parameters.with_defaults(args))
+    return digest(tool.name, json.loads(text, parse_float=_whole_if_possible))
+
+
+def _whole_if_possible(text: str) -> float:
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def note_action(run: Run, tool: Tool, args: dict[str, Any], **data: Any) -> None:
@@ -56,7 +63,7 @@ async def run_tool(run: Run, tool: Tool, args: dict[str, Any], call_id: str) -> 
             try:
                 args = tool.parameters.fit(decision.args or {})
             except Unreadable as fault:
-                raise ValueError(f"The edited arguments do not fit {tool.name}: {fault}") from None
+                raise PauseError(f"The edited arguments do not fit {tool.name}: {fault}") from None
     if tool.name not in run.once:
         return await _invoke(run, tool, args, call_id)
     root, key, mine = run.root, call_key(tool, args), Future[None]()
@@ -93,17 +100,25 @@ async def _invoke(run: Run, tool: Tool, args: dict[str, Any], call_id: str) -> O
     try:
         with configured(config):
             work = partial(tool.invoke, args, call_id, run.state, config)
-            outcome["value"] = plain(await within(seconds, work))
+            outcome["value"] = _storable(await within(seconds, work))
     except Overdue:
         outcome["status"] = "unknown"
         outcome["value"] = (
             f"Error: {tool.name} timed out after {seconds:.3g} s ({setting}). Its outcome is "
             "unknown: it may or may not have taken effect."
         )
-    except (GraphBubbleUp, ModelError):
-        raise  # A pause, or the outage of a graph inside the tool: both can be resumed.
+    except (GraphBubbleUp, ModelError, PauseError):
+        raise  # From a graph inside the tool, and for the caller, who can then resume.
     except Exception as error:
         kind = "" if isinstance(error, ToolException) else f"{type(error).__name__}: "
         outcome["status"], outcome["value"] = "error", plain(f"Error: {kind}{error}")
     await run.budget.record({"tool_calls": {tool.name: 1}})
     return outcome
+
+
+def _storable(value: Any) -> Any:
+    """A call that has succeeded must not be reported as failed because of its result's shape."""
+    try:
+        return plain(value)
+    except ValueError as error:
+        return plain(f"The call succeeded, but {error}. It begins: {reprlib.repr(value)}")

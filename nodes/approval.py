@@ -9,6 +9,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from mullover.nodes.run import Run
 
 
+class PauseError(ValueError):
+    """A pause cannot be made, or was answered wrongly."""
+
+
 class Decision(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -21,7 +25,7 @@ class Decision(BaseModel):
 def decide(run: Run, request: dict[str, Any]) -> Decision:
     """Pause until `request` is answered. Call it inside `run.journal.durable`."""
     if not run.journal.saver:
-        raise ValueError(
+        raise PauseError(
             "The run must pause for a decision, but has no checkpointer: build the graph with "
             "checkpointer=, and give the run a thread_id."
         )
@@ -33,11 +37,11 @@ def decide(run: Run, request: dict[str, Any]) -> Decision:
     try:
         decision = Decision.model_validate(answer)
     except ValidationError:
-        raise ValueError(
+        raise PauseError(
             'Answer a pause with Command(resume={id: {"decision": "approve" | "edit" | "reject", '
             f'"args"?, "plan"?, "feedback"?}}}}), not with {answer!r}.'
         ) from None
     edited = "plan" if request["kind"] == "plan" else "args"
     if decision.decision == "edit" and getattr(decision, edited) is None:
-        raise ValueError(f'The decision "edit" needs "{edited}".')
+        raise PauseError(f'The decision "edit" needs "{edited}".')
     return decision

@@ -10,6 +10,7 @@ from mullover.nodes.ending import finish, output_hint
 from mullover.nodes.nesting import Graph, run_graph
 from mullover.nodes.run import Run
 from mullover.nodes.toolbox import Toolbox
+from mullover.state import schemas
 from mullover.state.combined import CombinedState, passed_on
 from mullover.state.contract import Update
 from mullover.state.literals import Unreadable, find_object
@@ -66,7 +67,7 @@ class Auto:
         stronger = [
             name for name in self._affordable(run) if names.index(name) > names.index(pattern)
         ]
-        if result["status"] == "done" or not stronger or run.budget.is_spent():
+        if result["status"] == "done" or not stronger or run.budget.why_spent():
             answer = update.get("answer", state["answer"])
             return update | await finish(run, result["status"], answer, result["reason"])
         why = f"{pattern} ended {result['status']} ({result['reason']}), and budget is left"
@@ -80,8 +81,7 @@ class Auto:
         names, tools = self._affordable(run), await self.toolbox.open(run)
         listed = "\n".join(f"- {name}: {_PATTERNS[name][0]}" for name in names)
         system = run.prompt("router", ROUTER_PROMPT, listed, f"Tools:\n{tools.listing}", FORM)
-        fields = {"pattern": {"enum": names}, "why": {"type": "string", "maxLength": 120}}
-        schema = {"type": "object", "properties": fields, "required": list(fields)}
+        schema = schemas.closed(pattern={"enum": names}, why=schemas.text(120))
 
         def read(text: str) -> tuple[str, str]:
             reply = find_object(text, "pattern") if "{" in text else {"pattern": text}

@@ -68,28 +68,25 @@ class Budget:
         if self.calls_left() <= 0:
             raise self.out_of_calls()
 
-    def is_spent(self) -> bool:
+    def why_spent(self) -> str:
+        """Why no model call may start, or nothing if one may."""
         try:
             self.check()
-        except Spent:
-            return True
-        return False
+        except Spent as spent:
+            return str(spent)
+        return ""
 
-    def reserve_call(self) -> None:
+    async def take_call(self, part: str) -> None:
+        """Count a call before it is made, so that one cut short by a kill is counted too."""
+        counts = {"model_calls": 1, "part": part}
         with self._lock:
             self.check()
-            self._add({"model_calls": 1})
-
-    def release_call(self) -> None:
-        self._add({"model_calls": -1})
-
-    async def record(self, counts: dict[str, Any], *, reserved: int = 0) -> None:
-        """Count what was spent, and save it at every level, for a resume in mid-node."""
-        with self._lock:
-            self._add({"model_calls": -reserved})
             self._add(counts)
-        for budget in self._chain:
-            await budget._journal.append("spent", {**counts, "seconds": budget.seconds()})
+        await self._save(counts)
+
+    async def record(self, counts: dict[str, Any]) -> None:
+        self._add(counts)
+        await self._save(counts)
 
     async def in_time(self, work: Work[T], grace: float = 0) -> T:
         """The result of `work`, or Spent when max_seconds passes first."""
@@ -99,6 +96,11 @@ class Budget:
             return await within(None if left is None else left + grace, work)
         except Overdue:
             raise self._out_of_time() from None
+
+    async def _save(self, counts: dict[str, Any]) -> None:
+        """At every level, for a resume in mid-node."""
+        for budget in self._chain:
+            await budget._journal.append("spent", {**counts, "seconds": budget.seconds()})
 
     def _add(self, counts: dict[str, Any]) -> None:
         with self._lock:

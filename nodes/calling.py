@@ -11,10 +11,8 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 
-from mullover.models.client import CompatibleChat
 from mullover.models.errors import Fault, ModelError, diagnose
 from mullover.models.traits import Traits
-from mullover.nodes.budget import Spent
 from mullover.nodes.concurrency import call, either, sleep
 from mullover.nodes.journal import streams_subgraphs
 from mullover.nodes.model import Loaded, Model
@@ -56,21 +54,17 @@ async def call_model(run: Run, request: Request) -> Reply:
     """Raises Spent if a budget does not allow the call, and ModelError if the provider fails."""
     run.budget.check()
     chat, traits = await loaded(run, request.model)
-    run.budget.reserve_call()
-    counts: dict[str, Any] = {"model_calls": 1, "part": " / ".join([*run.path, request.role])}
+    await run.budget.take_call(part := " / ".join([*run.path, request.role]))
     try:
         reply, sent = await _exchange(run, request, chat, traits)
-    except Spent:  # Out of time in mid-call: the provider has seen it all the same.
-        await run.budget.record(counts, reserved=1)
-        raise
-    except BaseException:
-        run.budget.release_call()
+    except ModelError:  # A call that is cancelled or out of time stays counted: it was sent.
+        await run.budget.record({"model_calls": -1, "part": part})
         raise
     # A server that reports no usage must not switch max_tokens off.
     usage = reply.message.usage_metadata
-    counts["input_tokens"] = usage["input_tokens"] if usage else _tokens(sent)
-    counts["output_tokens"] = usage["output_tokens"] if usage else _tokens([reply.message])
-    await run.budget.record(counts, reserved=1)
+    read = usage["input_tokens"] if usage else _tokens(sent)
+    written = usage["output_tokens"] if usage else _tokens([reply.message])
+    await run.budget.record({"input_tokens": read, "output_tokens": written, "part": part})
     return reply
 
 
@@ -116,7 +110,7 @@ async def _send(
     messages: list[BaseMessage],
     streamed: StreamedCalls,
 ) -> AIMessage:
-    ours = isinstance(chat, CompatibleChat)
+    ours = traits.provider is not None
     options: dict[str, Any] = {}
     if request.tools:
         if "tools" in traits.refused:

@@ -11,6 +11,7 @@ from mullover.nodes.calling import Request, loaded
 from mullover.nodes.ending import finish, output_hint
 from mullover.nodes.labels import list_items, split_answer
 from mullover.nodes.run import Run
+from mullover.state import schemas
 from mullover.state.answers import vote_key
 from mullover.state.contract import State, Update
 from mullover.state.examples import Example, steps_of
@@ -20,15 +21,10 @@ from mullover.state.text import as_text
 THINK_PROMPT = "Solve the task by reasoning in short numbered steps, in the language of the task."
 TEXT_FORM = 'After the steps, write "Final Answer:" on a new line, followed by the answer alone.'
 JSON_FORM = 'Reply in JSON: {"steps": ["...", "..."], "answer": "the answer alone"}'
-_SCHEMA = {
-    "type": "object",
-    "properties": {
-        "steps": {"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": 8},
-        "answer": {"type": "string"},
-    },
-    "required": ["steps", "answer"],
-    "additionalProperties": False,
-}
+_SCHEMA = schemas.closed(
+    steps={"type": "array", "items": schemas.text(), "minItems": 1, "maxItems": 8},
+    answer=schemas.text(),
+)
 _CONCLUSION = re.compile(
     r"(?:the (?:final )?answer is|答案是|答案为|^####)[ :：]*+(.++)", re.I | re.M
 )
@@ -98,13 +94,13 @@ def _read_chain(text: str) -> tuple[list[str], str]:
     if unfenced(text).startswith("{"):
         chain = find_object(text)
         steps = chain.get("steps") or chain.get("reasoning") or []
-        if "answer" not in chain or chain.keys() - {"answer", "steps", "reasoning"}:
+        if chain.keys() - {"answer", "steps", "reasoning"}:
             return [], unfenced(text)  # The object is itself the answer.
         thoughts = map(as_text, steps if isinstance(steps, list) else [steps])
-        answer = "" if chain["answer"] is None else as_text(chain["answer"])
+        answer = "" if chain.get("answer") is None else as_text(chain["answer"])
         split: tuple[str, str] | None = "\n".join(f"- {t}" for t in thoughts), answer
     elif not (split := split_answer(text)):
-        if conclusions := list(_CONCLUSION.finditer(text)):
+        if conclusions := list(_CONCLUSION.finditer(text, text.rfind("\n") + 1)):
             split = text, conclusions[-1][1].strip(" *.。")
         elif "\n" not in text and list_items(text) == [text]:
             split = "", text

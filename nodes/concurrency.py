@@ -25,6 +25,7 @@ Work = Callable[[], Coroutine[Any, Any, T]]
 
 _blocking = ContextVar("blocking", default=False)
 blocking = _blocking.get
+_deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 
 
 class Overdue(Exception):
@@ -84,8 +85,11 @@ async def call(function: Callable[..., T | Awaitable[T]], *args: Any, **kwargs: 
 
 
 async def _awaited(awaitable: Awaitable[T]) -> T:
+    deadline = _deadline.get()
     with mode(blocking=False):
-        return await awaitable
+        # Just after the thread that waits for it has given up.
+        async with asyncio.timeout(deadline and deadline - time.monotonic() + 0.05):
+            return await awaitable
 
 
 def _thread(function: Callable[[], T]) -> concurrent.futures.Future[T]:
@@ -148,7 +152,9 @@ async def within(seconds: float | None, work: Work[T]) -> T:
     if seconds is None:
         return await work()
     with Pool[None, T]() as pool:
+        token = _deadline.set(time.monotonic() + seconds)
         pool.start(None, work)
+        _deadline.reset(token)
         _, result = await pool.next(seconds)
         return result()
 

@@ -7,18 +7,14 @@ from mullover.nodes.calling import Request
 from mullover.nodes.model import Model
 from mullover.nodes.run import Run
 from mullover.nodes.scores import read_score
+from mullover.state import schemas
 from mullover.state.contract import Verdict
 from mullover.state.literals import Unreadable, find_object
 from mullover.state.text import as_text
 
 GRADER_PROMPT = "Check strictly whether the answer does the task rightly and in full."
 FORM = 'Give your grade as JSON: {"feedback": "what is wrong, if anything", "score": 0 to 1}'
-_SCHEMA = {
-    "type": "object",
-    "properties": {"feedback": {"type": "string", "maxLength": 600}, "score": {"type": "number"}},
-    "required": ["feedback", "score"],
-    "additionalProperties": False,
-}
+_SCHEMA = schemas.closed(feedback=schemas.text(600), score={"type": "number"})
 
 
 def to_grade(task: str, answer: str) -> str:

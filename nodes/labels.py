@@ -86,7 +86,7 @@ def split_answer(reply: str) -> tuple[str, str] | None:
     final = [x for x in labels if re.search("final|最终", reply[x.start : x.end], re.I)]
     if not labels:
         return None
-    label = final[0] if final else labels[-1]
+    label = (final or labels)[-1]
     return reply[: label.start].strip(), label.text(reply)
 
 

@@ -13,6 +13,7 @@ from mullover.nodes.concurrency import call, either
 from mullover.nodes.journal import configured
 from mullover.nodes.run import Enclosing, Run
 from mullover.state.contract import Verdict
+from mullover.state.settings import Settings
 from mullover.state.text import plain
 
 Graph = Runnable[Any, Any]
@@ -23,12 +24,14 @@ _GRACE = 0.4
 
 
 async def run_graph(
-    run: Run, graph: Graph, label: str, task: str, notes: str = "", *, history: bool = True
+    run: Run, graph: Graph, label: str, task: str, notes: str = ""
 ) -> dict[str, Any]:
     """The result of `graph` on `task` followed by `notes`. The caller keeps its steps."""
     request: dict[str, Any] = {"task": f"{task}\n\n{notes}" if notes else task}
-    if earlier := [m for m in run.history if history or m.type == "system"]:
-        request["messages"] = earlier
+    if run.history:
+        request["messages"] = run.history
+    if getattr(graph, "context_schema", None) is not Settings:
+        run.budget.check()  # It will not do so itself.
     enclosing = Enclosing(run, label, run.bare_task if task == run.task else task)
     config = run.inner_config(get_config(), enclosing)
     with configured(config):

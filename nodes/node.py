@@ -43,7 +43,7 @@ class Node(Runnable[Any, Update]):
         try:
             update = await self._body(state, run)
         except Spent as spent:
-            update = await finish(run, "exhausted", state["answer"], str(spent))
+            update = await finish(run, "exhausted", state.get("answer", ""), str(spent))
         except Exception:  # A pause or an outage: the time until now still counts.
             await journal.append("spent", {"seconds": run.budget.seconds()})
             raise
@@ -77,7 +77,11 @@ class Begin(Node):
         super().__init__(begin, options)
 
     async def _run(self, state: Mapping[str, Any], config: RunnableConfig) -> Update:
-        kept = {k: value for k, value in state.items() if k not in ("status", "usage", "settings")}
+        kept = {
+            k: value
+            for k, value in state.items()
+            if k not in ("status", "answer", "usage", "settings")
+        }
         return await super()._run(kept, config)
 
 

@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage
 from mullover.state.text import plain
 
 _CUT = {"length", "max_tokens", "content_filter", "incomplete", "insufficient_system_resource"}
+_CUT |= {"abort", "error", "model_context_window_exceeded"}
 _ENDINGS = ("finish_reason", "stop_reason", "done_reason", "status")
 _OPEN_THOUGHT = re.compile(r"\s*<(think|thinking)>")
 

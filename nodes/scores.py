@@ -7,9 +7,11 @@ from mullover.state.literals import CutOff, Unreadable, find_object
 
 _NUMBER = r"(-?\d{1,4}(?:\.\d{1,9})?|\.\d{1,9})(?![\d.]?\d)"
 _OUT_OF = r"(?: ?(%)| ?分? ?(?:/|out of|\(out of|[（(]满分) ?(\d{1,3})\b)?"
-_NAME = r"(?:score|rating|grade|value|评分|得分|分数|打分)"
+_NAME = r"(?:score|rating|grade|^value(?=:)|评分|得分|分数|打分)"
 _LABELLED = re.compile(rf"{_NAME}(?: is| of|为|是)?[ :：=]{{0,4}}{_NUMBER}{_OUT_OF}", re.I)
-_ALONE = re.compile(rf"{_NUMBER}{_OUT_OF}分?(?:\)?[.。!]?$|\)? ?[,，:：—(（]| [-–] (?!\d)|\. \D)")
+_ALONE = re.compile(
+    rf"(?!1[,，:：)] ?\D){_NUMBER}{_OUT_OF}分?(?:\)?[.。!]?$|\)? ?[,，:：—(（]| [-–] (?!\d))"
+)
 _RATIO = re.compile(rf"(?<![\d./-]){_NUMBER}()(?: ?/ ?| out of )(10|100)\b(?! ?[-+*/=] ?\d)")
 # The longer word comes first where one holds the other.
 _WORDS = {
@@ -21,6 +23,8 @@ _WORDS = {
     1.0: r"(?<!make )\b(?:sure(?![,!] \w)|certain|correct)\b|肯定|一定|确定|正确",
 }
 _VERDICT = re.compile("|".join(f"({words})" for words in _WORDS.values()))
+# Praise counts only as a verdict: "the correct answer is 42" is none.
+_ENDS_A_VERDICT = re.compile(r"(?: step| direction| path| approach|的)?\s*+(?:$|[,:：!！(（—-])")
 _NEGATION = re.compile(r"\b(?:not|no|never|cannot|hardly|barely|far from|less)\b|n['’]t|[不没无未]")
 
 
@@ -71,6 +75,8 @@ def _from_words(line: str) -> float | None:
         negation = _NEGATION.search(clause)
         for match in _VERDICT.finditer(clause):
             score = list(_WORDS)[(match.lastindex or 1) - 1]
-            negated = negation is not None and negation.start() < match.start()
-            scores.append((0.05 if score >= 0.5 else 0.4) if negated else score)
+            if negation and negation.start() < match.start():
+                scores.append(0.05 if score >= 0.5 else 0.4)
+            elif score < 0.8 or _ENDS_A_VERDICT.match(clause, match.end()):
+                scores.append(score)
     return min(scores, default=None)

@@ -18,6 +18,7 @@ from mullover.state.arguments import Parameters
 
 # LangChain hands back a tool's result as text, but a plan needs the value itself.
 _returned: ContextVar[list[Any]] = ContextVar("returned")
+_RESERVED = ("args", "kwargs", "config", "run_manager")
 
 
 class Tool:
@@ -86,6 +87,16 @@ def _from_function(function: Callable[..., Any]) -> BaseTool:
     name = getattr(function, "__name__", "") if callable(function) else ""
     if not name.isidentifier():
         raise TypeError(f"A tool is a named function or a LangChain tool, not {function!r}.")
+    hints = get_type_hints(inspect.unwrap(function))
+    for key, parameter in inspect.signature(function).parameters.items():
+        taken = key in _RESERVED and hints.get(key) is not RunnableConfig
+        if parameter.kind is parameter.POSITIONAL_ONLY or (
+            taken and "VAR" not in parameter.kind.name
+        ):
+            raise TypeError(
+                f"LangChain cannot pass the parameter {key!r} of {name}: a tool's parameters "
+                f"must be keywords, and none of {', '.join(_RESERVED)}."
+            )
     is_async = inspect.iscoroutinefunction(function)
     return StructuredTool.from_function(
         None if is_async else function,
@@ -101,7 +112,15 @@ def _keeping_results(tool: BaseTool) -> BaseTool:
 
     update: dict[str, Any] = {}
     if function := getattr(tool, "func", None):
-        update["func"] = functools.wraps(function)(lambda *a, **k: keep(function(*a, **k)))
+
+        @functools.wraps(function)
+        def kept_sync(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return keep(function(*args, **kwargs))
+            except SystemExit as error:  # As from argparse; it must not end the user's program.
+                raise RuntimeError(f"the tool exited with {error.code!r}") from error
+
+        update["func"] = kept_sync
     if coroutine := getattr(tool, "coroutine", None):
 
         @functools.wraps(coroutine)

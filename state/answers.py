@@ -163,7 +163,7 @@ _HAN = "".join(_HAN_DIGITS)
 _SCALE = "(?:hundred|thousand|million|billion|trillion)"
 _ONES = "|".join(_SMALL.split()[1:10])
 _WORD = rf"(?:(?:{_TENS.replace(' ', '|')})(?:[ -](?:{_ONES}))?|{_SMALL.replace(' ', '|')})\b"
-_DIGITS = r"(?:\d{1,3}(?:,\d{3})++(?!\d)|\d++)(?:\.\d++)?|(?<![^\W\d])\.\d++"
+_DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,30}+(?!\d)|\d++)(?:\.\d++)?|(?<![^\W\d])\.\d++"
 # Without a measure word after them, Chinese numerals are mostly parts of words: 一共, 四川.
 _MEASURES = "个支只本元块岁天年人名次件条张米倍分秒小公千厘克斤升辆台位页棵颗根种度周杯瓶箱场道份"
 _NUMBER = re.compile(

@@ -44,6 +44,8 @@ class Parameters:
             found = best_match([found])
             if found.absolute_path and unknown_yet(found.instance):
                 continue
+            if _is_long_number(found.instance) and types_of(found.schema) & {"integer", "number"}:
+                continue
             where = ".".join(map(str, found.absolute_path))
             faults.append(clip(f"{where}: {found.message}" if where else found.message, 300))
         if faults:
@@ -63,6 +65,11 @@ class Parameters:
             f"{name}{'' if name in self.required else '?'}: {_type_name(field)}"
             for name, field in self.properties.items()
         )
+
+
+def _is_long_number(value: Any) -> bool:
+    """One past 64 bits, which is kept as text, and which the tool's own schema converts back."""
+    return isinstance(value, str) and bool(re.fullmatch(r"-?\d{19,}", value))
 
 
 def _options(schema: Any) -> list[dict[str, Any]]:

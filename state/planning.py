@@ -48,6 +48,7 @@ class PlanState(State):
     earlier_task: str
     known: dict[str, Any]  # Results of finished calls that a new plan may reuse.
     review: Review | None
+    best_score: float  # The judge's, for `answer`.
     objection: str  # Why a person turned the plan down.
     shortfall: str  # Why the run cannot be done, if so.
     next: str

@@ -26,7 +26,14 @@ def test_the_vote_joins_forms_of_one_answer(serve, invoke):
 
 
 @pytest.mark.parametrize(
-    "reply", [Reply({"content": "Final Answer: 2"}, "length"), "1. First\n2. Then", ""]
+    "reply",
+    [
+        Reply({"content": "Final Answer: 2"}, "length"),
+        "1. The answer is unclear.\n2. Then",
+        "",
+        {"steps": ["Add"]},
+        Reply({"content": "2"}, "abort"),
+    ],
 )
 def test_an_unfinished_chain_is_no_answer(reply, serve):
     result = chain_of_thought(serve(reply).model()).invoke({"task": "Age?"})

@@ -35,7 +35,7 @@ def default_model(serve, monkeypatch, tmp_path):
     return use
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, default_model, monkeypatch, request):
     default_model(solver)
     if any("DATABASE_URL" in block for block in blocks(page)):

@@ -73,7 +73,8 @@ def model_or_tool(request):
 def outcome(result):
     steps = [(step["kind"], step["text"], step["path"]) for step in result["steps"]]
     messages = [message.text for message in result["messages"]]
-    return result["status"], result["answer"], steps, messages, result["usage"] | {"seconds": 0}
+    usage = {key: result["usage"][key] for key in ("input_tokens", "output_tokens", "tool_calls")}
+    return result["status"], result["answer"], steps, messages, usage
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
@@ -87,7 +88,10 @@ def test_a_killed_run_ends_as_an_unbroken_one(pattern, job, forker, serve):
     for number in range(1, needed + 1) if KILLS else {needed // 2 + 1, needed}:
         endpoint.requests, run = [], job(pattern, endpoint, **settings)
         kill_at(number, forker, endpoint, TASK, run)
-        assert outcome(doomed.run(None, **run)) == outcome(unbroken), number
+        resumed = doomed.run(None, **run)
+        assert outcome(resumed) == outcome(unbroken), number
+        # The call that the kill cut short is counted too.
+        assert resumed["usage"]["model_calls"] == sum("call" not in r for r in endpoint.requests)
         assert len(endpoint.requests) == needed + 1, number
 
 

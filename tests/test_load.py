@@ -93,3 +93,20 @@ def test_1000_runs_leave_nothing_behind():
 def test_under_faults_no_run_is_wrong_and_each_can_be_resumed():
     endings = asyncio.run(under_faults(40, retries=1))
     assert endings.keys() == {"right", "right after a resume"}
+
+
+def test_a_cancelled_call_stays_counted(serve, thread):
+    endpoint = serve(Reply(delay=600))
+    graph = react(endpoint.model(), checkpointer=InMemorySaver())
+
+    async def main():
+        run = asyncio.create_task(
+            graph.ainvoke({"task": "Go"}, thread, context={"max_model_calls": 1})
+        )
+        while not endpoint.requests:
+            await asyncio.sleep(0.01)
+        run.cancel()
+        await asyncio.wait([run])
+        return await graph.ainvoke(None, thread)
+
+    assert (asyncio.run(main())["status"], len(endpoint.requests)) == ("exhausted", 1)

@@ -111,6 +111,8 @@ def test_a_final_error_is_not_retried(spec, error, advice, serve):
         ),
         ("qwen:m", Error(429, code="insufficient_quota", headers=NOW)),
         ("ollama:m", Error(503, "server busy", headers=NOW)),
+        ("openai:m", Error(500, "unknown error while parsing tool call", headers=NOW)),
+        ("openai:m", b'{"choices": [null]}'),
         ("openai:m", Reply(fault="drop")),
         ("openai:m", Reply({"content": "A wrong answer, cut short"}, fault="cut")),
         ("openai:m", Reply(delay=600)),
@@ -306,3 +308,9 @@ def test_a_local_model_that_is_not_one(name, words, tmp_path, monkeypatch):
     (tmp_path / "bad.gguf").write_text("text")
     with pytest.raises(ModelError, match=words):
         load_model(f"local:{name}")
+
+
+def test_a_bound_model_keeps_its_options_and_retries(serve):
+    endpoint = serve(Error(503, headers=NOW), "Hi")
+    assert run(endpoint.model().bind(seed=7))["answer"] == "Hi"
+    assert endpoint.requests[1]["seed"] == 7

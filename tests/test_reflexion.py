@@ -70,6 +70,29 @@ def test_a_judges_bug_surfaces(judge, make, invoke):
 
 
 @pytest.mark.parametrize(
+    "grade",
+    [
+        "The correct answer is 42, not 41.",
+        "正确答案是42。",
+        "1. The sum is wrong.\nIt should be 42.",
+        "1: it is off by one",
+        "Wrong: the correct value is 1.",
+        "I am certain that it misses the point.",
+        "A promising start but it stops short.",
+    ],
+)
+def test_prose_that_turns_an_answer_down_is_no_pass(grade, make):
+    result = make(["41"], [grade])[0].invoke({"task": "Go"}, context={"max_attempts": 1})
+    assert result["status"] == "exhausted"
+
+
+def test_the_reason_names_a_budget_that_ended_the_last_attempt(make):
+    graph = make([call("add", a=1, b=1)], tools=[add], judge=never)[0]
+    result = graph.invoke({"task": "Go"}, context={"max_attempts": 1, "max_tokens": 1})
+    assert "max_tokens" in result["reason"]
+
+
+@pytest.mark.parametrize(
     ("grade", "status"),
     [({"score": 0.9}, "done"), ("Score: 9/10", "done"), ("Fine, I think", "exhausted")],
 )

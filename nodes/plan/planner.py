@@ -62,6 +62,7 @@ class Planner:
         update: Update = {
             "known": {},
             "review": None,
+            "best_score": -1.0,
             "objection": "",
             "shortfall": "",
             "next": "planner",

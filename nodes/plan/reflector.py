@@ -15,6 +15,7 @@ from mullover.nodes.plan.planner import REJECTED
 from mullover.nodes.plan.report import report
 from mullover.nodes.run import Run
 from mullover.nodes.scores import score_of
+from mullover.state import schemas
 from mullover.state.contract import Status, Update
 from mullover.state.literals import Unreadable, find_object
 from mullover.state.plan import read_id
@@ -81,9 +82,11 @@ class Reflector:
             review = review | {"fault": "none"} if passed else review
             review = _noted(run, settled(review, records, run.settings["pass_score"]))
             if not passed:
+                best = max(verdict.score, state["best_score"])
+                answer = answer if verdict.score > state["best_score"] else state["answer"]
                 repair = _repair(state, run, review)
                 if not (shortfall := repair.get("shortfall", "")):
-                    return repair | {"answer": answer}
+                    return repair | {"answer": answer, "best_score": best}
         status: Status = "exhausted" if shortfall else "done"
         return await _end(state, run, status, answer, shortfall, streamed)
 
@@ -156,10 +159,10 @@ def _noted(run: Run, review: Review) -> Review:
 
 def _read_review(text: str) -> Review:
     review = find_object(text, "score", "fault")
-    fault = as_text(review.get("fault") or "none").strip().lower()
+    named = review.get("failed_steps") or []
+    fault = as_text(review.get("fault") or ("" if named else "none")).strip().lower()
     if fault not in _FAULTS:
         raise Unreadable(f'"fault" must be one of {", ".join(_FAULTS)}')
-    named = review.get("failed_steps") or []
     return Review(
         score=score_of(review.get("score", None if fault == "none" else 0), 1),
         fault=fault,
@@ -180,5 +183,4 @@ def _schema(ids: list[str] | None) -> dict[str, Any]:
         fields["score"] = {"enum": [0, 0.5, 1]}
         fields["failed_steps"] |= {"items": {"enum": ids}, "maxItems": len(ids)}
         fields["feedback"]["maxLength"] = 100
-    closed = {"required": list(fields), "additionalProperties": False}
-    return {"type": "object", "properties": fields, **closed}
+    return schemas.closed(**fields)

@@ -17,6 +17,7 @@ def _line(record: Record, limit: int) -> str:
     call = f"{record['tool']}({args})" if record["tool"] else ""
     what = " ".join(filter(None, [record["description"], call]))
     if record["status"] == "done":
+        what += " (an earlier result; not run again)" if record.get("reused") else ""
         return f"{record['id']}: {what} -> {clip(as_text(record['result']), limit)}"
     if record["status"] == "failed":
         return f"{record['id']}: {what} -> FAILED: {clip(record['error'], limit)}"

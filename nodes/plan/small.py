@@ -3,6 +3,7 @@
 from typing import Any
 
 from mullover.nodes.toolbox import Tools
+from mullover.state import schemas
 
 SMALL_FORM = (
     "Reply in JSON. Each step is one tool call. ${s1} is the result of step s1, and ${s1.field} "
@@ -55,8 +56,6 @@ def small_schema(tools: Tools) -> dict[str, Any]:
             for key, field in args["properties"].items()
         }
         id_ = {"type": "string", "pattern": "^s[0-9]$"}
-        fields = {"id": id_, "tool": {"const": name}, "args": args}
-        closed = {"required": list(fields), "additionalProperties": False}
-        options.append({"type": "object", "properties": fields, **closed})
+        options.append(schemas.closed(id=id_, tool={"const": name}, args=args))
     steps = {"type": "array", "items": {"anyOf": options}, "maxItems": 6}
-    return {"type": "object", "properties": {"steps": steps}, "required": ["steps"]}
+    return schemas.closed(steps=steps)

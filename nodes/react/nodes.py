@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -18,6 +19,7 @@ from mullover.nodes.journal import or_pause, raise_pauses
 from mullover.nodes.labels import find_labels
 from mullover.nodes.react.moves import Move
 from mullover.nodes.react.protocols import Protocol, choose
+from mullover.nodes.react.small import UNGROUNDED, check_grounded
 from mullover.nodes.react.transcript import transcript
 from mullover.nodes.reply import Reply
 from mullover.nodes.run import Run
@@ -63,6 +65,8 @@ class ReAct:
         progress = progress | {"turns": progress["turns"] + 1, "room": reply.room}
         try:
             move = protocol.read(reply)
+            if move.answer and protocol.small and protocol.tools:
+                check_grounded(move.answer, state)
         except Unreadable as fault:
             run.note(
                 "correction", f"The reply could not be used: {fault}", reply=clip(reply.text, 2000)
@@ -75,7 +79,7 @@ class ReAct:
         if move.answer is not None:
             as_streamed = protocol.native and move.answer == reply.message.text.strip()
             return await finish(
-                run, "done", move.answer, streamed=(as_streamed and reply.message.id) or False
+                run, "done", move.answer, streamed=as_streamed and _message_id(state, run, reply)
             )
         usable = any(not call["fault"] for call in move.calls)
         progress |= {"strikes": 0 if usable else progress["strikes"] + 1, "mistakes": []}
@@ -115,8 +119,9 @@ class ReAct:
         calls, results, seen = [], [], set()
         for call, outcome in zip(pending["calls"], pending["outcomes"], strict=True):
             name, text, status = call["name"], outcome["value"], outcome["status"]
-            seen.add(mark := digest(name, outcome["args"], text))
-            repeats = state["seen"].count(mark)
+            asked = digest(name, outcome["args"])
+            seen.add(mark := asked + digest(text))
+            repeats = _repeats(state["seen"], asked, mark)
             if repeats >= 2:
                 progress = progress | {"loop": name}
             kind = "correction" if call["fault"] else "observation"
@@ -143,13 +148,14 @@ class ReAct:
         protocol, progress = await self._protocol(run, self.protocol), state["progress"]
         corrections = [m for reply, fault in progress["mistakes"] for m in correction(reply, fault)]
         usable = set(protocol.tools) - (_stuck_on(state) if protocol.small else set())
-        came_back_empty = progress["mistakes"] and not progress["mistakes"][-1][0]
+        last_reply, last_fault = progress["mistakes"][-1] if progress["mistakes"] else (None, None)
         request = Request(
             run.options.model,
             "reason",
             lambda room: [*transcript(run, protocol, self.examples, room), *corrections],
             tools=[tool.spec for tool in protocol.tools.values()] if protocol.native else (),
-            schema=None if came_back_empty else protocol.schema(usable),
+            # DeepSeek's JSON mode can come back empty.
+            schema=None if last_reply == "" else protocol.schema(usable, last_fault != UNGROUNDED),
             stop=protocol.stop,
             room=progress["room"],
             is_answer=protocol.native,
@@ -202,6 +208,19 @@ def _why_stop(progress: Progress, run: Run) -> str:
     return ""
 
 
+def _message_id(state: ReActState, run: Run, reply: Reply) -> str:
+    """The reply's own, under which it was streamed, unless it would replace an earlier message."""
+    id_ = reply.message.id
+    usable = id_ and all(message.id != id_ for message in state["messages"])
+    return id_ if id_ and usable else str(run.journal.id_for("message"))
+
+
+def _repeats(seen: list[str], call: str, mark: str) -> int:
+    """How often this call has given this result since it last gave another."""
+    earlier = (other for other in reversed(seen) if other.startswith(call))
+    return sum(1 for _ in takewhile(mark.__eq__, earlier))
+
+
 def _pending(state: ReActState, run: Run, reply: Reply, move: Move) -> Pending:
     """The turn as history will hold it, with an id for each call that no other call has."""
     taken = {m.tool_call_id for m in state["messages"] if isinstance(m, ToolMessage)}
@@ -216,6 +235,6 @@ def _pending(state: ReActState, run: Run, reply: Reply, move: Move) -> Pending:
     message = {
         "content": original.content if keeps_blocks else move.thought,
         "additional_kwargs": plain(extras),
-        "id": original.id or str(run.journal.id_for("message")),
+        "id": _message_id(state, run, reply),
     }
     return Pending(message=message, calls=move.calls, outcomes=[])

@@ -12,8 +12,10 @@ from mullover.nodes.react import moves
 from mullover.nodes.react.moves import Move
 from mullover.nodes.react.read_leaked import leaked_calls
 from mullover.nodes.react.read_text import read_labelled
+from mullover.nodes.react.small import UNFINISHED
 from mullover.nodes.reply import Reply
 from mullover.nodes.toolbox import Tools
+from mullover.state import schemas
 from mullover.state.literals import CutOff, Unreadable, find_object
 from mullover.state.text import as_text
 
@@ -25,7 +27,7 @@ class Protocol:
     """Labelled text, the form that every model can write. The others say how they differ."""
 
     native = False
-    stop: Sequence[str] = ("\nObservation",)
+    stop: Sequence[str] = ("\nObservation:",)
 
     def __init__(self, tools: Tools, thoughts: bool, traits: Traits) -> None:
         self.tools, self.thoughts, self.small = tools, thoughts, traits.small
@@ -39,7 +41,7 @@ class Protocol:
             f"{thought}Final Answer: the answer"
         )
 
-    def schema(self, usable: Container[str]) -> dict[str, Any] | None:
+    def schema(self, usable: Container[str], may_answer: bool = True) -> dict[str, Any] | None:
         return None
 
     def write_calls(self, number: int, thought: str, calls: Calls) -> str:
@@ -98,6 +100,8 @@ class Protocol:
 class Brackets(Protocol):
     """The paper's form."""
 
+    stop = ("\nObservation:", "\nObservation ")
+
     def instructions(self) -> str:
         thought = "Thought 1: what you know, and what is still missing\n" if self.thoughts else ""
         return (
@@ -135,19 +139,19 @@ class Json(Protocol):
         # A small model does better with the tools beside the task; see `transcript`.
         return form if self.small else f"Tools:\n{self.tools.listing}\n\n{form}"
 
-    def schema(self, usable: Container[str]) -> dict[str, Any]:
-        def option(**fields: Any) -> dict[str, Any]:
-            thought = {"type": "string", "maxLength": 300} if self.small else {"type": "string"}
-            fields = {"thought": thought, **fields} if self.thoughts else fields
-            closed = {"required": list(fields), "additionalProperties": False}
-            return {"type": "object", "properties": fields, **closed}
+    def schema(self, usable: Container[str], may_answer: bool = True) -> dict[str, Any]:
+        def option(thought: dict[str, Any], **fields: Any) -> dict[str, Any]:
+            thought = thought if self.small else schemas.text()
+            return schemas.closed(**({"thought": thought} if self.thoughts else {}), **fields)
 
         options = [
-            option(tool={"const": name}, args=tool.parameters.closed_schema())
+            option(UNFINISHED, tool={"const": name}, args=tool.parameters.closed_schema())
             for name, tool in self.tools.items()
             if name in usable
         ]
-        return {"type": "object", "anyOf": [*options, option(answer={"type": "string"})]}
+        if may_answer or not options:
+            options.append(option(schemas.text(300), answer=schemas.text()))
+        return {"type": "object", "anyOf": options}
 
     def write_calls(self, number: int, thought: str, calls: Calls) -> str:
         listed = [{"tool": call["name"], "args": call["args"]} for call in calls]

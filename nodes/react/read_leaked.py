@@ -124,10 +124,18 @@ def _whole_step(text: str, tools: Tools) -> Move | None:
     """A model that was offered tools may still write the labels that it was trained on."""
     text = unwrapped(text).strip()
     labels = find_labels(text)
-    if not labels or labels[0].start or (labels[0].kind == "answer" and len(labels) > 1):
+    kinds = [label.kind for label in labels]
+    if not labels or (kinds[0] == "answer" and len(labels) > 1):
+        return None
+    before = text[: labels[0].start]
+    # An Action with its input is a call, even a wrong one. An Action alone may be a to-do.
+    meant = "action" in kinds and "input" in kinds and not shows_example(before)
+    if before and not meant:
         return None
     try:
         move = read_labelled(text, tools)
     except Unreadable:
+        if meant:
+            raise
         return None
-    return move if all(call["name"] in tools for call in move.calls) else None
+    return move if meant or all(call["name"] in tools for call in move.calls) else None

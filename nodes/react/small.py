@@ -1,11 +1,18 @@
-"""Worked examples for a small model.
+"""What keeps a small model on track.
 
-It stops after the first call unless it sees chains of them, with thoughts that repeat what is
-known, name what is missing, and say which tool gives it.
+It stops after the first call unless it sees chains of them, with thoughts that name what is still
+missing. It repeats itself whatever it is told, and it gets arithmetic wrong in its head.
 """
 
+import re
 from typing import Any
 
+from mullover.state.literals import Unreadable
+from mullover.state.react import ReActState
+
+UNGROUNDED = "no tool gave the number in your answer; get it with a tool"
+# The thought before a call: one that says "Nothing is missing" can only go on to an answer.
+UNFINISHED = {"type": "string", "pattern": r'^([^"\\\nN]|N[^"\\\no]|No[^"\\\nt]){1,300}$'}
 _CALCULATOR = "- calculator(expression: string): Do arithmetic."
 
 
@@ -17,22 +24,16 @@ EXAMPLES: list[dict[str, Any]] = [
     {
         "tools": "- get_port(port_id: string): A port's name and country.\n"
         "- get_ship(ship_id: string): A ship's captain and port.",
-        "task": "In which country is ship K7 at home?",
+        "task": "What is the country of the port of ship K7?",
         "steps": [
+            _step("I need ship K7.", "get_ship", '{"captain": "Z2", "port": "H5"}', ship_id="K7"),
             _step(
-                "K7 is a ship, so I start with get_ship.",
-                "get_ship",
-                '{"captain": "Z2", "port": "H5"}',
-                ship_id="K7",
-            ),
-            _step(
-                "The task asks for a country, and I see none yet. get_port gives the country of "
-                "port H5.",
+                "The port is H5. The country of H5 is still missing.",
                 "get_port",
                 '{"name": "Brest", "country": "France"}',
                 port_id="H5",
             ),
-            {"thought": "The task asks for a country, and it is France."},
+            {"thought": "The country is France. Nothing is missing."},
         ],
         "answer": "France",
     },
@@ -40,54 +41,55 @@ EXAMPLES: list[dict[str, Any]] = [
         "tools": f"- get_tower(name: string): A tower's height and age.\n{_CALCULATOR}",
         "task": "How much taller is tower T1 than tower T6?",
         "steps": [
+            _step("I need T1, then T6.", "get_tower", '{"height": 315, "age": 80}', name="T1"),
             _step(
-                "I need both T1 and T6. I start with get_tower for T1.",
-                "get_tower",
-                '{"height": 315, "age": 80}',
-                name="T1",
-            ),
-            _step(
-                "The height of T1 is 315. get_tower gives the height of T6.",
+                "T1 has 315. T6 is still missing.",
                 "get_tower",
                 '{"height": 128, "age": 44}',
                 name="T6",
             ),
             _step(
-                "The heights are 315 and 128. calculator gives the difference.",
+                "T1 has 315, T6 has 128. The difference is still missing.",
                 "calculator",
                 "187",
                 expression="315 - 128",
             ),
-            {"thought": "The task asks for the difference, and it is 187."},
+            {"thought": "The difference is 187. Nothing is missing."},
         ],
         "answer": "187",
     },
     {
         "tools": "- get_parcel(parcel_id: string): A parcel's item and count.\n"
         f"- get_item(item_id: string): An item's name and weight.\n{_CALCULATOR}",
-        "task": "What is the whole weight of parcel X9?",
+        "task": "How much do the contents of parcel X9 weigh?",
         "steps": [
+            _step("I need parcel X9.", "get_parcel", '{"item": "M4", "count": 13}', parcel_id="X9"),
             _step(
-                "X9 is a parcel, so I start with get_parcel.",
-                "get_parcel",
-                '{"item": "M4", "count": 13}',
-                parcel_id="X9",
-            ),
-            _step(
-                "The task asks for a weight, and I see none yet. get_item gives the weight of "
-                "item M4.",
+                "It has 13 of M4. The weight of M4 is still missing.",
                 "get_item",
                 '{"name": "mug", "weight": 271}',
                 item_id="M4",
             ),
             _step(
-                "One weighs 271, and the count is 13. calculator gives the whole weight.",
+                "One weighs 271. The total for 13 is still missing.",
                 "calculator",
                 "3523",
-                expression="271 * 13",
+                expression="13 * 271",
             ),
-            {"thought": "The task asks for the whole weight, and it is 3523."},
+            {"thought": "The total is 3523. Nothing is missing."},
         ],
         "answer": "3523",
     },
 ]
+
+
+def check_grounded(answer: str, state: ReActState) -> None:
+    """Once a run, turn down an answer with a number that is not in the conversation."""
+    known = _numbers(" ".join(message.text for message in state["messages"]))
+    doubted = any(UNGROUNDED in step["text"] for step in state["steps"])
+    if known and not doubted and _numbers(answer) - known:
+        raise Unreadable(UNGROUNDED)
+
+
+def _numbers(text: str) -> set[float]:
+    return {float(n) for n in re.findall(r"\d+(?:\.\d+)?", re.sub(r"(?<=\d),(?=\d{3})", "", text))}

@@ -143,8 +143,8 @@ class Reflexion:
 
 async def _out_of_attempts(run: Run, answer: str) -> Update:
     reason = f"max_attempts ({run.settings['max_attempts']}) was reached with no pass"
-    if run.budget.calls_left() <= 0:
-        reason += f", and {run.budget.out_of_calls()}"
+    if spent := run.budget.why_spent():
+        reason += f", and {spent}"
     return await finish(run, "exhausted", answer, reason)
 
 

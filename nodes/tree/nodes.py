@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from langgraph.types import Overwrite
 
@@ -26,6 +26,13 @@ from mullover.state.text import plain
 from mullover.state.tree import Node, Tree, TreeState
 
 
+class _Step(NamedTuple):
+    thought: str
+    is_answer: bool
+    state: str | None
+    fate: str
+
+
 @dataclass(frozen=True)
 class Search:
     problem: Problem | None
@@ -42,18 +49,20 @@ class Search:
 
     async def expand(self, state: TreeState, run: Run) -> Update:
         tree, shortfall, fresh = Tree(state["tree"]), "", []
-        known = {node["state"]: node["id"] for node in tree.nodes} if self.problem else {}
+        known = {node["state"]: node["id"] for node in tree.nodes}
         for id_, proposals in (await self._propose(run, tree, state["chosen"])).items():
-            if isinstance(proposals, Spent):
-                shortfall = shortfall or str(proposals)
-            elif isinstance(proposals, Unreadable):
+            if isinstance(proposals, Unreadable):
                 run.note("correction", f"No thoughts could be read: {proposals}", id=id_)
                 tree.update(id_, moves=[], fate="dropped")
-            else:
-                grown, full = self._grow(run, tree, known, id_, proposals)
-                fresh += grown
-                if full:
-                    shortfall = shortfall or f"max_nodes ({run.settings['max_nodes']}) was reached"
+                continue
+            steps = await self._checked(run, tree.nodes[id_], proposals)
+            if isinstance(steps, Spent):
+                shortfall = shortfall or str(steps)
+                continue
+            grown, full = _grow(run, tree, known, id_, steps)
+            fresh += grown
+            if full:
+                shortfall = shortfall or f"max_nodes ({run.settings['max_nodes']}) was reached"
         return {"tree": tree.changes(), "fresh": list(dict.fromkeys(fresh)), "shortfall": shortfall}
 
     async def evaluate(self, state: TreeState, run: Run) -> Update:
@@ -100,38 +109,29 @@ class Search:
         update = {"tree": tree.changes() | {"best": best["id"]}, "chosen": []}
         return update | await finish(run, status, answer, reason)
 
-    def _grow(
-        self,
-        run: Run,
-        tree: Tree,
-        known: dict[str | None, int],
-        id_: int,
-        proposals: list[Proposal],
-    ) -> tuple[list[int], bool]:
-        """Add a node's legal steps. Returns the nodes to score, and whether any found no room."""
-        parent, max_depth = tree.nodes[id_], run.settings["max_depth"]
-        steps: list[tuple[str, bool, str | None, str]] = []
-        for thought, is_answer in proposals:
-            after, fate = None, "new"
-            if self.problem:
-                if (result := self.problem.apply(parent["state"] or "", thought)) is None:
-                    continue
-                after = _text(result, "apply")
-                fate = "too_deep" if parent["depth"] + 1 >= max_depth else fate
-                fate = "solved" if self.problem.solved(after) else fate
-            steps.append((thought, is_answer, after, fate))
-        grown, moves, full = [], [], False
-        # A solution takes the last place in the tree before any other step does.
-        for thought, is_answer, after, fate in sorted(steps, key=lambda step: step[3] != "solved"):
-            if (target := known.get(after)) is None:
-                if len(tree.nodes) >= run.settings["max_nodes"]:
-                    full = True
-                    continue
-                grown.append(target := tree.add(id_, thought, after, fate))
-                tree.update(target, is_answer=is_answer)
-                known.update({after: target} if self.problem else {})
-            moves.append([thought, target])
-        return grown + tree.link(id_, moves, max_depth), full
+    async def _checked(
+        self, run: Run, parent: Node, proposals: list[Proposal] | Spent
+    ) -> list[_Step] | Spent:
+        """The legal steps among `proposals`."""
+        if isinstance(proposals, Spent):
+            return proposals
+        if not (problem := self.problem):
+            return [_Step(thought, is_answer, None, "new") for thought, is_answer in proposals]
+        unsolved = "too_deep" if parent["depth"] + 1 >= run.settings["max_depth"] else "new"
+
+        def legal() -> list[_Step]:
+            steps = []
+            for thought, _ in proposals:
+                if (result := problem.apply(parent["state"] or "", thought)) is not None:
+                    after = _text(result, "apply")
+                    fate = "solved" if problem.solved(after) else unsolved
+                    steps.append(_Step(thought, False, after, fate))
+            return steps
+
+        try:
+            return list(await call_own(run, "apply", legal))
+        except Spent as spent:
+            return spent
 
     async def _propose(
         self, run: Run, tree: Tree, ids: list[int]
@@ -185,6 +185,24 @@ class Search:
         except Spent as spent:
             return spent
         return Questions(run, tree, self.problem, model, traits.small)
+
+
+def _grow(
+    run: Run, tree: Tree, known: dict[str | None, int], id_: int, steps: list[_Step]
+) -> tuple[list[int], bool]:
+    """Add a node's steps. Returns the nodes to score, and whether any found no room."""
+    grown, moves, full = [], [], False
+    # A solution takes the last place in the tree before any other step does.
+    for step in sorted(steps, key=lambda step: step.fate != "solved"):
+        if step.state is None or (target := known.get(step.state)) is None:
+            if len(tree.nodes) >= run.settings["max_nodes"]:
+                full = True
+                continue
+            known[step.state] = target = tree.add(id_, step.thought, step.state, step.fate)
+            tree.update(target, is_answer=step.is_answer)
+            grown.append(target)
+        moves.append([step.thought, target])
+    return grown + tree.link(id_, moves, run.settings["max_depth"]), full
 
 
 async def _each_own(

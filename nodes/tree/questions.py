@@ -12,6 +12,7 @@ from mullover.nodes.labels import find_labels, list_items, split_answer
 from mullover.nodes.model import Model
 from mullover.nodes.run import Run
 from mullover.nodes.scores import read_score
+from mullover.state import schemas
 from mullover.state.literals import Unreadable, find_object, read_value, unfenced
 from mullover.state.problem import Problem
 from mullover.state.settings import Role
@@ -49,11 +50,11 @@ class Questions:
         count = self.run.settings["branches"]
         form = THOUGHTS_FORM.format(count=count)
         may_answer = not self.problem and (node["depth"] > 0 or not self.small)
-        thought = {"type": "string", "maxLength": 200} if self.small else {"type": "string"}
+        thought = schemas.text(200 if self.small else None)
         listed = {"type": "array", "items": thought, "minItems": 1, "maxItems": count}
-        schema = _object(thoughts=listed)
+        schema = schemas.closed(thoughts=listed)
         if may_answer:
-            schema = {"type": "object", "anyOf": [schema, _object(answer={"type": "string"})]}
+            schema = {"type": "object", "anyOf": [schema, schemas.closed(answer=schemas.text())]}
         parts = PROPOSER_PROMPT, form, MAY_ANSWER if may_answer else ""
         request = self._request("proposer", parts, self._situation(node), schema)
         return Question(request, partial(_read_thoughts, count, bool(self.problem)))
@@ -69,7 +70,7 @@ class Questions:
             text += "How fully and rightly does this answer do the task?"
         else:
             text = f"{self._situation(node)}\n\nHow likely is this to lead to a right solution?"
-        schema = _object(score={"type": "integer", "minimum": 0, "maximum": 10})
+        schema = schemas.closed(score={"type": "integer", "minimum": 0, "maximum": 10})
         request = self._request("evaluator", (EVALUATOR_PROMPT, SCORE_FORM), text, schema)
         return Question(request, partial(read_score, scale=10))
 
@@ -77,7 +78,7 @@ class Questions:
         parent = self.tree.nodes[siblings[0]["parent"] or 0]
         listed = "\n".join(f"{n}. {node['thought']}" for n, node in enumerate(siblings, 1))
         text = f"{self._situation(parent)}\n\nCandidates for the next step:\n{listed}"
-        schema = _object(best={"type": "integer", "minimum": 1, "maximum": len(siblings)})
+        schema = schemas.closed(best={"type": "integer", "minimum": 1, "maximum": len(siblings)})
         request = self._request("evaluator", (EVALUATOR_PROMPT, VOTE_FORM), text, schema)
         return Question(request, partial(_read_vote, len(siblings)))
 
@@ -95,11 +96,6 @@ class Questions:
         varied = role == "evaluator" and self.run.settings["score_samples"] > 1
         render = partial(self.run.dialogue, system, text)
         return Request(self.model, role, render, schema=schema, varied=varied)
-
-
-def _object(**fields: Any) -> dict[str, Any]:
-    closed = {"required": list(fields), "additionalProperties": False}
-    return {"type": "object", "properties": fields, **closed}
 
 
 def _read_thoughts(count: int, exact: bool, text: str) -> list[Proposal]:

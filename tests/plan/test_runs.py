@@ -2,6 +2,7 @@ import random
 import threading
 
 import pytest
+from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -299,3 +300,19 @@ def test_random_plans_with_random_failures(seed, make, invoke):
         assert ran.count(id_) == 1 + (id_ in flaky) + (id_ in tainted)
     assert result["status"] == "done"
     assert {step["id"]: step["result"] for step in result["plan"]["steps"]} == expected
+
+
+def test_with_a_judge_the_best_answer_stands(make):
+    scores = {"fair": 0.7, "poor": 0.1}
+    graph = make([CHAIN], [GOOD], [worker()[0]], scores, judge=lambda _, answer: scores[answer])[0]
+    result = graph.invoke({"task": "Go"}, context={"max_replans": 1})
+    assert (result["status"], result["answer"]) == ("exhausted", "fair")
+
+
+def test_an_executor_that_is_not_ours_does_not_start_once_the_budget_is_spent(make):
+    own = RunnableLambda(lambda _: {"answer": "a", "status": "done", "usage": {"model_calls": 1}})
+    chain = [
+        {"id": n, "description": "Think", "depends_on": [n - 1] if n else []} for n in range(6)
+    ]
+    graph = make([plan(*chain)], [GOOD], [], executor=own)[0]
+    assert graph.invoke({"task": "Go"}, context={"max_model_calls": 4})["usage"]["model_calls"] == 4

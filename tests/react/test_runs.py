@@ -1,10 +1,15 @@
 """Protocols, endings, tools and approval."""
 
+import asyncio
 import itertools
 import threading
 
 import pytest
-from langchain_core.language_models.fake_chat_models import FakeListChatModel
+from langchain_core.language_models.fake_chat_models import (
+    FakeListChatModel,
+    FakeMessagesListChatModel,
+)
+from langchain_core.messages import AIMessage
 from langchain_core.tools import StructuredTool, ToolException
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
@@ -276,3 +281,80 @@ def test_a_prompt_is_replaced_but_the_format_stays(serve):
     graph.invoke({"task": "{task} %s"}, context=Settings(prompts={"reason": "Be {brief}."}))
     assert endpoint.requests[0].system.startswith("Be {brief}.\n\nTools:\n- echo(text: string)")
     assert endpoint.requests[0].last == "{task} %s"
+
+
+def test_once_knows_equal_numbers_and_results_that_cannot_be_stored(serve):
+    paid = []
+
+    def pay(amount: float):
+        paid.append(amount)
+        (cycle := []).append(cycle)
+        return cycle
+
+    endpoint = serve(call("pay", amount=10), call("pay", amount=10.0), "Paid")
+    react(endpoint.model(), [pay], once=["pay"]).invoke({"task": "Go"})
+    assert paid == [10]
+    assert "succeeded" in endpoint.requests[1].last
+
+
+def test_a_result_that_flips_is_polling(serve):
+    lights = itertools.cycle(["red", "green"])
+
+    def poll():
+        return next(lights)
+
+    graph = react(serve(*[call("poll")] * 6, "Ready").model(), [poll])
+    assert graph.invoke({"task": "Go"})["status"] == "done"
+
+
+def test_long_numbers_arrive_and_an_exit_is_an_observation(serve, invoke):
+    def half(number: int):
+        return number // 2
+
+    def leave():
+        raise SystemExit(2)
+
+    endpoint = serve(calls(("half", {"number": 10**30}), ("leave", {})), "Done")
+    invoke(react(endpoint.model(), [half, leave]), "Go")
+    assert endpoint.requests[1].observations == [
+        str(5 * 10**29),
+        "Error: RuntimeError: the tool exited with 2",
+    ]
+
+
+def test_an_async_tool_is_cancelled_at_its_time_limit(serve, invoke):
+    cancelled = threading.Event()
+
+    async def slow():
+        try:
+            await asyncio.sleep(600)
+        finally:
+            cancelled.set()
+
+    invoke(react(serve(call("slow"), "Done").model(), [slow]), "Go", tool_timeout=0.2)
+    assert cancelled.wait(20)
+
+
+def test_a_parameter_that_langchain_cannot_pass_is_refused():
+    def deploy(config: str): ...
+
+    with pytest.raises(TypeError, match="'config' of deploy"):
+        react(None, [deploy])
+
+
+def test_a_pause_inside_a_tool_that_cannot_be_made_surfaces(serve):
+    inner = react(serve(call("echo", text="hi")).model(), [echo], approve=["echo"])
+
+    def delegate():
+        return inner.invoke({"task": "Echo"})["answer"]
+
+    with pytest.raises(ValueError, match="checkpointer"):
+        react(serve(call("delegate"), "Done").model(), [delegate]).invoke({"task": "Go"})
+
+
+def test_a_reused_message_id_replaces_nothing(thread):
+    model = FakeMessagesListChatModel(responses=[AIMessage("Hi", id="same")])
+    graph = react(model, checkpointer=InMemorySaver())
+    graph.invoke({"task": "One"}, thread)
+    messages = graph.invoke({"task": "Two"}, thread)["messages"]
+    assert [message.text for message in messages] == ["One", "Hi", "Two", "Hi"]
