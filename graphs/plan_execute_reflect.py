@@ -1,6 +1,7 @@
 """Plan-execute-reflect: make a plan, run it at its critical path, repair only what broke."""
 
 from collections.abc import Iterable
+from functools import partial
 from operator import itemgetter
 
 from langgraph.store.base import BaseStore
@@ -10,6 +11,7 @@ from mullover.graphs.pattern import Checkpointer, Graph, Wiring, names
 from mullover.graphs.react import react
 from mullover.nodes import nesting
 from mullover.nodes.model import Model, ModelLike
+from mullover.nodes.plan.answer import answer
 from mullover.nodes.plan.executor import Executor
 from mullover.nodes.plan.planner import Planner
 from mullover.nodes.plan.reflector import Reflector
@@ -41,7 +43,7 @@ def plan_execute_reflect(
     toolbox = Toolbox(tools, () if executor else once | approve)
     planning = Planner(model.unless(planner), toolbox, review_plan)
     running = Executor(toolbox, executor or react(model, tools))
-    reflecting = Reflector(model.unless(reflector), judge)
+    reflecting = Reflector(model.unless(reflector), has_judge=judge is not None)
 
     graph = Wiring(
         PlanState,
@@ -57,7 +59,7 @@ def plan_execute_reflect(
     graph.node("planner", planning.planner)
     graph.node("executor", running.executor, runs=running.agent)
     graph.node("reflector", reflecting.reflector)
-    graph.node("answer", reflecting.answer)
+    graph.node("answer", partial(answer, judge))
 
     following = itemgetter("next")
     graph.edge("begin", "planner")

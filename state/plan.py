@@ -41,7 +41,7 @@ class Plan:
                 self._dependants[id_].append(step.id)
             self.steps[step.id] = replace(step, depends_on=needs)
         try:
-            self.sorter()
+            sorter_for(self)
         except graphlib.CycleError as error:
             raise Unreadable(f"the steps form a cycle: {' -> '.join(error.args[1])}") from None
 
@@ -53,18 +53,9 @@ class Plan:
     def to_dict(self) -> dict[str, Any]:
         return {"steps": [asdict(step) for step in self.steps.values()]}
 
-    def sorter(self) -> graphlib.TopologicalSorter[str]:
-        sorter = graphlib.TopologicalSorter[str]()
-        for id_ in self.steps:
-            sorter.add(id_)
-        for step in self.steps.values():
-            sorter.add(step.id, *step.depends_on)
-        sorter.prepare()
-        return sorter
-
     def groups(self) -> list[list[str]]:
         """Ids in groups that can run in parallel, once the groups before have finished."""
-        sorter, groups = self.sorter(), []
+        sorter, groups = sorter_for(self), []
         while ready := sorter.get_ready():
             groups.append(list(ready))
             sorter.done(*ready)
@@ -91,6 +82,16 @@ class Plan:
             lines.append(f"    {names[step.id]}[{label}]")
             lines += [f"    {names[id_]} --> {names[step.id]}" for id_ in step.depends_on]
         return "\n".join(lines)
+
+
+def sorter_for(plan: Plan) -> graphlib.TopologicalSorter[str]:
+    sorter = graphlib.TopologicalSorter[str]()
+    for id_ in plan.steps:  # First, so that steps that are ready together keep the plan's order.
+        sorter.add(id_)
+    for step in plan.steps.values():
+        sorter.add(step.id, *step.depends_on)
+    sorter.prepare()
+    return sorter
 
 
 def read_steps(plan: Any) -> list[PlanStep]:

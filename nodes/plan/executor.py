@@ -17,6 +17,7 @@ from mullover.nodes.run import Run
 from mullover.nodes.toolbox import Toolbox, Tools
 from mullover.state.contract import Update
 from mullover.state.literals import Unreadable
+from mullover.state.plan import sorter_for
 from mullover.state.planning import PlanState, Record, plan_of
 from mullover.state.references import resolve
 from mullover.state.text import as_text, clip
@@ -49,7 +50,7 @@ class Executor:
         }
 
     async def _run_all(self, run: Run, tools: Tools, records: dict[str, Record]) -> None:
-        sorter = plan_of(records.values()).sorter()
+        sorter = sorter_for(plan_of(records.values()))
         ready = deque(sorter.get_ready())
         pauses: list[GraphInterrupt] = []
         errors: list[Exception] = []

@@ -23,3 +23,7 @@ def _line(record: Record, limit: int) -> str:
         return f"{record['id']}: {what} -> FAILED: {clip(record['error'], limit)}"
     needs = f" (needs {', '.join(record['depends_on'])})" if record["depends_on"] else ""
     return f"{record['id']}: {what} -> NOT RUN{needs}"
+
+
+def results(run: Run, records: Iterable[Record], room: int | None) -> str:
+    return f"Task: {run.task}\n\nResults:\n{report(run, records, room)}"

@@ -101,15 +101,14 @@ class ReAct:
                 text = f"Error: the call was not run, because {call['fault']}."
                 return Outcome(status="error", value=text, args=call["args"])
             outcome = await run_tool(run, tools[call["name"]], call["args"], call["id"])
-            return outcome | {
-                "value": clip(as_text(outcome["value"]), run.settings["max_observation"])
-            }
+            shown = clip(as_text(outcome["value"]), run.settings["max_observation"])
+            return outcome | {"value": shown}
 
-        jobs = (
-            partial(run.journal.durable, c["id"], partial(perform, c)) for c in pending["calls"]
-        )
-        limit = run.settings["max_concurrency"]
-        outcomes = await gather([partial(or_pause, job) for job in jobs], limit)
+        async def job(call: Call) -> Any:
+            return await or_pause(partial(run.journal.durable, call["id"], partial(perform, call)))
+
+        jobs = [partial(job, call) for call in pending["calls"]]
+        outcomes = await gather(jobs, run.settings["max_concurrency"])
         raise_pauses(outcomes)
         return {"pending": pending | {"outcomes": outcomes}}
 

@@ -1,0 +1,85 @@
+"""Writing a plan's answer, and putting it to the judge."""
+
+from langchain_core.messages import BaseMessage
+
+from mullover.nodes.asking import ask
+from mullover.nodes.budget import Spent
+from mullover.nodes.calling import Request
+from mullover.nodes.ending import finish, output_hint
+from mullover.nodes.nesting import Judge, call_judge
+from mullover.nodes.plan.planner import REJECTED
+from mullover.nodes.plan.reflector import noted, repair
+from mullover.nodes.plan.report import results
+from mullover.nodes.run import Run
+from mullover.state.contract import Status, Update, Verdict
+from mullover.state.literals import Unreadable
+from mullover.state.planning import PlanState, Review, settled
+from mullover.state.text import as_text, clip
+
+ANSWER_PROMPT = (
+    "Answer the task from the results, in the language of the task. Give the answer itself, not "
+    "an account of the steps."
+)
+PARTIAL = "The work is unfinished ({why}). Answer as far as the results allow; say what is missing."
+
+
+async def answer(judge: Judge | None, state: PlanState, run: Run) -> Update:
+    shortfall, board = state["shortfall"], state["plan"]
+    if shortfall == REJECTED:
+        return await _end(state, run, "failed", state["answer"], shortfall)
+    text = state["answer"] or _loose_ends(state, run)
+    if shortfall and not (board["steps"] or board["repairs"]):
+        return await _end(state, run, "exhausted", text, shortfall)
+    try:
+        text = await _write(state, run, is_answer=not judge)
+        if judge and not shortfall:
+            return await _judged(state, run, text, await call_judge(run, judge, text))
+    except (Spent, Unreadable) as fault:
+        why = str(fault) if isinstance(fault, Spent) else f"the answer was unusable: {fault}"
+        return await _end(state, run, "exhausted", text, shortfall or why)
+    return await _end(state, run, "exhausted" if shortfall else "done", text, shortfall, not judge)
+
+
+async def _judged(state: PlanState, run: Run, text: str, verdict: Verdict) -> Update:
+    """The judge gives the score; the reflector's review still says where the fault lies."""
+    review = state["review"] or Review(score=0, fault="none", failed_steps=[], feedback="")
+    feedback = " ".join(filter(None, [verdict.feedback, review["feedback"]]))
+    review = review | {"score": verdict.score, "feedback": feedback}
+    if verdict.score >= run.settings["pass_score"]:
+        noted(run, review | {"fault": "none", "failed_steps": []})
+        return await _end(state, run, "done", text, "")
+    review = noted(run, settled(review, state["plan"]["steps"], run.settings["pass_score"]))
+    best = text if verdict.score > state["best_score"] else state["answer"]
+    update = repair(state, run, review)
+    if "shortfall" in update:
+        return await _end(state, run, "exhausted", best, update["shortfall"])
+    return update | {"answer": best, "best_score": max(verdict.score, state["best_score"])}
+
+
+async def _write(state: PlanState, run: Run, is_answer: bool) -> str:
+    records, repairs = state["plan"]["steps"], state["plan"]["repairs"]
+    why = state["shortfall"] and PARTIAL.format(why=state["shortfall"])
+    if why and not records:  # The plan was discarded, and no new one came.
+        records = repairs[-1]["replaced"]
+    system = run.prompt("answer", ANSWER_PROMPT, output_hint(run))
+
+    def render(room: int | None) -> list[BaseMessage]:
+        parts = [results(run, records, room), why, f"Now answer the task: {run.task}"]
+        return run.dialogue(system, "\n\n".join(filter(None, parts)) if records else run.task, room)
+
+    return await ask(run, Request(run.options.model, "answer", render, is_answer=is_answer), str)
+
+
+def _loose_ends(state: PlanState, run: Run) -> str:
+    """The finished results that no finished step used: the answer when no call is left."""
+    done = [record for record in state["plan"]["steps"] if record["status"] == "done"]
+    used = {need for record in done for need in record["depends_on"]}
+    text = "\n".join(as_text(record["result"]) for record in done if record["id"] not in used)
+    return clip(text, run.settings["max_observation"])
+
+
+async def _end(
+    state: PlanState, run: Run, status: Status, answer: str, why: str, streamed: bool = False
+) -> Update:
+    ending = await finish(run, status, answer, why, streamed=streamed)
+    return ending | {"earlier": state["plan"], "earlier_task": run.task}
