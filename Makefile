@@ -43,7 +43,7 @@ bench-speed: .venv/with-dev
 bench-model: .venv/with-dev
 	for name in small_model game24_live retries; do $(BIN)/python -m benchmarks.$$name || exit; done
 	$(BIN)/mullover compare $(DATA)/gsm8k-200.jsonl --limit 30 --model $(EMBEDDED) --workers 1 \
-		--pattern direct --pattern cot --pattern react --tool calculator --max-model-calls 6 --fresh
+		--pattern direct --pattern cot --pattern react --tool calculator --max-model-calls 5 --fresh
 
 constraints: .venv/with-dev
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \

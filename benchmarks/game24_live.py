@@ -28,7 +28,7 @@ def main():
     solved, calls = Counter(), Counter()
     for puzzle in PUZZLES:
         task = TASK.format(puzzle)
-        searched = tree.invoke({"task": task}, context={"max_depth": 3, "max_model_calls": 20})
+        searched = tree.invoke({"task": task}, context={"max_depth": 3, "max_model_calls": 15})
         reasoned = cot.invoke(
             {"task": f"{task} Answer with the expression."}, context={"max_model_calls": 1}
         )
