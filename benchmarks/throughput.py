@@ -1,11 +1,15 @@
 """Concurrent runs of three model calls with 100 ms replies, beside create_agent."""
 
 import asyncio
+import gc
 import statistics
 import time
+from operator import truediv
 
 from benchmarks.loopback import loopback
 from benchmarks.overhead import agents, counting
+
+ROUNDS = 11
 
 
 async def load(graph, request, concurrent, each):
@@ -18,6 +22,7 @@ async def load(graph, request, concurrent, each):
             assert (await graph.ainvoke(request))["messages"][-1].text == "2"
             latencies.append(time.perf_counter() - started)
 
+    gc.collect()  # So that none pays for the other's garbage.
     started = time.perf_counter()
     await asyncio.gather(*(client() for _ in range(concurrent)))
     return len(latencies) / (time.perf_counter() - started), latencies
@@ -29,16 +34,16 @@ async def main(url):
         "mullover": (ours, {"task": "Count"}),
         "create_agent": (theirs, {"messages": ["Count"]}),
     }
-    for concurrent, each in ((1, 3), (20, 3), (200, 1)):
+    for concurrent, each in ((1, 1), (20, 3), (200, 1)):
         rates, latencies = {name: [] for name in contenders}, {name: [] for name in contenders}
-        for warm in (False, True, True, True):
+        for warm in (False, *[True] * ROUNDS):
             for name, contender in contenders.items():
                 rate, seconds = await load(*contender, concurrent, each)
                 rates[name] += [rate] * warm
                 latencies[name] += seconds * warm
         for name in contenders:
             rate, cuts = statistics.median(rates[name]), statistics.quantiles(latencies[name], n=20)
-            ratio = rate / statistics.median(rates["create_agent"])
+            ratio = statistics.median(map(truediv, rates[name], rates["create_agent"]))
             print(
                 f"{concurrent} at once, {name}: {rate:.1f} runs a second ({ratio:.2f} of "
                 f"create_agent), median {cuts[9] * 1000:.0f} ms, p95 {cuts[18] * 1000:.0f} ms"

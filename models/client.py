@@ -1,9 +1,6 @@
 """ChatOpenAI, corrected for what OpenAI-compatible servers really send and accept."""
 
-import asyncio
 import json
-import threading
-from collections.abc import AsyncGenerator
 from typing import Any, Self
 
 import openai
@@ -12,10 +9,10 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.tool import invalid_tool_call
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
-from langchain_openai.chat_models.base import global_ssl_context
 from pydantic import Field
 from pydantic_core import to_json
 
+from mullover.models.connections import Completions, PerLoop
 from mullover.models.errors import BadResponse
 from mullover.models.traits import Traits
 
@@ -38,8 +35,8 @@ class CompatibleChat(ChatOpenAI):
             fields["client"] = fields["root_client"].chat.completions
         root = chat.root_async_client.with_options(**options)
         shared = chat.http_async_client is not None
-        fields["root_async_client"] = root if shared else _PerLoop(root)
-        fields["async_client"] = _Completions(fields["root_async_client"])
+        fields["root_async_client"] = root if shared else PerLoop(root)
+        fields["async_client"] = Completions(fields["root_async_client"])
         adopted = cls.model_construct(chat.model_fields_set, **fields)
         adopted.__pydantic_private__ = dict(chat.__pydantic_private__ or {})
         return adopted
@@ -54,10 +51,12 @@ class CompatibleChat(ChatOpenAI):
     async def _agenerate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        if post := self._plain_post(messages, stop, kwargs):
-            response = await self.root_async_client.post("/chat/completions", **post)
-            return self._create_chat_result(response)
-        return await super()._agenerate(messages, stop, run_manager, **kwargs)
+        if not (post := self._plain_post(messages, stop, kwargs)):
+            return await super()._agenerate(messages, stop, run_manager, **kwargs)
+        root = self.root_async_client
+        if isinstance(root, PerLoop) and not callable(self.openai_api_key):
+            return self._create_chat_result(await root.complete(post))
+        return self._create_chat_result(await root.post("/chat/completions", **post))
 
     def _plain_post(
         self, messages: list[BaseMessage], stop: Any, kwargs: dict[str, Any]
@@ -185,45 +184,3 @@ def _set_odd_calls_aside(message: dict[str, Any]) -> list[Any]:
             )
     message["tool_calls"] = usual
     return odd
-
-
-class _PerLoop:
-    """An AsyncOpenAI for each event loop: a connection cannot outlive the loop that opened it."""
-
-    def __init__(self, template: openai.AsyncOpenAI) -> None:
-        self._template = template
-        self._clients: dict[asyncio.AbstractEventLoop, tuple[openai.AsyncOpenAI, object]] = {}
-        self._lock = threading.Lock()
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        loop = asyncio._get_running_loop()
-        if loop is None:
-            return getattr(self._template, name)
-        with self._lock:
-            if loop not in self._clients:
-                self._clients = {k: v for k, v in self._clients.items() if not k.is_closed()}
-                http = openai.DefaultAsyncHttpxClient(verify=global_ssl_context)
-                client = self._template.with_options(http_client=http)
-                closer = _close_with_loop(client)
-                self._clients[loop] = client, (closer, asyncio.ensure_future(anext(closer)))
-            return getattr(self._clients[loop][0], name)
-
-
-async def _close_with_loop(client: openai.AsyncOpenAI) -> AsyncGenerator[None]:
-    # A loop has no shutdown hook, but asyncio.run closes the generators that it has started.
-    try:
-        yield
-    finally:
-        await client.close()
-
-
-class _Completions:
-    def __init__(self, root: Any) -> None:
-        self._root = root
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._root.chat.completions, name)

@@ -31,10 +31,14 @@ class Budget:
         enclosing: "Budget | None",
     ) -> None:
         self._limits, self._usage, self._origin, self._journal = limits, usage, origin, journal
-        self._chain: list[Budget] = [self, *(enclosing._chain if enclosing else ())]
+        self._enclosers = enclosing._chain if enclosing else []
         self._lock: threading.RLock = enclosing._lock if enclosing else threading.RLock()
         self.held_back = 0  # Calls that this node leaves for a later one, such as the answer.
         self.closed = False
+
+    @property
+    def _chain(self) -> list["Budget"]:
+        return [self, *self._enclosers]
 
     def seconds(self) -> float:
         return time.monotonic() - self._origin

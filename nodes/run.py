@@ -53,7 +53,6 @@ class Run:
         self.session: Session = config["configurable"].get(SESSION) or Session()
         self.enclosing: Enclosing | None = config["configurable"].get(ENCLOSING)
         outer = self.enclosing.run if self.enclosing else None
-        self.root: Run = outer.root if outer else self
         self.path: list[str] = []
         self.stream: Callable[[Step], None] = self.runtime.stream_writer
         self.once, self.approve = options.once, options.approve
@@ -92,6 +91,11 @@ class Run:
                 raise ValueError(f"The model setting must be one of MULLOVER_MODELS: {listed}.")
         limits = capped(own | self._given, ceilings) if outer else self.settings
         return {name: limits.get(name) for name in BUDGETS}
+
+    @property
+    def root(self) -> "Run":
+        """The outermost run. Not stored: a reference cycle leaves each state to the collector."""
+        return self.enclosing.run.root if self.enclosing else self
 
     @property
     def task(self) -> str:

@@ -110,3 +110,22 @@ def test_a_cancelled_call_stays_counted(serve, thread):
         return await graph.ainvoke(None, thread)
 
     assert (asyncio.run(main())["status"], len(endpoint.requests)) == ("exhausted", 1)
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_a_run_is_freed_without_the_cycle_collector(name):
+    """Under load, collecting cycles would take a tenth of the time."""
+
+    async def main(graph):
+        gc.collect()
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        await graph.ainvoke({"task": "Go"})
+        gc.collect()
+        return [o for o in gc.garbage if type(o).__module__.startswith("mullover.nodes")]
+
+    with loopback(solver) as url:
+        try:
+            assert not asyncio.run(main(build(name, load_model("openai:m", base_url=url))))
+        finally:
+            gc.set_debug(0)
+            gc.garbage.clear()
