@@ -81,7 +81,10 @@ class Record(BaseModel):
             raise ValueError(f"This run's model is served at {self.url_variable}: set that again.")
         self.recipe.check(self.pattern)
         keywords = self.recipe.keywords()
-        return build(self.pattern, load_model(self.model), **keywords, **storage)
+        problem = keywords.get("problem")
+        unused = problem and problem.propose and problem.score
+        model = self.model if unused else load_model(self.model)
+        return build(self.pattern, model, **keywords, **storage)
 
 
 def url_variable(spec: str) -> str | None:

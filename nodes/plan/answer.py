@@ -4,7 +4,7 @@ from langchain_core.messages import BaseMessage
 
 from mullover.nodes.asking import ask
 from mullover.nodes.budget import Spent
-from mullover.nodes.calling import Request
+from mullover.nodes.calling import Request, loaded
 from mullover.nodes.ending import finish, output_hint
 from mullover.nodes.nesting import Judge, call_judge
 from mullover.nodes.plan.planner import REJECTED
@@ -58,7 +58,10 @@ async def _judged(state: PlanState, run: Run, text: str, verdict: Verdict) -> Up
 
 async def _write(state: PlanState, run: Run, is_answer: bool) -> str:
     records, repairs = state["plan"]["steps"], state["plan"]["repairs"]
-    why = state["shortfall"] and PARTIAL.format(why=state["shortfall"])
+    shortfall = state["shortfall"]
+    if shortfall and (await loaded(run, run.options.model))[1].small:
+        shortfall = shortfall.partition(": ")[0]  # It would take the review's guess for a result.
+    why = shortfall and PARTIAL.format(why=shortfall)
     if why and not records:  # The plan was discarded, and no new one came.
         records = repairs[-1]["replaced"]
     system = run.prompt("answer", ANSWER_PROMPT, output_hint(run))

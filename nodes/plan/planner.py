@@ -1,11 +1,10 @@
 """Making a plan: the model's, the user's ready one, or one that a person has edited."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import BaseMessage
 
 from mullover.nodes.approval import decide
 from mullover.nodes.asking import ask
@@ -13,7 +12,7 @@ from mullover.nodes.budget import Spent
 from mullover.nodes.calling import Request, loaded
 from mullover.nodes.model import Model
 from mullover.nodes.plan.report import report
-from mullover.nodes.plan.small import EXAMPLES, SMALL_FORM, small_schema
+from mullover.nodes.plan.small import PLANS, SMALL_FORM, after_examples, small_schema
 from mullover.nodes.run import Run
 from mullover.nodes.toolbox import Toolbox, Tools
 from mullover.state.contract import Update
@@ -134,9 +133,8 @@ class Planner:
                 system = run.prompt("planner", PLANNER_PROMPT, f"Tools:\n{tools.listing}", FORM)
                 return run.dialogue(system, request, room)
             system = run.prompt("planner", PLANNER_PROMPT, SMALL_FORM)
-            first, *rest = run.dialogue(system, f"Tools:\n{tools.listing}\n\n{request}", room)
-            shown = [m for q, a in EXAMPLES for m in (HumanMessage(q), AIMessage(json.dumps(a)))]
-            return [first, *shown, *rest]
+            request = f"Tools:\n{tools.listing}\n\n{request}"
+            return after_examples(PLANS, run.dialogue(system, request, room))
 
         def read(text: str) -> tuple[list[Record], set[str | None]]:
             listed = unfenced(text).startswith("[")

@@ -8,13 +8,14 @@ from mullover.nodes.budget import Spent
 from mullover.nodes.calling import Request, loaded
 from mullover.nodes.model import Model
 from mullover.nodes.plan.report import results
+from mullover.nodes.plan.small import REVIEWS, TRUST, after_examples
 from mullover.nodes.run import Run
 from mullover.nodes.scores import score_of
 from mullover.state import schemas
 from mullover.state.contract import Update
 from mullover.state.literals import Unreadable, find_object
 from mullover.state.plan import read_id
-from mullover.state.planning import PlanState, Review, repaired, settled, with_status
+from mullover.state.planning import PlanState, Record, Review, repaired, settled, with_status
 from mullover.state.text import as_text, clip
 
 REFLECTOR_PROMPT = "Review a plan that has run. Are its results enough to answer the task rightly?"
@@ -52,12 +53,16 @@ class Reflector:
     async def _review(self, state: PlanState, run: Run) -> Review:
         run.budget.check()
         _, traits = await loaded(run, self.model)
-        records, system = state["plan"]["steps"], run.prompt("reflector", REFLECTOR_PROMPT, FORM)
+        records, small = state["plan"]["steps"], traits.small
+        system = run.prompt("reflector", REFLECTOR_PROMPT, TRUST if small else "", FORM)
+        shown = REVIEWS if small else []
         request = Request(
             self.model,
             "reflector",
-            lambda room: run.dialogue(system, results(run, records, room), room),
-            schema=_schema([record["id"] for record in records] if traits.small else None),
+            lambda room: after_examples(
+                shown, run.dialogue(system, results(run, records, room), room)
+            ),
+            schema=_schema(records if small else []),
         )
         return await ask(run, request, _read_review)
 
@@ -92,15 +97,17 @@ def _read_review(text: str) -> Review:
     )
 
 
-def _schema(ids: list[str] | None) -> dict[str, Any]:
-    """With `ids`, for a small model: it may name only real steps, and must be brief."""
+def _schema(records: list[Record]) -> dict[str, Any]:
+    """With `records`, for a small model: it may name only real steps, and must be brief."""
     fields: dict[str, Any] = {
         "score": {"type": "number"},
         "fault": {"enum": _FAULTS},
         "failed_steps": {"type": "array", "items": {"type": "string"}},
         "feedback": {"type": "string"},
     }
-    if ids:
+    if ids := [record["id"] for record in records]:
+        if not with_status(records, "failed"):  # It would run the same call again and again.
+            fields["fault"] = {"enum": [fault for fault in _FAULTS if fault != "execution"]}
         fields["score"] = {"enum": [0, 0.5, 1]}
         fields["failed_steps"] |= {"items": {"enum": ids}, "maxItems": len(ids)}
         fields["feedback"]["maxLength"] = 100

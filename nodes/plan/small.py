@@ -1,6 +1,10 @@
-"""What a small model needs in order to plan: worked examples, and a schema that leaves no room."""
+"""What a small model needs to plan and review: worked examples, and schemas that leave no room."""
 
+import json
+from collections.abc import Sequence
 from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from mullover.nodes.toolbox import Tools
 from mullover.state import schemas
@@ -21,7 +25,7 @@ _TOOLS = (
     "- get_weight(item: string): The weight of one item in grams.\n"
     "- calculator(expression: string): Do arithmetic.\n\n"
 )
-EXAMPLES = [
+PLANS = [
     (
         _TOOLS + "Task: How many grams do the contents of parcel X9 weigh?",
         _plan(
@@ -44,6 +48,38 @@ EXAMPLES = [
         _plan(("calculator", {"expression": "6 * 45 + 8"})),
     ),
 ]
+
+# Without these it redoes each sum in its head, gets it wrong, and fails the step.
+TRUST = (
+    "A tool's result is right for its arguments: check the calls, and work nothing out yourself."
+)
+_PASSED = {"score": 1, "fault": "none", "failed_steps": []}
+REVIEWS = [
+    (
+        "Task: 6 bags of 45 nails and 8 more: how many?\n\nResults:\n"
+        's1: calculator({"expression": "6 * 45 + 8"}) -> 278',
+        _PASSED | {"feedback": "The call is the one that the task needs."},
+    ),
+    (
+        "Task: How much heavier is a vase than a mug?\n\nResults:\n"
+        's1: get_weight({"item": "vase"}) -> 900\ns2: get_weight({"item": "mug"}) -> 271\n'
+        's3: calculator({"expression": "900 + 271"}) -> 1171',
+        {"score": 0, "fault": "plan", "failed_steps": ["s3"], "feedback": "s3 must subtract."},
+    ),
+    (
+        "Task: Who sent parcel K2?\n\nResults:\n"
+        's1: get_parcel({"parcel_id": "K2"}) -> {"item": "mug", "sender": "Ida"}',
+        _PASSED | {"feedback": "s1 gives the sender."},
+    ),
+]
+
+
+def after_examples(
+    examples: Sequence[tuple[str, Any]], dialogue: list[BaseMessage]
+) -> list[BaseMessage]:
+    """`dialogue`, with the examples as turns after its system text."""
+    shown = [m for q, a in examples for m in (HumanMessage(q), AIMessage(json.dumps(a)))]
+    return [dialogue[0], *shown, *dialogue[1:]]
 
 
 def small_schema(tools: Tools) -> dict[str, Any]:

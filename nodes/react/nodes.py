@@ -145,16 +145,20 @@ class ReAct:
 
     async def _ask(self, state: ReActState, run: Run) -> tuple[Protocol, Reply]:
         protocol, progress = await self._protocol(run, self.protocol), state["progress"]
-        corrections = [m for reply, fault in progress["mistakes"] for m in correction(reply, fault)]
         usable = set(protocol.tools) - (_stuck_on(state) if protocol.small else set())
-        last_reply, last_fault = progress["mistakes"][-1] if progress["mistakes"] else (None, None)
+        mistakes = progress["mistakes"]
+        last_reply, last_fault = mistakes[-1] if mistakes else (None, None)
+        # DeepSeek's JSON mode can come back empty.
+        schema = None if last_reply == "" else protocol.schema(usable, last_fault != UNGROUNDED)
+        if schema and last_fault == UNGROUNDED:  # The schema forces a call; words would confuse.
+            mistakes = mistakes[:-1]
+        corrections = [m for reply, fault in mistakes for m in correction(reply, fault)]
         request = Request(
             run.options.model,
             "reason",
             lambda room: [*transcript(run, protocol, self.examples, room), *corrections],
             tools=[tool.spec for tool in protocol.tools.values()] if protocol.native else (),
-            # DeepSeek's JSON mode can come back empty.
-            schema=None if last_reply == "" else protocol.schema(usable, last_fault != UNGROUNDED),
+            schema=schema,
             stop=protocol.stop,
             room=progress["room"],
             is_answer=protocol.native,

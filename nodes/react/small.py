@@ -1,7 +1,8 @@
 """What keeps a small model on track.
 
 It stops after the first call unless it sees chains of them, with thoughts that name what is still
-missing. It repeats itself whatever it is told, and it gets arithmetic wrong in its head.
+missing. It repeats itself whatever it is told, and it gets arithmetic wrong in its head. Unless it
+sees otherwise, it translates the Chinese names that it should pass to a tool.
 """
 
 import re
@@ -20,7 +21,7 @@ def _step(thought: str, tool: str, observation: str, **args: str) -> dict[str, A
     return {"thought": thought, "tool": tool, "args": args, "observation": observation}
 
 
-EXAMPLES: list[dict[str, Any]] = [
+_EXAMPLES: list[dict[str, Any]] = [
     {
         "tools": "- get_port(port_id: string): A port's name and country.\n"
         "- get_ship(ship_id: string): A ship's captain and port.",
@@ -81,6 +82,21 @@ EXAMPLES: list[dict[str, Any]] = [
         "answer": "3523",
     },
 ]
+_IN_CHINESE = {
+    "tools": "- driver(name: string): 查询司机的车队和年龄。\n"
+    "- fleet(title: string): 查询车队所在的城市。",
+    "task": "刘洋的车队在哪个城市？",
+    "steps": [
+        _step("I need 刘洋.", "driver", '{"车队": "红队", "年龄": 41}', name="刘洋"),
+        _step("The 车队 is 红队. Its 城市 is still missing.", "fleet", "南京", title="红队"),
+        {"thought": "The 城市 is 南京. Nothing is missing."},
+    ],
+    "answer": "南京",
+}
+
+
+def examples_for(task: str) -> list[dict[str, Any]]:
+    return [*_EXAMPLES, _IN_CHINESE] if re.search(r"[\u4e00-\u9fff]", task) else _EXAMPLES
 
 
 def check_grounded(answer: str, state: ReActState) -> None:

@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from mullover.nodes.ending import output_hint
 from mullover.nodes.react.protocols import Calls, Json, Protocol
-from mullover.nodes.react.small import EXAMPLES
+from mullover.nodes.react.small import examples_for
 from mullover.nodes.run import Run
 from mullover.state.examples import Example, steps_of
 from mullover.state.text import as_text, clip
@@ -32,7 +32,7 @@ def transcript(
     if not (protocol.small and isinstance(protocol, Json)):
         return [*run.dialogue(system, question, room), *_as_text(protocol, turns, "")]
     first, *rest = run.dialogue(system, _small_task(protocol.tools.listing, run.task), room)
-    lessons = [m for example in EXAMPLES for m in _example_turns(protocol, example)]
+    lessons = [m for example in examples_for(run.task) for m in _example_turns(protocol, example)]
     return [first, *lessons, *rest, *_as_text(protocol, turns, run.task)]
 
 

@@ -141,13 +141,7 @@ class Search:
             return await _each_own(run, "propose", propose, nodes, _as_proposals)
         if isinstance(ask := await self._questions(run, tree, run.options.model), Spent):
             return dict.fromkeys(ids, ask)
-        deepest = run.settings["max_depth"]
-        questions = {
-            str(node["id"]): ask.answer(node)
-            if node["depth"] >= deepest and not self.problem
-            else ask.thoughts(node)
-            for node in nodes
-        }
+        questions = {str(node["id"]): ask.following(node) for node in nodes}
         return {int(id_): reply for id_, reply in (await ask_each(run, questions)).items()}
 
     async def _score(

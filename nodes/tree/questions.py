@@ -1,5 +1,6 @@
 """What the search asks of a model: thoughts, an answer, a score or a vote."""
 
+import math
 import re
 from dataclasses import dataclass
 from functools import partial
@@ -33,6 +34,8 @@ VOTE_FORM = 'Reply in JSON, with the number of the best candidate: {"best": 1}'
 _VOTE = re.compile(
     r"(?:best|choice|candidate|option|vote|最好|最佳|选)\D{0,20}(\d{1,4})\b", re.I | re.A
 )
+# A small model never chooses to answer: it restates its last thought until it is told to.
+_SMALL_DEPTH = 2
 
 # A thought, and whether it is an answer.
 Proposal = tuple[str, bool]
@@ -46,7 +49,14 @@ class Questions:
     model: Model
     small: bool
 
-    def thoughts(self, node: Node) -> Question[list[Proposal]]:
+    def following(self, node: Node) -> Question[list[Proposal]]:
+        """Thoughts, or the answer once the path is as long as it may be."""
+        deepest = min(self.run.settings["max_depth"], _SMALL_DEPTH if self.small else math.inf)
+        if node["depth"] >= deepest and not self.problem:
+            return self._answer(node)
+        return self._thoughts(node)
+
+    def _thoughts(self, node: Node) -> Question[list[Proposal]]:
         count = self.run.settings["branches"]
         form = THOUGHTS_FORM.format(count=count)
         may_answer = not self.problem and (node["depth"] > 0 or not self.small)
@@ -59,7 +69,7 @@ class Questions:
         request = self._request("proposer", parts, self._situation(node), schema)
         return Question(request, partial(_read_thoughts, count, bool(self.problem)))
 
-    def answer(self, node: Node) -> Question[list[Proposal]]:
+    def _answer(self, node: Node) -> Question[list[Proposal]]:
         parts = ANSWER_PROMPT, output_hint(self.run)
         request = self._request("answer", parts, self._situation(node), None)
         return Question(request, lambda text: [((split_answer(text) or ("", text))[1], True)])

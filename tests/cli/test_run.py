@@ -68,6 +68,12 @@ def test_protocol_and_problem(cli):
     assert result["status"] == "done" and len(result["answer"].splitlines()) == 3
 
 
+def test_a_problem_that_needs_no_model_loads_none(cli):
+    task, options = "From 2025 to 1805 by jumps of -100 and -30", ("--model", "local:absent.gguf")
+    result = cli.json("run", task, "--pattern", "tree", "--problem", "time-travel", *options)
+    assert result["status"] == "done"
+
+
 def test_a_refused_task_is_not_offered_for_resuming_and_can_be_replaced(cli):
     cli.model({"thoughts": ["4 * 6 = 24", "24 * 1 = 24"], "score": 9})
     assert "resume" not in cli.error("run", "4 6", "--pattern", "tree", "--problem", "game24")
