@@ -1,4 +1,4 @@
-"""The embedded model on the tool tasks: `python -m benchmarks.small_model [AGENT...]`."""
+"""The embedded model on tool tasks: `python -m benchmarks.small_model [--held-out] [AGENT...]`."""
 
 import re
 import sys
@@ -7,7 +7,7 @@ from collections import Counter
 from langchain.agents import create_agent
 
 import mullover
-from benchmarks.tool_tasks import TASKS, TOOLS
+from benchmarks import held_out_tasks, tool_tasks
 from mullover.state.answers import matches
 
 
@@ -36,23 +36,24 @@ def run_plan(model, tools, task):
 AGENTS = {"react": run_react, "plan": run_plan, "create_agent": run_create_agent}
 
 
-def main(names):
+def main(suite, names):
     model = mullover.load_model("local:HuggingFaceTB/SmolLM2-1.7B-Instruct", max_tokens=300)
     for name in names:
         right, endings, calls = Counter(), Counter(), 0
-        for tools, task, expected, hops in TASKS:
-            result = AGENTS[name](model, TOOLS[tools], task)
+        for tools, task, expected, hops in suite.TASKS:
+            result = AGENTS[name](model, suite.TOOLS[tools], task)
             right[hops] += (good := is_right(result["answer"], expected))
             endings[result["status"]] += 1
             calls += result["usage"]["model_calls"]
             print(f"{'ok   ' if good else 'WRONG'} {task} -> {result['answer']!r}", file=sys.stderr)
             for step in () if good else result.get("steps", ()):
                 print(f"        {step['kind']}: {step['text']}", file=sys.stderr)
-        totals = Counter(hops for *_, hops in TASKS)
+        totals = Counter(hops for *_, hops in suite.TASKS)
         by_hops = ", ".join(f"{right[n]}/{totals[n]} with {n}" for n in sorted(totals))
-        print(f"{name}: {right.total()}/{len(TASKS)} right ({by_hops}), {calls} model calls,")
+        print(f"{name}: {right.total()}/{len(suite.TASKS)} right ({by_hops}), {calls} model calls,")
         print(f"  ended {dict(endings)}", flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or AGENTS)
+    chosen = [name for name in sys.argv[1:] if name != "--held-out"]
+    main(held_out_tasks if "--held-out" in sys.argv else tool_tasks, chosen or AGENTS)
