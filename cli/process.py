@@ -1,5 +1,6 @@
 """The process around a run: its stdout, its children, and a prompt end on Ctrl-C."""
 
+import importlib.util
 import os
 import signal
 import sys
@@ -93,6 +94,9 @@ def exit_on_interrupt(message: str) -> Iterator[None]:
 @contextmanager
 def no_child_left() -> Iterator[None]:
     """End the processes that the block leaves. An MCP server gets no Ctrl-C from the terminal."""
+    if not importlib.util.find_spec("psutil"):  # Without the extra `mcp`, there is no server.
+        yield
+        return
     import psutil
 
     earlier = set(psutil.Process().children(recursive=True))

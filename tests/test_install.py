@@ -1,8 +1,10 @@
 """What a user gets from a wheel or a git URL."""
 
+import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -33,8 +35,18 @@ def test_an_install_outside_the_checkout(source, tmp_path, serve):
         call("calculator", expression="6 * 7"), lambda request: f"It is {request.last}"
     )
     env = os.environ | {"MULLOVER_MODEL": "openai:m", "OPENAI_BASE_URL": endpoint.url}
-    command = venv / "bin" / "mullover", "run", "6 times 7?", "--tool", "calculator"
-    assert "It is 42" in run(*command, env=env, cwd=tmp_path)
+    command = partial(run, venv / "bin" / "mullover", env=env, cwd=tmp_path)
+    result = json.loads(command("run", "6 times 7?", "--tool", "calculator", "--json"))
+    assert result["answer"] == "It is 42"
+    if source == "wheel":  # No command may lean on a package that only an extra brings.
+        (tmp_path / "tasks.csv").write_text("task,answer\nSay 42,42\n")
+        assert "1/1" in command("compare", "tasks.csv", "--pattern", "direct", "--html", "all.html")
+        assert "It is 42" in command("resume", result["run_id"])
+        assert result["run_id"] in command("runs")
+        assert "calculator" in command("tools")
+        command("show", result["run_id"])
+        command("lessons")
+        assert len(list(tmp_path.glob("*.html"))) == 2
     [packages] = venv.glob("lib/*/site-packages")
     folders = {"graphs", "nodes", "state", "tools", "models", "evals", "cli"}
     assert not folders & {path.name for path in packages.iterdir()}
