@@ -2,64 +2,64 @@
 
 from mullover.tools import calculator
 
-BOOKINGS = {7301: ("R12", 4), 7302: ("R40", 9)}
-ROOMS = {"R12": ("Garden Suite", 3, 145), "R40": ("Attic", 1, 68)}
-HARVESTS = {("hill", "wheat"): 2315, ("river", "wheat"): 1478, ("hill", "barley"): 590}
-PRICES = {"wheat": 6, "barley": 4}
-PATIENTS = {"赵敏": {"科室": "眼科", "年龄": 63}, "孙浩": {"科室": "骨科", "年龄": 38}}
-HEADS = {"眼科": "周丽", "骨科": "吴刚"}
+RENTALS = {6120: ("V7", 8), 6121: ("V2", 13)}
+VANS = {"V2": ("Transit", 3, 74), "V7": ("Sprinter", 9, 118)}
+VISITS = {("zoo", "may"): 4265, ("museum", "may"): 2790, ("zoo", "june"): 5130}
+FEES = {"zoo": 14, "museum": 9}
+PLAYERS = {"高翔": {"球队": "海狮队", "进球": 31}, "林涛": {"球队": "飞鹰队", "进球": 17}}
+COACHES = {"海狮队": "马强", "飞鹰队": "何军"}
 
 
-def booking(number: int) -> str:
-    """Which room a booking is for, and for how long."""
-    return "Room {}, {} nights".format(*BOOKINGS[number])
+def rental(number: int) -> str:
+    """Which van a rental is for, and for how long."""
+    return "Van {}, {} days".format(*RENTALS[number])
 
 
-def room(code: str) -> str:
-    """Describe a room."""
-    return '"{}", {} beds, {} euros a night'.format(*ROOMS[code])
+def van(code: str) -> str:
+    """Describe a van."""
+    return "Model {}, {} seats, {} dollars a day".format(*VANS[code])
 
 
-def harvest(farm: str, crop: str) -> int:
-    """How many sacks of a crop (wheat, barley) a farm (hill, river) has harvested."""
-    return HARVESTS[farm.lower(), crop.lower()]
+def visitors(place: str, month: str) -> int:
+    """How many people visited a place (zoo, museum) in a month (May, June)."""
+    return VISITS[place.lower(), month.lower()]
 
 
-def sack_price(crop: str) -> int:
-    """The price of one sack of a crop."""
-    return PRICES[crop.lower()]
+def entry_fee(place: str) -> int:
+    """What one person pays to enter a place."""
+    return FEES[place.lower()]
 
 
-def patient(name: str) -> dict:
-    """查询病人的科室和年龄。"""
-    return PATIENTS[name]
+def player(name: str) -> dict:
+    """查询球员的球队和进球数。"""
+    return PLAYERS[name]
 
 
-def head_of(department: str) -> str:
-    """查询一个科室的主任。"""
-    return HEADS[department]
+def coach(team: str) -> str:
+    """查询一支球队的教练。"""
+    return COACHES[team]
 
 
 TOOLS = {
-    "hotel": [booking, room, calculator],
-    "farms": [harvest, sack_price, calculator],
-    "clinic": [patient, head_of, calculator],
+    "vans": [rental, van, calculator],
+    "sights": [visitors, entry_fee, calculator],
+    "league": [player, coach, calculator],
 }
 # The tools, the task, its answer, and the calls that it needs.
 TASKS = [
-    ("hotel", "How many beds does room R12 have?", "3", 1),
-    ("hotel", "For how many nights is booking 7302?", "9", 1),
-    ("hotel", "What is the room of booking 7301 called?", "Garden Suite", 2),
-    ("hotel", "I pay for one night in room R40 with 200 euros. What is my change?", "132", 2),
-    ("hotel", "How many euros are owed for booking 7302?", "612", 3),
-    ("hotel", "What does one night in both R12 and R40 cost in total?", "213", 3),
-    ("farms", "How many sacks of barley did the hill farm harvest?", "590", 1),
-    ("farms", "A barn takes 64 rows of 39 sacks. How many sacks is that?", "2496", 1),
-    ("farms", "What do I pay for 287 sacks of wheat?", "1722", 2),
-    ("farms", "The river farm sells 659 sacks of its wheat. How many does it keep?", "819", 2),
-    ("farms", "How much more wheat did the hill farm harvest than the river one?", "837", 3),
-    ("farms", "Count the sacks of wheat from both farms.", "3793", 3),
-    ("clinic", "孙浩今年多少岁？", "38", 1),
-    ("clinic", "赵敏所在科室的主任是谁？", "周丽", 2),
-    ("clinic", "赵敏比孙浩大多少岁？", "25", 3),
+    ("vans", "How many seats does van V7 have?", "9", 1),
+    ("vans", "For how many days is rental 6121?", "13", 1),
+    ("vans", "Which model is the van of rental 6120?", "Sprinter", 2),
+    ("vans", "I have 500 dollars and rent van V2 for a day. How much is left?", "426", 2),
+    ("vans", "How many dollars are owed for rental 6121?", "962", 3),
+    ("vans", "What does one day with both V2 and V7 cost in total?", "192", 3),
+    ("sights", "How many people visited the zoo in June?", "5130", 1),
+    ("sights", "A hall has 53 rows of 28 chairs. How many chairs is that?", "1484", 1),
+    ("sights", "What do 163 people pay to enter the museum?", "1467", 2),
+    ("sights", "Of the zoo's visitors in May, 1587 were children. How many were not?", "2678", 2),
+    ("sights", "How many more people visited the zoo than the museum in May?", "1475", 3),
+    ("sights", "Count the zoo's visitors in May and June.", "9395", 3),
+    ("league", "林涛进了多少个球？", "17", 1),
+    ("league", "高翔所在球队的教练是谁？", "马强", 2),
+    ("league", "高翔比林涛多进了几个球？", "14", 3),
 ]
