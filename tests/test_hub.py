@@ -23,8 +23,8 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_HEAD(self):
         listing = [{"type": "file", "path": name, "size": len(name), "oid": "0"} for name in FILES]
-        text = json.dumps(listing) if "/api/" in self.path else self.path.rpartition("/")[2]
-        self.send_response(200)
+        text = json.dumps(listing) if "/tree/" in self.path else self.path.rpartition("/")[2]
+        self.send_response(200 if "owner/m" in self.path else 404)
         self.send_header("Content-Length", str(len(text)))
         self.send_header("ETag", hashlib.sha1(text.encode()).hexdigest())
         self.send_header("X-Repo-Commit", "a" * 40)
