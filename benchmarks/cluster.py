@@ -93,7 +93,7 @@ def main() -> int:
     print(f"Right answers: {right} of {RUNS}")
     print(f"Runs that waited for the dead worker's lease: {orphans}")
     print(f"Runs that started over: {restarts}")
-    print(f"Model requests: {len(endpoint.requests)}, repeated: {len(endpoint.requests) - counted}")
+    print(f"Model requests: {len(endpoint.requests)}, counted in usage: {counted}")
     print(f"Seconds from the kill to the last answer: {max(ended.values(), default=0):.0f}")
     return 0 if right == RUNS and orphans else 1
 
