@@ -6,7 +6,7 @@ from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
 from mullover.graphs.chain_of_thought import chain_of_thought
-from mullover.graphs.pattern import Checkpointer, Graph, Wiring, names
+from mullover.graphs.pattern import Checkpointer, Graph, Wiring
 from mullover.graphs.react import react
 from mullover.nodes import nesting
 from mullover.nodes.model import ModelLike
@@ -33,7 +33,7 @@ def reflexion(
     store: BaseStore | None = None,
 ) -> Graph:
     """Run `actor` until `judge`, or else the critic with its `verifier` tool, passes the answer."""
-    tools, once, approve = list(tools), names(once), names(approve)
+    tools = list(tools)
     graph = Wiring(
         ReflexionState,
         fresh,
@@ -49,7 +49,8 @@ def reflexion(
     if actor is None:
         guarded = graph.guarded - Toolbox([verifier] if verifier else []).names
         if tools or guarded:
-            actor = react(graph.model, tools, once=once & guarded, approve=approve & guarded)
+            once, approve = graph.options.once & guarded, graph.options.approve & guarded
+            actor = react(graph.model, tools, once=once, approve=approve)
         else:
             actor = chain_of_thought(graph.model)
     nodes = Reflexion(actor, critic, judge, verifying, refine)

@@ -68,6 +68,10 @@ class Journal:
         """An id for a part of this node's work, which is the same after a resume."""
         return uuid.uuid5(uuid.NAMESPACE_OID, f"{self._keys['__pregel_task_id']}/{name}")
 
+    def call_id(self, name: str) -> str:
+        """`id_for` as the id of a tool call."""
+        return f"call_{self.id_for(name).hex[:24]}"
+
     async def load(self) -> None:
         if self.saver and self._keys.get("__pregel_resuming"):
             saved = await either(self.saver, "get_tuple", self._checkpoint())

@@ -17,7 +17,7 @@ from mullover.nodes.run import Run
 from mullover.nodes.toolbox import Toolbox, Tools
 from mullover.state.contract import Update
 from mullover.state.literals import Unreadable
-from mullover.state.plan import sorter_for
+from mullover.state.plan import Plan, sorter_for
 from mullover.state.planning import PlanState, Record, plan_of
 from mullover.state.references import resolve
 from mullover.state.text import as_text, clip
@@ -33,12 +33,11 @@ class Executor:
     async def executor(self, state: PlanState, run: Run) -> Update:
         run.budget.held_back = 1  # For the answer.
         records = {record["id"]: record for record in state["plan"]["steps"]}
-        shortfall = ""
+        plan, shortfall = plan_of(records.values()), ""
         try:
-            await self._run_all(run, await self.toolbox.open(run), records)
+            await self._run_all(run, await self.toolbox.open(run), plan, records)
         except Spent as spent:
             shortfall = str(spent)
-        plan = plan_of(records.values())
         failed = {id_ for id_, record in records.items() if record["status"] == "failed"}
         for id_ in plan.subtree(*failed) - failed:
             records[id_] = records[id_] | {"status": "blocked"}
@@ -49,8 +48,10 @@ class Executor:
             "next": "answer" if shortfall else "reflector",
         }
 
-    async def _run_all(self, run: Run, tools: Tools, records: dict[str, Record]) -> None:
-        sorter = sorter_for(plan_of(records.values()))
+    async def _run_all(
+        self, run: Run, tools: Tools, plan: Plan, records: dict[str, Record]
+    ) -> None:
+        sorter = sorter_for(plan)
         ready = deque(sorter.get_ready())
         pauses: list[GraphInterrupt] = []
         errors: list[Exception] = []
@@ -120,8 +121,7 @@ async def _call(run: Run, tools: Tools, step: Record, args: dict[str, Any]) -> R
     if (key := call_key(tool, args)) in run.state["known"]:
         result = run.state["known"][key]
         return {"status": "done", "result": result, "input": args, "call": key, "reused": True}
-    call_id = f"call_{run.journal.id_for(step['id']).hex[:24]}"
-    outcome = await run_tool(run, tool, args, call_id)
+    outcome = await run_tool(run, tool, args, run.journal.call_id(step["id"]))
     ran = {"input": outcome["args"], "call": call_key(tool, outcome["args"])}
     if outcome["status"] == "ok":
         return {"status": "done", "result": outcome["value"], **ran}

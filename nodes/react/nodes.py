@@ -229,7 +229,7 @@ def _pending(state: ReActState, run: Run, reply: Reply, move: Move) -> Pending:
     taken = {m.tool_call_id for m in state["messages"] if isinstance(m, ToolMessage)}
     for index, call in enumerate(move.calls):
         if not call["id"] or call["id"] in taken:
-            call["id"] = f"call_{run.journal.id_for(str(index)).hex[:24]}"
+            call["id"] = run.journal.call_id(str(index))
         taken.add(call["id"])
     original = reply.message
     # Blocks and extra fields may be reasoning that the provider wants back unchanged.
