@@ -8,7 +8,7 @@ from langchain.agents import create_agent
 
 import mullover
 from benchmarks import held_out_tasks, tool_tasks
-from mullover.state.answers import matches
+from mullover.parsing.answers import matches
 
 
 def is_right(answer, expected):

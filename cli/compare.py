@@ -63,7 +63,7 @@ def compare(
         csv.write_text(comparison.to_csv(), "utf-8-sig", errors="replace", newline="")
         tell(f"Wrote {csv}")
     if html:
-        from mullover.cli.pages.view import view
+        from mullover.views.view import view
 
         tell(f"Wrote {view(comparison).save(html)}")
 

@@ -15,8 +15,8 @@ from rich.text import Text
 from mullover.cli.process import relayed
 from mullover.cli.terminal import one_line, safe
 from mullover.cli.trees import PlanTree, SearchTree, Tree
+from mullover.parsing.text import clip
 from mullover.state.contract import Step
-from mullover.state.text import clip
 
 Path = tuple[str, ...]
 

@@ -13,7 +13,7 @@ from mullover.cli.process import exit_on_interrupt, in_thread, no_child_left, st
 from mullover.cli.record import Record
 from mullover.cli.saved import Saved, thread
 from mullover.cli.terminal import say_json, tell
-from mullover.graphs.pattern import Graph
+from mullover.runtime.pattern import Graph
 from mullover.state.settings import Settings
 
 

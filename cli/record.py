@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field
 from mullover.cli.environment import load_env
 from mullover.cli.options import flag, resolve
 from mullover.graphs.catalog import BUILDERS, build, takes
-from mullover.graphs.pattern import Graph
 from mullover.models.providers import PROVIDERS, load_model, split_spec
+from mullover.runtime.pattern import Graph
 
 
 class Recipe(BaseModel):

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from mullover.cli import options
+from mullover.parsing.text import plain
 from mullover.state.settings import Settings, chosen
-from mullover.state.text import plain
 
 _PATTERNS = "cot, react (the default), plan, tree, reflexion, deliberate, auto, direct or act."
 

@@ -18,8 +18,8 @@ def show(
     database: DatabaseOption = None,
 ) -> None:
     """Write a saved run as one HTML page, and print the file's path."""
-    from mullover.cli.pages.view import view
     from mullover.cli.saved import open_saved
+    from mullover.views.view import view
 
     with open_saved(database) as saved:
         result = saved.result(run_id)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mullover.evals.archive import Archive
-from mullover.evals.entrants import Entrant, Patterns, read_entrants
+from mullover.evals.candidates import Candidate, Patterns, read_candidates
 from mullover.evals.fingerprints import fingerprint
 from mullover.evals.home import home
 from mullover.evals.progress import progress_bar
@@ -19,13 +19,13 @@ from mullover.evals.report import Comparison
 from mullover.evals.tasks import Task, read_tasks
 from mullover.evals.trial import Trial, attempt, grade
 from mullover.models.providers import load_model
-from mullover.nodes.acting import digest
-from mullover.nodes.budget import Abandoned
-from mullover.nodes.concurrency import Overdue, Pool, T, Work, gather, run_blocking
-from mullover.nodes.model import ModelLike
-from mullover.nodes.nesting import Judge
-from mullover.nodes.toolbox import ToolLike
-from mullover.state.answers import matches
+from mullover.parsing.answers import matches
+from mullover.runtime.budget import RunCancelled
+from mullover.runtime.concurrency import DeadlineExceeded, Pool, T, Work, gather, run_blocking
+from mullover.runtime.model import ModelLike
+from mullover.runtime.nesting import Judge
+from mullover.runtime.tool_calls import digest
+from mullover.runtime.toolbox import ToolLike
 from mullover.state.problem import Problem
 from mullover.state.settings import DEFAULTS, Settings, chosen
 
@@ -34,7 +34,7 @@ TaskLike = str | tuple[str, object] | Mapping[str, object]
 
 @dataclass(frozen=True)
 class _Job:
-    entrant: Entrant
+    candidate: Candidate
     number: int
     task: Task
     key: str | None  # None if its result is not to be saved.
@@ -73,10 +73,10 @@ def compare(
         raise ValueError("workers and limit must be at least 1.")
     listed = _listed(tasks)[:limit]
     settings = Settings.model_validate(settings or {})
-    entrants = read_entrants(patterns, model, list(tools), problem, settings)
-    _check(entrants, listed, judge)
-    entrants = _with_models(entrants)
-    jobs = list(_jobs(entrants, listed, judge, revision))
+    candidates = read_candidates(patterns, model, list(tools), problem, settings)
+    _check(candidates, listed, judge)
+    candidates = _with_models(candidates)
+    jobs = list(_jobs(candidates, listed, judge, revision))
     archive = Archive(home() / "comparisons")
     for job in jobs:
         if fresh and job.key:
@@ -87,16 +87,16 @@ def compare(
 
     async def trial(job: _Job, result: dict[str, Any] | None) -> Trial:
         if stopped.is_set():
-            raise Abandoned
+            raise RunCancelled
         reused = result is not None
         if result is None:
-            graph = job.entrant.graph(job.task, judge)
-            result = attempt(graph, job.task.task, job.entrant.settings, stopped)
+            graph = job.candidate.graph(job.task, judge)
+            result = attempt(graph, job.task.task, job.candidate.settings, stopped)
             if job.key and result["status"] != "error" and not stopped.is_set():
                 archive.put(job.key, result)
             advance()
         graded = await grade(job.task, result, judge, pass_score)
-        return Trial(job.entrant.label, job.number, job.task, result, *graded, reused)
+        return Trial(job.candidate.label, job.number, job.task, result, *graded, reused)
 
     with progress_bar(len(jobs), sum(map(bool, saved)), shown=progress) as advance:
         try:
@@ -104,7 +104,7 @@ def compare(
             trials = run_blocking(_interruptibly(partial(gather, work, workers)))
         finally:
             stopped.set()
-    return Comparison(trials, {entrant.label: _setup(entrant) for entrant in entrants})
+    return Comparison(trials, {candidate.label: _setup(candidate) for candidate in candidates})
 
 
 async def _interruptibly(work: Work[T]) -> T:
@@ -112,7 +112,9 @@ async def _interruptibly(work: Work[T]) -> T:
     with Pool[None, T]() as pool:
         pool.start(None, work)
         while True:
-            with suppress(Overdue):  # On Windows, Ctrl-C does not end a wait without a timeout.
+            with suppress(
+                DeadlineExceeded
+            ):  # On Windows, Ctrl-C does not end a wait without a timeout.
                 _, result = await pool.next(0.2)
                 break
         return result()
@@ -136,48 +138,48 @@ def _task(item: object, number: int) -> Task:
     raise ValueError(f"Task {number} must be {forms}, and not empty.")
 
 
-def _check(entrants: list[Entrant], tasks: list[Task], judge: Judge | None) -> None:
+def _check(candidates: list[Candidate], tasks: list[Task], judge: Judge | None) -> None:
     """Refuse now what would otherwise fail after calls have been paid for."""
     if judge is not None and not callable(judge):
         raise TypeError(f"A judge is a function of the task and the answer, not {judge!r}.")
     blank = [n for n, task in enumerate(tasks, 1) if matches("", task.expected or "") is None]
-    for entrant in entrants:
-        if entrant.judged_by == "grader" and not judge:
-            raise ValueError(f"{entrant.label} has judge=grader, but no judge was given.")
-        if entrant.judged_by == "expected" and blank:
-            raise ValueError(f"{entrant.label} has judge=expected, but task {blank[0]} has none.")
-        entrant.graph(tasks[0], judge)
+    for candidate in candidates:
+        if candidate.judged_by == "grader" and not judge:
+            raise ValueError(f"{candidate.label} has judge=grader, but no judge was given.")
+        if candidate.judged_by == "expected" and blank:
+            raise ValueError(f"{candidate.label} has judge=expected, but task {blank[0]} has none.")
+        candidate.graph(tasks[0], judge)
 
 
-def _with_models(entrants: list[Entrant]) -> list[Entrant]:
+def _with_models(candidates: list[Candidate]) -> list[Candidate]:
     """Load each model once, so that a missing key stops the start, and no run's time has it."""
     load = cache(load_model)
     return [
-        replace(entrant, model=load(entrant.model))
-        if isinstance(entrant.pattern, str) and isinstance(entrant.model, str | None)
-        else entrant
-        for entrant in entrants
+        replace(candidate, model=load(candidate.model))
+        if isinstance(candidate.pattern, str) and isinstance(candidate.model, str | None)
+        else candidate
+        for candidate in candidates
     ]
 
 
 def _jobs(
-    entrants: list[Entrant], tasks: list[Task], judge: Judge | None, revision: str | None
+    candidates: list[Candidate], tasks: list[Task], judge: Judge | None, revision: str | None
 ) -> Iterator[_Job]:
-    marks = [fingerprint(entrant, judge, revision) for entrant in entrants]
+    marks = [fingerprint(candidate, judge, revision) for candidate in candidates]
     seen: Counter[str] = Counter()
     for number, task in enumerate(tasks, 1):
-        for entrant, mark in zip(entrants, marks, strict=True):
-            run = digest(mark, task.task, entrant.judged_by == "expected" and task.expected)
+        for candidate, mark in zip(candidates, marks, strict=True):
+            run = digest(mark, task.task, candidate.judged_by == "expected" and task.expected)
             seen[run] += 1  # A task or a pattern that is given twice is run twice.
-            yield _Job(entrant, number, task, mark and digest(run, seen[run]))
+            yield _Job(candidate, number, task, mark and digest(run, seen[run]))
 
 
-def _setup(entrant: Entrant) -> dict[str, Any]:
-    model = entrant.model
+def _setup(candidate: Candidate) -> dict[str, Any]:
+    model = candidate.model
     name = getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__)
     return {
-        "pattern": entrant.pattern if isinstance(entrant.pattern, str) else None,
+        "pattern": candidate.pattern if isinstance(candidate.pattern, str) else None,
         "model": None if model is None else str(name),
-        "settings": entrant.settings,
-        "judge": entrant.judged_by or None,
+        "settings": candidate.settings,
+        "judge": candidate.judged_by or None,
     }

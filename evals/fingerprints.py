@@ -1,4 +1,4 @@
-"""Everything about an entrant that changes its results, in a form that outlives the process."""
+"""Everything about a candidate that changes its results, in a form that outlives the process."""
 
 import inspect
 from collections.abc import Mapping
@@ -10,28 +10,33 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mullover.evals.entrants import Entrant
+from mullover.evals.candidates import Candidate
 from mullover.models.client import CompatibleChat
 from mullover.models.traits import Traits
-from mullover.nodes.acting import digest
-from mullover.nodes.nesting import Judge
-from mullover.nodes.session import ToolSource
-from mullover.nodes.tool import Tool
-from mullover.nodes.toolbox import ToolLike
+from mullover.runtime.nesting import Judge
+from mullover.runtime.session import ToolSource
+from mullover.runtime.tool import Tool
+from mullover.runtime.tool_calls import digest
+from mullover.runtime.toolbox import ToolLike
 
 _DEPTH = 8
 _SCALARS = (str, int, float, type(None))
 
 
-def fingerprint(entrant: Entrant, grader: Judge | None, revision: str | None) -> str | None:
+def fingerprint(candidate: Candidate, grader: Judge | None, revision: str | None) -> str | None:
     """None for the user's own graph without a revision: nothing tells when that has changed."""
-    common = [version("mullover"), revision, entrant.settings]
-    if not isinstance(entrant.pattern, str):
-        return None if revision is None else digest(common, entrant.label)
-    judge = _described(grader) if entrant.judged_by == "grader" else entrant.judged_by
-    tools = [_tool(tool) for tool in entrant.tools]
+    common = [version("mullover"), revision, candidate.settings]
+    if not isinstance(candidate.pattern, str):
+        return None if revision is None else digest(common, candidate.label)
+    judge = _described(grader) if candidate.judged_by == "grader" else candidate.judged_by
+    tools = [_tool(tool) for tool in candidate.tools]
     return digest(
-        common, entrant.pattern, _model(entrant.model), tools, _described(entrant.problem), judge
+        common,
+        candidate.pattern,
+        _model(candidate.model),
+        tools,
+        _described(candidate.problem),
+        judge,
     )
 
 

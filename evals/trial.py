@@ -14,13 +14,13 @@ from langgraph.pregel import Pregel
 from mullover.evals.tasks import Task
 from mullover.graphs.judges import NoGrade
 from mullover.models.errors import ModelError
-from mullover.nodes.budget import Abandoned
-from mullover.nodes.concurrency import call
-from mullover.nodes.nesting import Graph, Judge, as_verdict
-from mullover.state.answers import matches
+from mullover.parsing.answers import matches
+from mullover.parsing.text import plain
+from mullover.runtime.budget import RunCancelled
+from mullover.runtime.concurrency import call
+from mullover.runtime.nesting import Graph, Judge, as_verdict
 from mullover.state.contract import add_usage, no_usage
 from mullover.state.settings import Settings
-from mullover.state.text import plain
 
 Grade = Literal["correct", "wrong", "ungraded", "error"]
 
@@ -49,7 +49,7 @@ class _Watch(BaseCallbackHandler):
 
     def on_chat_model_start(self, *_: Any, **__: Any) -> None:
         if self._stopped.is_set():
-            raise Abandoned
+            raise RunCancelled
 
     def on_llm_end(self, response: LLMResult, **_: Any) -> None:
         message = getattr(response.generations[0][0], "message", None)
@@ -57,7 +57,7 @@ class _Watch(BaseCallbackHandler):
 
     def on_tool_start(self, serialized: dict[str, Any], *_: Any, **__: Any) -> None:
         if self._stopped.is_set():
-            raise Abandoned
+            raise RunCancelled
         self._count({"tool_calls": {serialized["name"]: 1}})
 
     def _count(self, counts: dict[str, Any]) -> None:

@@ -8,15 +8,15 @@ from pydantic import BaseModel
 
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.deliberate import deliberate
-from mullover.graphs.pattern import Checkpointer, Graph, Wiring
 from mullover.graphs.plan_execute_reflect import plan_execute_reflect
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
-from mullover.nodes import nesting
 from mullover.nodes.auto import Auto, AutoState, fresh
-from mullover.nodes.model import Model, ModelLike
-from mullover.nodes.toolbox import Toolbox, ToolLike
+from mullover.runtime import nesting
+from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.pattern import Checkpointer, Graph, Wiring
+from mullover.runtime.toolbox import Toolbox, ToolLike
 from mullover.state.combined import CombinedResult
 from mullover.state.settings import Settings
 

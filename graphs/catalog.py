@@ -9,12 +9,12 @@ from mullover.graphs.auto import auto
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.deliberate import deliberate
 from mullover.graphs.direct import direct
-from mullover.graphs.pattern import Graph
 from mullover.graphs.plan_execute_reflect import plan_execute_reflect
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
-from mullover.nodes.model import ModelLike
+from mullover.runtime.model import ModelLike
+from mullover.runtime.pattern import Graph
 
 BUILDERS: dict[str, Callable[..., Graph]] = {
     "cot": chain_of_thought,

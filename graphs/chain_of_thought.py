@@ -6,9 +6,9 @@ from langgraph.graph import END
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
-from mullover.graphs.pattern import Checkpointer, Graph, Wiring
 from mullover.nodes.chain_of_thought import ChainOfThought, ChainState, fresh
-from mullover.nodes.model import ModelLike
+from mullover.runtime.model import ModelLike
+from mullover.runtime.pattern import Checkpointer, Graph, Wiring
 from mullover.state.examples import Example, checked_examples
 from mullover.state.settings import Settings
 

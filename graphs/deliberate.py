@@ -7,14 +7,14 @@ from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
 from mullover.graphs.chain_of_thought import chain_of_thought
-from mullover.graphs.pattern import Checkpointer, Graph, Wiring
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.nodes.deliberate import CHOICE, Deliberate, DeliberateState, fresh
-from mullover.nodes.model import ModelLike
-from mullover.nodes.nesting import Judge
-from mullover.nodes.toolbox import Toolbox, ToolLike
+from mullover.runtime.model import ModelLike
+from mullover.runtime.nesting import Judge
+from mullover.runtime.pattern import Checkpointer, Graph, Wiring
+from mullover.runtime.toolbox import Toolbox, ToolLike
 from mullover.state.combined import CombinedResult
 from mullover.state.settings import Settings
 

@@ -3,9 +3,9 @@
 from langgraph.graph import END
 from langgraph.store.base import BaseStore
 
-from mullover.graphs.pattern import Checkpointer, Graph, Wiring
-from mullover.nodes.model import ModelLike
 from mullover.nodes.single import answer_directly, fresh
+from mullover.runtime.model import ModelLike
+from mullover.runtime.pattern import Checkpointer, Graph, Wiring
 from mullover.state.contract import State
 from mullover.state.settings import Settings
 

@@ -5,11 +5,11 @@ from functools import partial
 
 from langgraph.graph import END
 
-from mullover.graphs.pattern import Wiring
-from mullover.nodes.grading import to_grade
-from mullover.nodes.model import ModelLike
 from mullover.nodes.single import fresh, grade_by
-from mullover.state.answers import matches
+from mullover.parsing.answers import matches
+from mullover.runtime.grading import to_grade
+from mullover.runtime.model import ModelLike
+from mullover.runtime.pattern import Wiring
 from mullover.state.contract import State, Verdict
 
 

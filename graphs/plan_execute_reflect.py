@@ -7,15 +7,15 @@ from operator import itemgetter
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
-from mullover.graphs.pattern import Checkpointer, Graph, Wiring, names
 from mullover.graphs.react import react
-from mullover.nodes import nesting
-from mullover.nodes.model import Model, ModelLike
 from mullover.nodes.plan.answer import answer
 from mullover.nodes.plan.executor import Executor
 from mullover.nodes.plan.planner import Planner
 from mullover.nodes.plan.reflector import Reflector
-from mullover.nodes.toolbox import Toolbox, ToolLike
+from mullover.runtime import nesting
+from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.pattern import Checkpointer, Graph, Wiring, names
+from mullover.runtime.toolbox import Toolbox, ToolLike
 from mullover.state.planning import PlanInput, PlanResult, PlanState
 from mullover.state.settings import Settings
 

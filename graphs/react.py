@@ -6,11 +6,11 @@ from typing import Literal
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
-from mullover.graphs.pattern import Checkpointer, Graph, Wiring
-from mullover.nodes.model import ModelLike
 from mullover.nodes.react.nodes import ReAct, after_reason, fresh
 from mullover.nodes.react.protocols import PROTOCOLS
-from mullover.nodes.toolbox import Toolbox, ToolLike
+from mullover.runtime.model import ModelLike
+from mullover.runtime.pattern import Checkpointer, Graph, Wiring
+from mullover.runtime.toolbox import Toolbox, ToolLike
 from mullover.state.examples import Example, checked_examples
 from mullover.state.react import ReActState
 from mullover.state.settings import Settings

@@ -6,12 +6,12 @@ from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
 from mullover.graphs.chain_of_thought import chain_of_thought
-from mullover.graphs.pattern import Checkpointer, Graph, Wiring
 from mullover.graphs.react import react
-from mullover.nodes import nesting
-from mullover.nodes.model import ModelLike
 from mullover.nodes.reflexion.nodes import Reflexion, ReflexionState, fresh
-from mullover.nodes.toolbox import Toolbox, ToolLike
+from mullover.runtime import nesting
+from mullover.runtime.model import ModelLike
+from mullover.runtime.pattern import Checkpointer, Graph, Wiring
+from mullover.runtime.toolbox import Toolbox, ToolLike
 from mullover.state.combined import CombinedResult
 from mullover.state.settings import Settings
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from mullover.graphs.catalog import build
-from mullover.graphs.pattern import Graph
+from mullover.runtime.pattern import Graph
 from mullover.state.settings import Limits
 from mullover.tools.catalog import load_object, load_problem, load_tools
-from mullover.tools.mcp import mcp_tools
+from mullover.tools.mcp_tools import mcp_tools
 
 _NAMES = ("cot", "react", "plan", "tree", "reflexion", "deliberate", "auto")
 

@@ -3,9 +3,9 @@
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
-from mullover.graphs.pattern import Checkpointer, Graph, Wiring
-from mullover.nodes.model import Model, ModelLike
 from mullover.nodes.tree.nodes import Search
+from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.pattern import Checkpointer, Graph, Wiring
 from mullover.state.problem import Problem
 from mullover.state.settings import Settings
 from mullover.state.tree import TreeResult, TreeState

@@ -4,17 +4,17 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
-from mullover.nodes.asking import ask
-from mullover.nodes.calling import Request
-from mullover.nodes.ending import finish, output_hint
-from mullover.nodes.nesting import Graph, run_graph
-from mullover.nodes.run import Run
-from mullover.nodes.toolbox import Toolbox
+from mullover.parsing.lenient_json import FormatError, find_object
+from mullover.parsing.text import as_text
+from mullover.runtime.asking import ask
+from mullover.runtime.ending import finish, output_hint
+from mullover.runtime.model_calls import Request
+from mullover.runtime.nesting import Graph, run_graph
+from mullover.runtime.run import Run
+from mullover.runtime.toolbox import Toolbox
 from mullover.state import schemas
 from mullover.state.combined import CombinedState, passed_on
 from mullover.state.contract import Update
-from mullover.state.literals import Unreadable, find_object
-from mullover.state.text import as_text
 
 ROUTER_PROMPT = "Pick the cheapest way of working that can do the task. The first is the cheapest."
 FORM = 'Reply in JSON: {"pattern": "its name", "why": "a few words"}'
@@ -53,7 +53,7 @@ class Auto:
         else:
             try:
                 pattern, why = await self._ask(run)
-            except Unreadable as fault:
+            except FormatError as fault:
                 why += f", and the model's choice was unreadable: {fault}"
         run.note("choice", f"Using {pattern}: {why}", pattern=pattern)
         return {"pattern": pattern}
@@ -87,7 +87,7 @@ class Auto:
             reply = find_object(text, "pattern") if "{" in text else {"pattern": text}
             name = re.sub(r"\W", "", as_text(reply["pattern"]).lower())
             if name not in names:
-                raise Unreadable(f"it names none of {', '.join(names)}")
+                raise FormatError(f"it names none of {', '.join(names)}")
             return name, as_text(reply.get("why") or _PATTERNS[name][0])
 
         render = partial(run.dialogue, system, f"Task: {run.task}")

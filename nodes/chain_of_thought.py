@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mullover.nodes.asking import Question, ask_each
-from mullover.nodes.budget import Spent
-from mullover.nodes.calling import Request, loaded
-from mullover.nodes.ending import finish, output_hint
-from mullover.nodes.labels import list_items, split_answer
-from mullover.nodes.run import Run
+from mullover.parsing.answers import vote_key
+from mullover.parsing.labels import list_items, split_answer
+from mullover.parsing.lenient_json import FormatError, find_object, unfenced
+from mullover.parsing.text import as_text
+from mullover.runtime.asking import Question, ask_each
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.ending import finish, output_hint
+from mullover.runtime.model_calls import Request, loaded
+from mullover.runtime.run import Run
 from mullover.state import schemas
-from mullover.state.answers import vote_key
 from mullover.state.contract import State, Update
 from mullover.state.examples import Example, steps_of
-from mullover.state.literals import Unreadable, find_object, unfenced
-from mullover.state.text import as_text
 
 THINK_PROMPT = "Solve the task by reasoning in short numbered steps, in the language of the task."
 TEXT_FORM = 'After the steps, write "Final Answer:" on a new line, followed by the answer alone.'
@@ -68,9 +68,9 @@ class ChainOfThought:
         questions = {str(number): Question(request, _read_chain) for number in range(samples)}
         answers, shortfall, fault = [], "", ""
         for number, chain in enumerate((await ask_each(run, questions, tries=3)).values(), 1):
-            if isinstance(chain, Spent):
+            if isinstance(chain, BudgetExceeded):
                 shortfall = str(chain)
-            elif isinstance(chain, Unreadable):
+            elif isinstance(chain, FormatError):
                 fault = f"the model's replies were unreadable: {chain}"
                 run.note("correction", f"Sample {number} could not be used: {chain}", sample=number)
             else:
@@ -105,7 +105,7 @@ def _read_chain(text: str) -> tuple[list[str], str]:
         elif "\n" not in text and list_items(text) == [text]:
             split = "", text
     if not split or not split[1].strip():
-        raise Unreadable('it does not end with "Final Answer:" and the answer')
+        raise FormatError('it does not end with "Final Answer:" and the answer')
     return list_items(split[0]), split[1].strip()
 
 

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from mullover.nodes.ending import finish, output_hint
-from mullover.nodes.labels import list_items
-from mullover.nodes.nesting import Graph, run_graph
-from mullover.nodes.run import Run
-from mullover.nodes.toolbox import Toolbox
+from mullover.parsing.labels import list_items
+from mullover.parsing.text import clip
+from mullover.runtime.ending import finish, output_hint
+from mullover.runtime.nesting import Graph, run_graph
+from mullover.runtime.run import Run
+from mullover.runtime.toolbox import Toolbox
 from mullover.state.combined import CombinedState, passed_on
 from mullover.state.contract import Update
 from mullover.state.problem import Problem
-from mullover.state.text import clip
 
 STRATEGIST_PROMPT = (
     "Do not solve the task yet. Think of up to {count} different strategies for it. Your answer "

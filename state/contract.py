@@ -8,7 +8,7 @@ from langgraph.channels import DeltaChannel, EphemeralValue
 from langgraph.graph import add_messages
 from typing_extensions import TypedDict
 
-from mullover.state.text import plain
+from mullover.parsing.text import plain
 
 Status = Literal["done", "exhausted", "failed", "running"]
 Update = dict[str, Any]

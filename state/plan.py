@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
-from mullover.state.literals import Unreadable
-from mullover.state.references import referenced_steps
-from mullover.state.text import as_text, mermaid_label, plain
+from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.references import referenced_steps
+from mullover.parsing.text import as_text, plain
+from mullover.state.mermaid import mermaid_label
 
 MAX_STEPS = 5000
 
@@ -28,7 +29,7 @@ class Plan:
         self.steps: dict[str, PlanStep] = {}
         for step in steps:
             if step.id in self.steps:
-                raise Unreadable(f"duplicate id: two steps are called {step.id!r}")
+                raise FormatError(f"duplicate id: two steps are called {step.id!r}")
             self.steps[step.id] = step
         self._dependants: dict[str, list[str]] = {id_: [] for id_ in self.steps}
         for step in list(self.steps.values()):
@@ -37,13 +38,13 @@ class Plan:
             needs = list(dict.fromkeys([*stated, *implied]))
             for id_ in needs:
                 if id_ not in self.steps:
-                    raise Unreadable(f"step {step.id} needs the unknown step {id_!r}")
+                    raise FormatError(f"step {step.id} needs the unknown step {id_!r}")
                 self._dependants[id_].append(step.id)
             self.steps[step.id] = replace(step, depends_on=needs)
         try:
             sorter_for(self)
         except graphlib.CycleError as error:
-            raise Unreadable(f"the steps form a cycle: {' -> '.join(error.args[1])}") from None
+            raise FormatError(f"the steps form a cycle: {' -> '.join(error.args[1])}") from None
 
     @classmethod
     def from_dict(cls, plan: Mapping[str, Any]) -> Self:
@@ -97,31 +98,31 @@ def sorter_for(plan: Plan) -> graphlib.TopologicalSorter[str]:
 def read_steps(plan: Any) -> list[PlanStep]:
     steps = plan.get("steps") if isinstance(plan, Mapping) else None
     if not isinstance(steps, list | tuple):
-        raise Unreadable('a plan is an object whose "steps" is a list')
+        raise FormatError('a plan is an object whose "steps" is a list')
     if len(steps) > MAX_STEPS:
-        raise Unreadable(f"a plan has at most {MAX_STEPS} steps, not {len(steps)}")
+        raise FormatError(f"a plan has at most {MAX_STEPS} steps, not {len(steps)}")
     return [_read_step(number, step) for number, step in enumerate(plain(steps), 1)]
 
 
 def _read_step(number: int, step: Any) -> PlanStep:
     if not isinstance(step, dict):
-        raise Unreadable(f"step {number} must be an object")
+        raise FormatError(f"step {number} must be an object")
     id_, tool = read_id(step.get("id", f"s{number}")), step.get("tool")
     args = step.get("args") or step.get("params") or step.get("arguments") or {}
     needs = step.get("depends_on") or step.get("dependencies") or []
     if not isinstance(args, dict):
-        raise Unreadable(f'step {id_}: "args" must be an object')
+        raise FormatError(f'step {id_}: "args" must be an object')
     if tool is not None and not isinstance(tool, str):
-        raise Unreadable(f'step {id_}: "tool" must be the name of one tool')
+        raise FormatError(f'step {id_}: "tool" must be the name of one tool')
     tool = None if (tool or "").lower() in ("", "none", "null") else tool
     description = as_text(step.get("description") or "")
     if not (tool or description.strip()):
-        raise Unreadable(f'step {id_} needs a "tool" or a "description"')
+        raise FormatError(f'step {id_} needs a "tool" or a "description"')
     needs = [read_id(need) for need in (needs if isinstance(needs, list) else [needs])]
     return PlanStep(id_, description, tool, args, needs)
 
 
 def read_id(value: Any) -> str:
     if type(value) not in (str, int, float) or not str(value).strip():
-        raise Unreadable(f"a step's id is text or a number, not {value!r}")
+        raise FormatError(f"a step's id is text or a number, not {value!r}")
     return str(value).strip()

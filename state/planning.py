@@ -13,7 +13,7 @@ from typing_extensions import TypedDict
 from mullover.state.contract import Input, Result, State
 from mullover.state.plan import Plan, PlanStep, read_steps
 
-Record = dict[str, Any]
+StepRecord = dict[str, Any]
 
 
 class Review(TypedDict):
@@ -26,11 +26,11 @@ class Review(TypedDict):
 class Repair(TypedDict):
     fault: str
     feedback: str
-    replaced: list[Record]
+    replaced: list[StepRecord]
 
 
-class Board(TypedDict):
-    steps: list[Record]
+class PlanRecord(TypedDict):
+    steps: list[StepRecord]
     repairs: list[Repair]
 
 
@@ -43,8 +43,8 @@ class PlanResult(Result):
 
 
 class PlanState(State):
-    plan: Any  # A Board; at the start, the user's ready plan or None.
-    earlier: Board | None  # The plan of the thread's last task, for a follow-up.
+    plan: Any  # A PlanRecord; at the start, the user's ready plan or None.
+    earlier: PlanRecord | None  # The plan of the thread's last task, for a follow-up.
     earlier_task: str
     known: dict[str, Any]  # Results of finished calls that a new plan may reuse.
     review: Review | None
@@ -54,30 +54,30 @@ class PlanState(State):
     next: str
 
 
-def plan_of(records: Iterable[Record]) -> Plan:
+def plan_of(records: Iterable[StepRecord]) -> Plan:
     return Plan(read_steps({"steps": [_bare(record) for record in records]}))
 
 
-def _bare(record: Record) -> Record:
+def _bare(record: StepRecord) -> StepRecord:
     return {key: record[key] for key in ("id", "description", "tool", "args", "depends_on")}
 
 
-def pending(step: PlanStep | Record) -> Record:
+def pending(step: PlanStep | StepRecord) -> StepRecord:
     return (asdict(step) if isinstance(step, PlanStep) else _bare(step)) | {"status": "pending"}
 
 
-def with_status(records: Iterable[Record], status: str) -> list[str]:
+def with_status(records: Iterable[StepRecord], status: str) -> list[str]:
     return [record["id"] for record in records if record["status"] == status]
 
 
-def finished_calls(records: Iterable[Record]) -> dict[str, Any]:
+def finished_calls(records: Iterable[StepRecord]) -> dict[str, Any]:
     return {r["call"]: r["result"] for r in records if r["status"] == "done" and "call" in r}
 
 
-def carried_over(plan: Plan, old: Iterable[Record]) -> list[Record]:
+def carried_over(plan: Plan, old: Iterable[StepRecord]) -> list[StepRecord]:
     """Records for `plan`. A step keeps its old one if it, and all that it needs, are unchanged."""
     before = {record["id"]: record for record in old}
-    kept: dict[str, Record] = {}
+    kept: dict[str, StepRecord] = {}
     for id_ in plan.order():
         step = plan.steps[id_]
         same = id_ in before and _bare(before[id_]) == asdict(step)
@@ -86,7 +86,7 @@ def carried_over(plan: Plan, old: Iterable[Record]) -> list[Record]:
     return [kept.get(id_) or pending(step) for id_, step in plan.steps.items()]
 
 
-def settled(review: Review, records: list[Record], pass_score: float) -> Review:
+def settled(review: Review, records: list[StepRecord], pass_score: float) -> Review:
     """The review as it counts: praise is no pass while a step stands failed, or below the mark."""
     failed, ids = with_status(records, "failed"), {record["id"] for record in records}
     fault, named = review["fault"], [id_ for id_ in review["failed_steps"] if id_ in ids]
@@ -99,9 +99,11 @@ def settled(review: Review, records: list[Record], pass_score: float) -> Review:
     return review | {"fault": fault, "failed_steps": named}
 
 
-def repaired(board: Board, review: Review, known: dict[str, Any]) -> tuple[Board, dict[str, Any]]:
+def repaired(
+    current: PlanRecord, review: Review, known: dict[str, Any]
+) -> tuple[PlanRecord, dict[str, Any]]:
     """The plan without what the review condemns, and the calls that may still be reused."""
-    records, fault = board["steps"], review["fault"]
+    records, fault = current["steps"], review["fault"]
     if fault == "decomposition":
         replaced, kept, known = records, [], known | finished_calls(records)
     else:
@@ -112,4 +114,4 @@ def repaired(board: Board, review: Review, known: dict[str, Any]) -> tuple[Board
         again = [pending(record) if record["id"] in ids else record for record in records]
         kept = again if fault == "execution" else [r for r in records if r["id"] not in ids]
     repair = Repair(fault=fault, feedback=review["feedback"], replaced=replaced)
-    return Board(steps=kept, repairs=[*board["repairs"], repair]), known
+    return PlanRecord(steps=kept, repairs=[*current["repairs"], repair]), known

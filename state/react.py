@@ -4,14 +4,8 @@ from typing import Annotated, Any
 
 from typing_extensions import TypedDict
 
+from mullover.parsing.moves import CheckedCall
 from mullover.state.contract import State, delta, extend
-
-
-class Call(TypedDict):
-    id: str
-    name: str
-    args: dict[str, Any]
-    fault: str  # Why it must not run, if so.
 
 
 class Progress(TypedDict):
@@ -26,7 +20,7 @@ class Pending(TypedDict):
     """A turn joins `messages` only with its results, so no call is ever left without one."""
 
     message: dict[str, Any]
-    calls: list[Call]
+    calls: list[CheckedCall]
     outcomes: list[Any]
 
 

@@ -4,32 +4,32 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mullover.state.tree import Node, Tree
+from mullover.state.tree import Tree, TreeNode
 
 
 class Choice(NamedTuple):
-    expand: list[Node]
-    drop: list[Node]
+    expand: list[TreeNode]
+    drop: list[TreeNode]
 
 
 # From the tree, its open nodes (best first) and beam_width.
-Policy = Callable[[Tree, list[Node], int], Choice]
+Policy = Callable[[Tree, list[TreeNode], int], Choice]
 
 
-def best_first(tree: Tree, ranked: list[Node], width: int) -> Choice:
+def best_first(tree: Tree, ranked: list[TreeNode], width: int) -> Choice:
     return Choice(ranked[:width], [])
 
 
-def beam(tree: Tree, ranked: list[Node], width: int) -> Choice:
+def beam(tree: Tree, ranked: list[TreeNode], width: int) -> Choice:
     return Choice(ranked[:width], ranked[width:])
 
 
-def depth_first(tree: Tree, ranked: list[Node], width: int) -> Choice:
+def depth_first(tree: Tree, ranked: list[TreeNode], width: int) -> Choice:
     """One node at a time: the best of the deepest, which after a dead end is a sibling."""
     return Choice([max(ranked, key=lambda node: node["depth"])], [])
 
 
-def mcts(tree: Tree, ranked: list[Node], width: int) -> Choice:
+def mcts(tree: Tree, ranked: list[TreeNode], width: int) -> Choice:
     """UCT, with the evaluator's scores in place of rollouts."""
     size = len(tree.nodes)
     total, scored, visits, left = ([0.0] * size for _ in range(4))
@@ -49,7 +49,7 @@ def mcts(tree: Tree, ranked: list[Node], width: int) -> Choice:
         exploring = math.sqrt(math.log(visits[parent] + 1) / (visits[child] + 1))
         return total[child] / max(scored[child], 1) + 0.7 * exploring
 
-    chosen: dict[int, Node] = {}
+    chosen: dict[int, TreeNode] = {}
     while len(chosen) < width and left[0]:
         path = [0]
         while tree.nodes[at := path[-1]]["fate"] != "open" or at in chosen:
@@ -90,6 +90,6 @@ def _unexplored(tree: Tree, due: list[int], lookahead: int) -> list[int]:
     return sorted({n["id"] for n in nodes if n["moves"] is None and n["fate"] == "new"})
 
 
-def _rank(node: Node) -> tuple[float, int, int]:
+def _rank(node: TreeNode) -> tuple[float, int, int]:
     """Best first, and unscored last. Of equals the deeper, which is nearer to an end."""
     return (1 if node["promise"] is None else -node["promise"]), -node["depth"], node["id"]

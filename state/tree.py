@@ -7,10 +7,10 @@ from typing import Annotated, Any, cast
 from typing_extensions import TypedDict
 
 from mullover.state.contract import Result, State, delta
-from mullover.state.text import mermaid_label
+from mullover.state.mermaid import mermaid_label
 
 
-class Node(TypedDict):
+class TreeNode(TypedDict):
     id: int
     parent: int | None
     depth: int
@@ -53,20 +53,20 @@ class Tree:
     """The nodes during one step of the search. It keeps track of which have changed."""
 
     def __init__(self, data: Mapping[str, Any]) -> None:
-        self.nodes: list[Node] = list(data.get("nodes", ()))
+        self.nodes: list[TreeNode] = list(data.get("nodes", ()))
         self._changed: set[int] = set()
 
     def changes(self) -> dict[str, Any]:
         return {"nodes": [self.nodes[id_] for id_ in sorted(self._changed)]}
 
     def update(self, id_: int, **fields: Any) -> None:
-        self.nodes[id_] = cast(Node, self.nodes[id_] | fields)
+        self.nodes[id_] = cast(TreeNode, self.nodes[id_] | fields)
         self._changed.add(id_)
 
     def add(self, parent: int | None, thought: str, state: str | None, fate: str = "new") -> int:
         self._changed.add(id_ := len(self.nodes))
         self.nodes.append(
-            Node(
+            TreeNode(
                 id=id_,
                 parent=parent,
                 depth=0 if parent is None else self.nodes[parent]["depth"] + 1,
@@ -82,10 +82,10 @@ class Tree:
         )
         return id_
 
-    def having(self, fate: str) -> list[Node]:
+    def having(self, fate: str) -> list[TreeNode]:
         return [node for node in self.nodes if node["fate"] == fate]
 
-    def path(self, id_: int) -> list[Node]:
+    def path(self, id_: int) -> list[TreeNode]:
         """From the first thought to this node."""
         path, node = [], self.nodes[id_]
         while node["parent"] is not None:
@@ -119,7 +119,7 @@ class Tree:
             if not self.nodes[target]["due"]:
                 self.update(target, due=True)
 
-    def below(self, id_: int, levels: int) -> Iterator[Node]:
+    def below(self, id_: int, levels: int) -> Iterator[TreeNode]:
         """This node, and those within `levels` steps of it."""
         seen, level = {id_}, [id_]
         for _ in range(levels + 1):
@@ -129,7 +129,7 @@ class Tree:
             if not level:
                 return
 
-    def best(self) -> Node:
+    def best(self) -> TreeNode:
         """The first solution, else the best answer that was tried, else the best thought."""
         if solved := self.having("solved"):
             return solved[0]

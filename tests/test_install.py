@@ -48,7 +48,7 @@ def test_an_install_outside_the_checkout(source, tmp_path, serve):
         command("lessons")
         assert len(list(tmp_path.glob("*.html"))) == 2
     [packages] = venv.glob("lib/*/site-packages")
-    folders = {"graphs", "nodes", "state", "tools", "models", "evals", "cli"}
+    folders = {path.name for path in (ROOT / "src/mullover").iterdir() if path.is_symlink()}
     assert not folders & {path.name for path in packages.iterdir()}
     assert folders <= {path.name for path in (packages / "mullover").iterdir()}
 

@@ -121,7 +121,7 @@ def test_a_run_is_freed_without_the_cycle_collector(name):
         gc.set_debug(gc.DEBUG_SAVEALL)
         await graph.ainvoke({"task": "Go"})
         gc.collect()
-        return [o for o in gc.garbage if type(o).__module__.startswith("mullover.nodes")]
+        return [o for o in gc.garbage if type(o).__module__.startswith("mullover.runtime")]
 
     with loopback(solver) as url:
         try:

@@ -1,12 +1,12 @@
 """Ready tools and puzzles."""
 
-from mullover.tools.arithmetic import calculator
-from mullover.tools.clock import now
-from mullover.tools.encyclopedia import wikipedia
-from mullover.tools.forecast import weather
-from mullover.tools.mcp import mcp_tools
+from mullover.tools.calculator import calculator
+from mullover.tools.mcp_tools import mcp_tools
+from mullover.tools.now import now
 from mullover.tools.puzzles import game24, time_travel
-from mullover.tools.web import web_search
+from mullover.tools.weather import weather
+from mullover.tools.web_search import web_search
+from mullover.tools.wikipedia import wikipedia
 
 __all__ = [
     "calculator",

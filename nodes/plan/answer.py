@@ -2,19 +2,19 @@
 
 from langchain_core.messages import BaseMessage
 
-from mullover.nodes.asking import ask
-from mullover.nodes.budget import Spent
-from mullover.nodes.calling import Request, loaded
-from mullover.nodes.ending import finish, output_hint
-from mullover.nodes.nesting import Judge, call_judge
 from mullover.nodes.plan.planner import REJECTED
 from mullover.nodes.plan.reflector import noted, repair
 from mullover.nodes.plan.report import results
-from mullover.nodes.run import Run
+from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.text import as_text, clip
+from mullover.runtime.asking import ask
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.ending import finish, output_hint
+from mullover.runtime.model_calls import Request, loaded
+from mullover.runtime.nesting import Judge, call_judge
+from mullover.runtime.run import Run
 from mullover.state.contract import Status, Update, Verdict
-from mullover.state.literals import Unreadable
 from mullover.state.planning import PlanState, Review, settled
-from mullover.state.text import as_text, clip
 
 ANSWER_PROMPT = (
     "Answer the task from the results, in the language of the task. Give the answer itself, not "
@@ -24,18 +24,20 @@ PARTIAL = "The work is unfinished ({why}). Answer as far as the results allow; s
 
 
 async def answer(judge: Judge | None, state: PlanState, run: Run) -> Update:
-    shortfall, board = state["shortfall"], state["plan"]
+    shortfall, current = state["shortfall"], state["plan"]
     if shortfall == REJECTED:
         return await _end(state, run, "failed", state["answer"], shortfall)
     text = state["answer"] or _loose_ends(state, run)
-    if shortfall and not (board["steps"] or board["repairs"]):
+    if shortfall and not (current["steps"] or current["repairs"]):
         return await _end(state, run, "exhausted", text, shortfall)
     try:
         text = await _write(state, run, is_answer=not judge)
         if judge and not shortfall:
             return await _judged(state, run, text, await call_judge(run, judge, text))
-    except (Spent, Unreadable) as fault:
-        why = str(fault) if isinstance(fault, Spent) else f"the answer was unusable: {fault}"
+    except (BudgetExceeded, FormatError) as fault:
+        why = (
+            str(fault) if isinstance(fault, BudgetExceeded) else f"the answer was unusable: {fault}"
+        )
         return await _end(state, run, "exhausted", text, shortfall or why)
     return await _end(state, run, "exhausted" if shortfall else "done", text, shortfall, not judge)
 

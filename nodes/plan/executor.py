@@ -7,20 +7,20 @@ from typing import Any
 
 from langgraph.errors import GraphInterrupt
 
-from mullover.nodes.acting import call_key, note_action, run_tool
-from mullover.nodes.budget import Spent
-from mullover.nodes.concurrency import Pool
-from mullover.nodes.journal import raise_pauses
-from mullover.nodes.nesting import Graph, run_graph
 from mullover.nodes.plan.report import report
-from mullover.nodes.run import Run
-from mullover.nodes.toolbox import Toolbox, Tools
+from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.references import resolve
+from mullover.parsing.text import as_text, clip
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.concurrency import Pool
+from mullover.runtime.journal import raise_pauses
+from mullover.runtime.nesting import Graph, run_graph
+from mullover.runtime.run import Run
+from mullover.runtime.tool_calls import call_key, note_action, run_tool
+from mullover.runtime.toolbox import Toolbox, Tools
 from mullover.state.contract import Update
-from mullover.state.literals import Unreadable
 from mullover.state.plan import Plan, sorter_for
-from mullover.state.planning import PlanState, Record, plan_of
-from mullover.state.references import resolve
-from mullover.state.text import as_text, clip
+from mullover.state.planning import PlanState, StepRecord, plan_of
 
 STEP_TASK = "Do only this step of the task below: {step}"
 
@@ -36,26 +36,26 @@ class Executor:
         plan, shortfall = plan_of(records.values()), ""
         try:
             await self._run_all(run, await self.toolbox.open(run), plan, records)
-        except Spent as spent:
+        except BudgetExceeded as spent:
             shortfall = str(spent)
         failed = {id_ for id_, record in records.items() if record["status"] == "failed"}
         for id_ in plan.subtree(*failed) - failed:
             records[id_] = records[id_] | {"status": "blocked"}
-        board = state["plan"] | {"steps": list(records.values())}
+        current = state["plan"] | {"steps": list(records.values())}
         return {
-            "plan": board,
+            "plan": current,
             "shortfall": shortfall,
             "next": "answer" if shortfall else "reflector",
         }
 
     async def _run_all(
-        self, run: Run, tools: Tools, plan: Plan, records: dict[str, Record]
+        self, run: Run, tools: Tools, plan: Plan, records: dict[str, StepRecord]
     ) -> None:
         sorter = sorter_for(plan)
         ready = deque(sorter.get_ready())
         pauses: list[GraphInterrupt] = []
         errors: list[Exception] = []
-        with Pool[str, Record]() as pool:
+        with Pool[str, StepRecord]() as pool:
             while pool or (ready and not errors):
                 if ready and not errors and len(pool) < run.settings["max_concurrency"]:
                     record = records[id_ := ready.popleft()]
@@ -81,7 +81,9 @@ class Executor:
             raise errors[0]
         raise_pauses(pauses)
 
-    async def _run_step(self, run: Run, tools: Tools, step: Record, needs: list[Record]) -> Record:
+    async def _run_step(
+        self, run: Run, tools: Tools, step: StepRecord, needs: list[StepRecord]
+    ) -> StepRecord:
         run.budget.check_time()
         started, results = run.budget.seconds(), {need["id"]: need["result"] for need in needs}
         try:
@@ -90,7 +92,7 @@ class Executor:
                 args = tools[step["tool"]].parameters.fit(args)
             else:
                 task = as_text(resolve(step["description"], results))
-        except Unreadable as fault:
+        except FormatError as fault:
             outcome = {"status": "failed", "error": f"Its input is wrong: {fault}"}
         else:
             if step["tool"]:
@@ -101,8 +103,8 @@ class Executor:
         return outcome | {"started": round(started, 4), "seconds": round(seconds, 4)}
 
     async def _delegate(
-        self, run: Run, step: Record, task: str, args: dict[str, Any], needs: list[Record]
-    ) -> Record:
+        self, run: Run, step: StepRecord, task: str, args: dict[str, Any], needs: list[StepRecord]
+    ) -> StepRecord:
         limit = run.settings["max_observation"]
         notes = [f"With: {clip(as_text(args), limit)}"] if args else []
         notes += [f"The whole task: {run.task}"]
@@ -116,7 +118,7 @@ class Executor:
         return {"status": "done", "result": value, "steps": result["steps"]}
 
 
-async def _call(run: Run, tools: Tools, step: Record, args: dict[str, Any]) -> Record:
+async def _call(run: Run, tools: Tools, step: StepRecord, args: dict[str, Any]) -> StepRecord:
     tool = tools[step["tool"]]
     if (key := call_key(tool, args)) in run.state["known"]:
         result = run.state["known"][key]
@@ -132,7 +134,7 @@ def _saved(run: Run, id_: str) -> bool:
     return f"step/{id_}" in run.journal.entries
 
 
-def _noted(run: Run, tools: Tools, step: Record, outcome: Record) -> Record:
+def _noted(run: Run, tools: Tools, step: StepRecord, outcome: StepRecord) -> StepRecord:
     """Record how a step ended, and return what the plan keeps of it."""
     id_, live = step["id"], not _saved(run, step["id"])
     run.steps += outcome.get("steps", ())

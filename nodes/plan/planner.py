@@ -6,27 +6,27 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from mullover.nodes.approval import decide
-from mullover.nodes.asking import ask
-from mullover.nodes.budget import Spent
-from mullover.nodes.calling import Request, loaded
-from mullover.nodes.model import Model
 from mullover.nodes.plan.report import report
 from mullover.nodes.plan.small import PLANS, SMALL_FORM, after_examples, small_schema
-from mullover.nodes.run import Run
-from mullover.nodes.toolbox import Toolbox, Tools
+from mullover.parsing.lenient_json import FormatError, find_object, read_value, unfenced
+from mullover.parsing.references import has_reference, referenced_steps
+from mullover.runtime.approval import decide
+from mullover.runtime.asking import ask
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.model import Model
+from mullover.runtime.model_calls import Request, loaded
+from mullover.runtime.run import Run
+from mullover.runtime.toolbox import Toolbox, Tools
 from mullover.state.contract import Update
-from mullover.state.literals import Unreadable, find_object, read_value, unfenced
 from mullover.state.plan import Plan, PlanStep, read_steps
 from mullover.state.planning import (
-    Board,
+    PlanRecord,
     PlanState,
-    Record,
+    StepRecord,
     carried_over,
     finished_calls,
     plan_of,
 )
-from mullover.state.references import has_reference, referenced_steps
 
 PLANNER_PROMPT = (
     "Break the task into the few steps that it needs. Independent steps run in parallel. Plan no "
@@ -57,7 +57,7 @@ class Planner:
     reviewed: bool
 
     async def fresh(self, state: PlanState, run: Run) -> Update:
-        ready, board = state.get("plan"), Board(steps=[], repairs=[])
+        ready, current = state.get("plan"), PlanRecord(steps=[], repairs=[])
         update: Update = {
             "known": {},
             "review": None,
@@ -67,38 +67,38 @@ class Planner:
             "next": "planner",
         }
         if ready is not None:
-            board["steps"] = carried_over(_from_user(ready, await self.toolbox.open(run)), ())
+            current["steps"] = carried_over(_from_user(ready, await self.toolbox.open(run)), ())
             update["next"] = "ready"
-        return update | {"plan": board}
+        return update | {"plan": current}
 
     async def planner(self, state: PlanState, run: Run) -> Update:
-        board = state["plan"]
+        current = state["plan"]
         if state["next"] == "ready":
-            return self._planned(run, board)
-        first = not (board["repairs"] or state["objection"])
+            return self._planned(run, current)
+        first = not (current["repairs"] or state["objection"])
         run.budget.held_back = 0 if first else 1
         # The same task again asks for new results; another task may revise the last.
         earlier = state.get("earlier") if state.get("earlier_task") != run.task else None
-        earlier = earlier if not board["repairs"] else None
+        earlier = earlier if not current["repairs"] else None
         try:
             records, stale = await self._ask(state, run, earlier)
-        except Spent as spent:
+        except BudgetExceeded as spent:
             return {"shortfall": str(spent), "next": "answer"}
-        except Unreadable as fault:
+        except FormatError as fault:
             return {"shortfall": f"the planner gave no valid plan: {fault}", "next": "answer"}
-        known = state["known"] | finished_calls(board["steps"] if state["objection"] else ())
+        known = state["known"] | finished_calls(current["steps"] if state["objection"] else ())
         if earlier:
             known |= finished_calls(r for r in earlier["steps"] if r["tool"] not in stale)
-        return self._planned(run, board | {"steps": records}) | {"known": known, "objection": ""}
+        return self._planned(run, current | {"steps": records}) | {"known": known, "objection": ""}
 
     async def review(self, state: PlanState, run: Run) -> Update:
-        board, tools = state["plan"], await self.toolbox.open(run)
+        current, tools = state["plan"], await self.toolbox.open(run)
 
         async def decided() -> Update:
-            decision = decide(run, {"kind": "plan", "plan": plan_of(board["steps"]).to_dict()})
+            decision = decide(run, {"kind": "plan", "plan": plan_of(current["steps"]).to_dict()})
             if decision.decision == "edit":
-                steps = carried_over(_from_user(decision.plan, tools), board["steps"])
-                return {"plan": board | {"steps": steps}, "next": "executor"}
+                steps = carried_over(_from_user(decision.plan, tools), current["steps"])
+                return {"plan": current | {"steps": steps}, "next": "executor"}
             if decision.decision == "approve":
                 return {"next": "executor"}
             if decision.feedback:
@@ -112,15 +112,15 @@ class Planner:
             run.note("review", f"The user asked for another plan: {update['objection']}")
         return update
 
-    def _planned(self, run: Run, board: Board) -> Update:
-        _note(run, board)
-        if not board["steps"] and not board["repairs"]:
-            return {"plan": board, "next": "answer"}
-        return {"plan": board, "next": "review" if self.reviewed else "executor"}
+    def _planned(self, run: Run, current: PlanRecord) -> Update:
+        _note(run, current)
+        if not current["steps"] and not current["repairs"]:
+            return {"plan": current, "next": "answer"}
+        return {"plan": current, "next": "review" if self.reviewed else "executor"}
 
     async def _ask(
-        self, state: PlanState, run: Run, earlier: Board | None
-    ) -> tuple[list[Record], set[str | None]]:
+        self, state: PlanState, run: Run, earlier: PlanRecord | None
+    ) -> tuple[list[StepRecord], set[str | None]]:
         """The new records, and the tools whose earlier results the planner calls out of date."""
         run.budget.check()
         tools, (_, traits) = await self.toolbox.open(run), await loaded(run, self.model)
@@ -136,7 +136,7 @@ class Planner:
             request = f"Tools:\n{tools.listing}\n\n{request}"
             return after_examples(PLANS, run.dialogue(system, request, room))
 
-        def read(text: str) -> tuple[list[Record], set[str | None]]:
+        def read(text: str) -> tuple[list[StepRecord], set[str | None]]:
             listed = unfenced(text).startswith("[")
             reply = {"steps": read_value(unfenced(text))} if listed else find_object(text, "steps")
             new = _fitted(read_steps(reply), tools)
@@ -156,19 +156,21 @@ class Planner:
 REJECTED = "the user rejected the plan"
 
 
-def _situation(state: PlanState, run: Run, earlier: Board | None, room: int | None) -> list[str]:
-    board, parts = state["plan"], []
+def _situation(
+    state: PlanState, run: Run, earlier: PlanRecord | None, room: int | None
+) -> list[str]:
+    current, parts = state["plan"], []
     if earlier and earlier["steps"]:
         parts += [f"The last task's plan:\n{report(run, earlier['steps'], room)}", FOLLOW_UP]
-    for repair in board["repairs"]:
+    for repair in current["repairs"]:
         tried = report(run, repair["replaced"], room)
         parts.append(f"Tried and removed:\n{tried}\nReview: {repair['feedback']}")
     if state["objection"]:
-        parts.append(f"The user turned this plan down:\n{report(run, board['steps'], room)}")
+        parts.append(f"The user turned this plan down:\n{report(run, current['steps'], room)}")
         parts.append(f"They said: {state['objection']}\nWrite the whole plan again.")
-    elif board["steps"]:
-        parts += [f"Steps that stay:\n{report(run, board['steps'], room)}", REPLACE]
-    elif board["repairs"]:
+    elif current["steps"]:
+        parts += [f"Steps that stay:\n{report(run, current['steps'], room)}", REPLACE]
+    elif current["repairs"]:
         parts.append("Write a new plan.")
     return parts
 
@@ -178,7 +180,7 @@ def _same(step: PlanStep, old: PlanStep | None) -> bool:
     return old is not None and work == (old.tool, old.args, old.tool or old.description)
 
 
-def _borrowed(new: list[PlanStep], earlier: Board | None) -> list[Record]:
+def _borrowed(new: list[PlanStep], earlier: PlanRecord | None) -> list[StepRecord]:
     """The last task's finished steps that `new` refers to, with what those depend on."""
     done = {r["id"]: r for r in (earlier["steps"] if earlier else ()) if r["status"] == "done"}
     ids = {step.id for step in new}
@@ -200,8 +202,8 @@ def _fitted(steps: list[PlanStep], tools: Tools) -> list[PlanStep]:
                 tool = tools.find(step.tool)
                 args = tool.parameters.fit(step.args, unknown_yet=has_reference)
                 step = replace(step, tool=tool.name, args=args)
-        except Unreadable as fault:
-            raise Unreadable(f"step {step.id} cannot call {step.tool}: {fault}") from None
+        except FormatError as fault:
+            raise FormatError(f"step {step.id} cannot call {step.tool}: {fault}") from None
         fitted.append(step)
     return fitted
 
@@ -209,14 +211,14 @@ def _fitted(steps: list[PlanStep], tools: Tools) -> list[PlanStep]:
 def _from_user(plan: Mapping[str, Any] | None, tools: Tools) -> Plan:
     try:
         return Plan(_fitted(read_steps(plan), tools))
-    except Unreadable as fault:
+    except FormatError as fault:
         raise ValueError(f"The plan is invalid: {fault}.") from None
 
 
-def _note(run: Run, board: Board) -> None:
-    steps = plan_of(board["steps"]).to_dict()["steps"]
+def _note(run: Run, current: PlanRecord) -> None:
+    steps = plan_of(current["steps"]).to_dict()["steps"]
     lines = [f"{step['id']}: {step['description'] or step['tool']}" for step in steps]
     outline = [
-        step | {"status": r["status"]} for step, r in zip(steps, board["steps"], strict=True)
+        step | {"status": r["status"]} for step, r in zip(steps, current["steps"], strict=True)
     ]
     run.note("plan", "\n".join(lines) or "No steps are needed.", steps=outline)

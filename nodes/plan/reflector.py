@@ -3,20 +3,20 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mullover.nodes.asking import ask
-from mullover.nodes.budget import Spent
-from mullover.nodes.calling import Request, loaded
-from mullover.nodes.model import Model
 from mullover.nodes.plan.report import results
 from mullover.nodes.plan.small import REVIEWS, TRUST, after_examples
-from mullover.nodes.run import Run
-from mullover.nodes.scores import score_of
+from mullover.parsing.lenient_json import FormatError, find_object
+from mullover.parsing.scores import score_of
+from mullover.parsing.text import as_text, clip
+from mullover.runtime.asking import ask
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.model import Model
+from mullover.runtime.model_calls import Request, loaded
+from mullover.runtime.run import Run
 from mullover.state import schemas
 from mullover.state.contract import Update
-from mullover.state.literals import Unreadable, find_object
 from mullover.state.plan import read_id
-from mullover.state.planning import PlanState, Record, Review, repaired, settled, with_status
-from mullover.state.text import as_text, clip
+from mullover.state.planning import PlanState, Review, StepRecord, repaired, settled, with_status
 
 REFLECTOR_PROMPT = "Review a plan that has run. Are its results enough to answer the task rightly?"
 FORM = """Reply with one JSON object:
@@ -41,8 +41,12 @@ class Reflector:
         judged = self.has_judge and not failed
         try:
             review = await self._review(state, run)
-        except (Spent, Unreadable) as fault:
-            why = str(fault) if isinstance(fault, Spent) else f"the review was unreadable: {fault}"
+        except (BudgetExceeded, FormatError) as fault:
+            why = (
+                str(fault)
+                if isinstance(fault, BudgetExceeded)
+                else f"the review was unreadable: {fault}"
+            )
             run.note("review", f"No review: {why}", score=None)
             return {"review": None, "shortfall": "" if judged else why, "next": "answer"}
         if judged:
@@ -73,9 +77,9 @@ def repair(state: PlanState, run: Run, review: Review) -> Update:
         detail = f"step {', '.join(failed)} failed" if failed else review["feedback"]
         why = f"max_replans ({limit}) was reached" + (f": {clip(detail, 300)}" if detail else "")
         return {"shortfall": why, "next": "answer"}
-    board, known = repaired(state["plan"], review, state["known"])
+    current, known = repaired(state["plan"], review, state["known"])
     following = "executor" if review["fault"] == "execution" else "planner"
-    return {"plan": board, "known": known, "review": None, "next": following}
+    return {"plan": current, "known": known, "review": None, "next": following}
 
 
 def noted(run: Run, review: Review) -> Review:
@@ -88,7 +92,7 @@ def _read_review(text: str) -> Review:
     named = review.get("failed_steps") or []
     fault = as_text(review.get("fault") or ("" if named else "none")).strip().lower()
     if fault not in _FAULTS:
-        raise Unreadable(f'"fault" must be one of {", ".join(_FAULTS)}')
+        raise FormatError(f'"fault" must be one of {", ".join(_FAULTS)}')
     return Review(
         score=score_of(review.get("score", None if fault == "none" else 0), 1),
         fault=fault,
@@ -97,7 +101,7 @@ def _read_review(text: str) -> Review:
     )
 
 
-def _schema(records: list[Record]) -> dict[str, Any]:
+def _schema(records: list[StepRecord]) -> dict[str, Any]:
     """With `records`, for a small model: it may name only real steps, and must be brief."""
     fields: dict[str, Any] = {
         "score": {"type": "number"},

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 
-from mullover.nodes.run import Run
-from mullover.state.planning import Record
-from mullover.state.text import as_text, clip
+from mullover.parsing.text import as_text, clip
+from mullover.runtime.run import Run
+from mullover.state.planning import StepRecord
 
 
-def report(run: Run, records: Iterable[Record], room: int | None) -> str:
+def report(run: Run, records: Iterable[StepRecord], room: int | None) -> str:
     limit = run.settings["max_observation"] if room is None else max(room, 50)
     return "\n".join(_line(record, limit) for record in records) or "(no steps)"
 
 
-def _line(record: Record, limit: int) -> str:
+def _line(record: StepRecord, limit: int) -> str:
     args = clip(as_text(record.get("input", record["args"])), limit)
     call = f"{record['tool']}({args})" if record["tool"] else ""
     what = " ".join(filter(None, [record["description"], call]))
@@ -25,5 +25,5 @@ def _line(record: Record, limit: int) -> str:
     return f"{record['id']}: {what} -> NOT RUN{needs}"
 
 
-def results(run: Run, records: Iterable[Record], room: int | None) -> str:
+def results(run: Run, records: Iterable[StepRecord], room: int | None) -> str:
     return f"Task: {run.task}\n\nResults:\n{report(run, records, room)}"

@@ -9,26 +9,26 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langgraph.types import Overwrite
 
-from mullover.nodes.acting import Outcome, digest, note_action, run_tool
-from mullover.nodes.asking import correction
-from mullover.nodes.budget import Spent
-from mullover.nodes.calling import Request, ToolsRefused, call_model, loaded
-from mullover.nodes.concurrency import gather
-from mullover.nodes.ending import finish
-from mullover.nodes.journal import or_pause, raise_pauses
-from mullover.nodes.labels import find_labels
-from mullover.nodes.react.moves import Move
 from mullover.nodes.react.protocols import Protocol, choose
 from mullover.nodes.react.small import UNGROUNDED, check_grounded
 from mullover.nodes.react.transcript import transcript
-from mullover.nodes.reply import Reply
-from mullover.nodes.run import Run
-from mullover.nodes.toolbox import Toolbox
+from mullover.parsing.labels import find_labels
+from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.moves import CheckedCall, Move
+from mullover.parsing.text import as_text, clip, plain
+from mullover.runtime.asking import correction
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.concurrency import gather
+from mullover.runtime.ending import finish
+from mullover.runtime.journal import or_pause, raise_pauses
+from mullover.runtime.model_calls import Request, ToolsRefused, call_model, loaded
+from mullover.runtime.reply import Reply
+from mullover.runtime.run import Run
+from mullover.runtime.tool_calls import Outcome, digest, note_action, run_tool
+from mullover.runtime.toolbox import Toolbox
 from mullover.state.contract import Update
 from mullover.state.examples import Example
-from mullover.state.literals import Unreadable
-from mullover.state.react import Call, Pending, Progress, ReActState
-from mullover.state.text import as_text, clip, plain
+from mullover.state.react import Pending, Progress, ReActState
 
 REPEATED = (
     "\n\nWarning: you have already made this same call and got this same result. Do not repeat "
@@ -67,7 +67,7 @@ class ReAct:
             move = protocol.read(reply)
             if move.answer and protocol.small and protocol.tools:
                 check_grounded(move.answer, state)
-        except Unreadable as fault:
+        except FormatError as fault:
             run.note(
                 "correction", f"The reply could not be used: {fault}", reply=clip(reply.text, 2000)
             )
@@ -96,7 +96,7 @@ class ReAct:
         asked = [{"name": c["name"], "args": c["args"], "id": c["id"]} for c in pending["calls"]]
         run.state = {**state, "messages": [*state["messages"], AIMessage("", tool_calls=asked)]}
 
-        async def perform(call: Call) -> Any:
+        async def perform(call: CheckedCall) -> Any:
             if call["fault"]:
                 text = f"Error: the call was not run, because {call['fault']}."
                 return Outcome(status="error", value=text, args=call["args"])
@@ -104,7 +104,7 @@ class ReAct:
             shown = clip(as_text(outcome["value"]), run.settings["max_observation"])
             return outcome | {"value": shown}
 
-        async def job(call: Call) -> Any:
+        async def job(call: CheckedCall) -> Any:
             return await or_pause(partial(run.journal.durable, call["id"], partial(perform, call)))
 
         jobs = [partial(job, call) for call in pending["calls"]]
@@ -184,11 +184,11 @@ class ReAct:
             schema, room = protocol.schema(()), state["progress"]["room"]
             request = Request(run.options.model, "reason", render, schema=schema, room=room)
             reply = await call_model(run, request)
-        except Spent:
+        except BudgetExceeded:
             return ""
         try:
             return protocol.read(reply).answer or ""
-        except Unreadable:
+        except FormatError:
             prose = not (reply.cut or find_labels(reply.text) or reply.text.startswith(("{", "<")))
             return reply.text if prose else ""
 

@@ -6,18 +6,18 @@ from functools import partial
 from typing import Any
 
 from mullover.models.traits import Traits
-from mullover.nodes.asking import CUT_OFF, EMPTY
-from mullover.nodes.labels import find_labels, shows_example
-from mullover.nodes.react import moves
-from mullover.nodes.react.moves import Move
-from mullover.nodes.react.read_leaked import leaked_calls
-from mullover.nodes.react.read_text import read_labelled
 from mullover.nodes.react.small import UNFINISHED
-from mullover.nodes.reply import Reply
-from mullover.nodes.toolbox import Tools
+from mullover.parsing import moves
+from mullover.parsing.labelled_calls import read_labelled
+from mullover.parsing.labels import find_labels, shows_example
+from mullover.parsing.leaked_calls import leaked_calls
+from mullover.parsing.lenient_json import FormatError, TruncatedError, find_object
+from mullover.parsing.moves import Move
+from mullover.parsing.text import as_text
+from mullover.runtime.asking import CUT_OFF, EMPTY
+from mullover.runtime.reply import Reply
+from mullover.runtime.toolbox import Tools
 from mullover.state import schemas
-from mullover.state.literals import CutOff, Unreadable, find_object
-from mullover.state.text import as_text
 
 Calls = Sequence[Mapping[str, Any]]  # Each has a name and args.
 _STEP_KEYS = ("tool", "action", "name", "tool_calls", "calls", "actions", "answer", "final_answer")
@@ -55,9 +55,9 @@ class Protocol:
         return f"Observation: {text}"
 
     def read(self, reply: Reply) -> Move:
-        """Raises Unreadable unless the reply holds an answer, or a call that can be answered."""
+        """Raises FormatError unless the reply holds an answer, or a call that can be answered."""
         if reply.cut and not self._ran_on(reply):
-            raise Unreadable(CUT_OFF)
+            raise FormatError(CUT_OFF)
         if reply.calls:
             read = moves.from_json
             calls = [
@@ -66,12 +66,12 @@ class Protocol:
             ]
             return Move(reply.text, calls)
         if not reply.text:
-            raise Unreadable(EMPTY)
+            raise FormatError(EMPTY)
         move = self._read_text(reply.text)
         if reply.cut and not move.calls:
-            raise Unreadable(CUT_OFF)
+            raise FormatError(CUT_OFF)
         if move.calls and all(call["fault"] for call in move.calls):
-            raise Unreadable("; ".join(call["fault"] for call in move.calls))
+            raise FormatError("; ".join(call["fault"] for call in move.calls))
         return move
 
     def _read_text(self, text: str) -> Move:
@@ -86,7 +86,7 @@ class Protocol:
         shown = shows_example(text.partition("{")[0].removesuffix("```json\n"))
         move = moves.from_object(find_object(text, *_STEP_KEYS, first=not shown), self.tools)
         if shown and move.calls:
-            raise Unreadable("it shows a call as an example; to make one, write the JSON alone")
+            raise FormatError("it shows a call as an example; to make one, write the JSON alone")
         return move
 
     def _ran_on(self, reply: Reply) -> bool:
@@ -169,9 +169,9 @@ class Json(Protocol):
             return read_labelled(text, self.tools)
         try:
             return self._read_object(text)
-        except CutOff:
+        except TruncatedError:
             raise
-        except Unreadable:
+        except FormatError:
             if move := leaked_calls(text, self.tools):
                 return move
             raise

@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from mullover.state.literals import Unreadable
+from mullover.parsing.lenient_json import FormatError
 from mullover.state.react import ReActState
 
 UNGROUNDED = "no tool gave the number in your answer; get it with a tool"
@@ -132,7 +132,7 @@ def check_grounded(answer: str, state: ReActState) -> None:
     known = _numbers(" ".join(message.text for message in state["messages"]))
     doubted = any(UNGROUNDED in step["text"] for step in state["steps"])
     if known and not doubted and _numbers(answer) - known:
-        raise Unreadable(UNGROUNDED)
+        raise FormatError(UNGROUNDED)
 
 
 def _numbers(text: str) -> set[float]:

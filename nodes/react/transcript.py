@@ -5,12 +5,12 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from mullover.nodes.ending import output_hint
 from mullover.nodes.react.protocols import Calls, Json, Protocol
 from mullover.nodes.react.small import examples_for
-from mullover.nodes.run import Run
+from mullover.parsing.text import as_text, clip
+from mullover.runtime.ending import output_hint
+from mullover.runtime.run import Run
 from mullover.state.examples import Example, steps_of
-from mullover.state.text import as_text, clip
 
 REASON_PROMPT = (
     "Solve the task step by step. Use the tools for facts and arithmetic, and never make up a "

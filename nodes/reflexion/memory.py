@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from langgraph.store.base import BaseStore, SearchItem
 
-from mullover.nodes.acting import digest
-from mullover.nodes.concurrency import either, run_blocking
-from mullover.state.similarity import overlap, words
-from mullover.state.text import clip
+from mullover.parsing.similarity import overlap, words
+from mullover.parsing.text import clip
+from mullover.runtime.concurrency import either, run_blocking
+from mullover.runtime.tool_calls import digest
 
 FORMAT = 1
 CAPACITY = 200  # Of each kind, in each namespace; the least recently learned go first.
@@ -23,7 +23,7 @@ def owner_label(owner: str) -> str:
     return re.sub("[^a-z0-9-]", lambda match: f"~{ord(match[0]):x}~", owner)
 
 
-class Shelf:
+class MemoryCollection:
     """One kind of memory of one owner. An item has the `tasks` that it came from."""
 
     def __init__(self, store: BaseStore, kind: Literal["lessons", "examples"], owner: str) -> None:
@@ -72,8 +72,8 @@ class Memory:
     """What Reflexion has kept in `store` under `namespace`. Its methods block."""
 
     def __init__(self, store: BaseStore, namespace: str = "default") -> None:
-        self._lessons = Shelf(store, "lessons", namespace)
-        self._examples = Shelf(store, "examples", namespace)
+        self._lessons = MemoryCollection(store, "lessons", namespace)
+        self._examples = MemoryCollection(store, "examples", namespace)
 
     def lessons(self) -> list[dict[str, Any]]:
         """Every lesson, newest first, as `{id, lesson, tasks, learned}`."""
@@ -93,9 +93,11 @@ class Memory:
     def forget(self, lesson_id: str | None = None) -> int:
         """Remove one lesson, or with no id every lesson and example. Returns how many went."""
         count = 0
-        for shelf in (self._lessons,) if lesson_id is not None else (self._lessons, self._examples):
-            for item in run_blocking(shelf.items()):
+        for memory in (
+            (self._lessons,) if lesson_id is not None else (self._lessons, self._examples)
+        ):
+            for item in run_blocking(memory.items()):
                 if lesson_id in (None, item.key):
-                    run_blocking(shelf.remove(item.key))
+                    run_blocking(memory.remove(item.key))
                     count += 1
         return count

@@ -6,18 +6,18 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
 
-from mullover.nodes.asking import ask
-from mullover.nodes.calling import Request
-from mullover.nodes.ending import finish, output_hint
-from mullover.nodes.grading import FORM, GRADER_PROMPT, grade, read_grade, to_grade
-from mullover.nodes.model import Model
-from mullover.nodes.nesting import Graph, Judge, call_judge, run_graph
-from mullover.nodes.reflexion.memory import Shelf
-from mullover.nodes.run import Run
+from mullover.nodes.reflexion.memory import MemoryCollection
+from mullover.parsing.lenient_json import FormatError, find_object
+from mullover.parsing.text import as_text, clip
+from mullover.runtime.asking import ask
+from mullover.runtime.ending import finish, output_hint
+from mullover.runtime.grading import FORM, GRADER_PROMPT, grade, read_grade, to_grade
+from mullover.runtime.model import Model
+from mullover.runtime.model_calls import Request
+from mullover.runtime.nesting import Graph, Judge, call_judge, run_graph
+from mullover.runtime.run import Run
 from mullover.state.combined import CombinedState, passed_on
 from mullover.state.contract import Step, Update, Verdict
-from mullover.state.literals import Unreadable, find_object
-from mullover.state.text import as_text, clip
 
 CRITIC_PROMPT = (
     "An attempt at a task has failed. In one or two sentences, in the language of the task, say "
@@ -54,8 +54,8 @@ class Reflexion:
         number, recalled = state["attempts"] + 1, state["recalled"]
         if number > 1:
             run.budget.check()
-        elif shelf := _shelf(run, "lessons"):
-            found = await run.budget.in_time(partial(shelf.similar, run.bare_task))
+        elif memory := _memory(run, "lessons"):
+            found = await run.budget.in_time(partial(memory.similar, run.bare_task))
             recalled = [item["lesson"] for item in found]
             for lesson in recalled:
                 run.note("lesson", lesson, recalled=True)
@@ -84,9 +84,9 @@ class Reflexion:
         if passed or (latest["answer"] and score > state["best_score"]):
             update |= passed_on(latest) | {"best_score": score}
         if passed:
-            if self.judge and (shelf := _shelf(run, "examples")):
+            if self.judge and (memory := _memory(run, "examples")):
                 example = {"steps": _worked(_attempt_steps(state, run)), "answer": latest["answer"]}
-                await shelf.add(run.bare_task, example)
+                await memory.add(run.bare_task, example)
             return update | await finish(run, "done", latest["answer"])
         if number >= run.settings["max_attempts"] and not run.runtime.store:
             return update | await _out_of_attempts(run, update.get("answer", state["answer"]))
@@ -106,12 +106,12 @@ class Reflexion:
         lessons = state["lessons"]
         try:
             lesson = await ask(run, Request(self.critic, "critic", render), _read_lesson, tries=2)
-        except Unreadable as fault:
+        except FormatError as fault:
             run.note("correction", f"No lesson could be read: {fault}")
             lesson = clip(latest["feedback"], _LESSON_LENGTH)
         else:
-            if shelf := _shelf(run, "lessons"):
-                await shelf.add(run.bare_task, {"lesson": lesson})
+            if memory := _memory(run, "lessons"):
+                await memory.add(run.bare_task, {"lesson": lesson})
         if lesson:
             run.note("lesson", lesson, attempt=state["attempts"])
             lessons = [*(old for old in lessons if old != lesson), lesson][-_LESSONS_SHOWN:]
@@ -135,9 +135,9 @@ class Reflexion:
             result = await run_graph(run, self.verifying_critic, "critic", request)
             run.steps += result["steps"]
             if result["status"] != "done":
-                raise Unreadable(result["reason"])
+                raise FormatError(result["reason"])
             return read_grade(result["answer"]), True
-        except Unreadable as fault:
+        except FormatError as fault:
             return Verdict(0, f"The answer could not be graded: {fault}"), False
 
 
@@ -148,13 +148,13 @@ async def _out_of_attempts(run: Run, answer: str) -> Update:
     return await finish(run, "exhausted", answer, reason)
 
 
-def _shelf(run: Run, kind: Literal["lessons", "examples"]) -> Shelf | None:
+def _memory(run: Run, kind: Literal["lessons", "examples"]) -> MemoryCollection | None:
     if run.runtime.store is None:
         return None
     user = run.runtime.server_info and run.runtime.server_info.user
     # On a server the user decides, or any client could name another's namespace.
     owner = f"user:{user.identity}" if user and user.identity else run.settings["namespace"]
-    return Shelf(run.runtime.store, kind, owner)
+    return MemoryCollection(run.runtime.store, kind, owner)
 
 
 def _attempt_steps(state: ReflexionState, run: Run) -> list[Step]:

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 
 from langgraph.types import Overwrite
 
-from mullover.nodes.asking import Question, ask_each
-from mullover.nodes.budget import Spent
-from mullover.nodes.calling import loaded
-from mullover.nodes.concurrency import gather
-from mullover.nodes.ending import finish
-from mullover.nodes.model import Model
-from mullover.nodes.nesting import call_own, checked_score
-from mullover.nodes.run import Run
 from mullover.nodes.tree.questions import Proposal, Questions
+from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.text import plain
+from mullover.runtime.asking import Question, ask_each
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.concurrency import gather
+from mullover.runtime.ending import finish
+from mullover.runtime.model import Model
+from mullover.runtime.model_calls import loaded
+from mullover.runtime.nesting import call_own, checked_score
+from mullover.runtime.run import Run
 from mullover.state.contract import Status, Update
-from mullover.state.literals import Unreadable
 from mullover.state.problem import Problem
 from mullover.state.search import advance
-from mullover.state.text import plain
-from mullover.state.tree import Node, Tree, TreeState
+from mullover.state.tree import Tree, TreeNode, TreeState
 
 
 class _Step(NamedTuple):
@@ -51,12 +51,12 @@ class Search:
         tree, shortfall, fresh = Tree(state["tree"]), "", []
         known = {node["state"]: node["id"] for node in tree.nodes}
         for id_, proposals in (await self._propose(run, tree, state["chosen"])).items():
-            if isinstance(proposals, Unreadable):
+            if isinstance(proposals, FormatError):
                 run.note("correction", f"No thoughts could be read: {proposals}", id=id_)
                 tree.update(id_, moves=[], fate="dropped")
                 continue
             steps = await self._checked(run, tree.nodes[id_], proposals)
-            if isinstance(steps, Spent):
+            if isinstance(steps, BudgetExceeded):
                 shortfall = shortfall or str(steps)
                 continue
             grown, full = _grow(run, tree, known, id_, steps)
@@ -72,7 +72,7 @@ class Search:
         wanted = [n for n in nodes if n["fate"] == "new" and (n["is_answer"] or not shortfall)]
         if wanted and not tree.having("solved"):
             for id_, score in (await self._score(run, tree, wanted)).items():
-                if isinstance(score, Spent):
+                if isinstance(score, BudgetExceeded):
                     shortfall = shortfall or str(score)
                     continue
                 tree.update(id_, score=score)
@@ -89,7 +89,7 @@ class Search:
         tree, shortfall, settings = Tree(state["tree"]), state["shortfall"], run.settings
         try:
             run.budget.check_time()
-        except Spent as spent:
+        except BudgetExceeded as spent:
             shortfall = shortfall or str(spent)
         if not shortfall and not tree.having("solved"):
             names = ("strategy", "beam_width", "min_score", "lookahead")
@@ -110,10 +110,10 @@ class Search:
         return update | await finish(run, status, answer, reason)
 
     async def _checked(
-        self, run: Run, parent: Node, proposals: list[Proposal] | Spent
-    ) -> list[_Step] | Spent:
+        self, run: Run, parent: TreeNode, proposals: list[Proposal] | BudgetExceeded
+    ) -> list[_Step] | BudgetExceeded:
         """The legal steps among `proposals`."""
-        if isinstance(proposals, Spent):
+        if isinstance(proposals, BudgetExceeded):
             return proposals
         if not (problem := self.problem):
             return [_Step(thought, is_answer, None, "new") for thought, is_answer in proposals]
@@ -130,27 +130,27 @@ class Search:
 
         try:
             return list(await call_own(run, "apply", legal))
-        except Spent as spent:
+        except BudgetExceeded as spent:
             return spent
 
     async def _propose(
         self, run: Run, tree: Tree, ids: list[int]
-    ) -> dict[int, list[Proposal] | Unreadable | Spent]:
+    ) -> dict[int, list[Proposal] | FormatError | BudgetExceeded]:
         nodes = [tree.nodes[id_] for id_ in ids]
         if self.problem and (propose := self.problem.propose):
             return await _each_own(run, "propose", propose, nodes, _as_proposals)
-        if isinstance(ask := await self._questions(run, tree, run.options.model), Spent):
+        if isinstance(ask := await self._questions(run, tree, run.options.model), BudgetExceeded):
             return dict.fromkeys(ids, ask)
         questions = {str(node["id"]): ask.following(node) for node in nodes}
         return {int(id_): reply for id_, reply in (await ask_each(run, questions)).items()}
 
     async def _score(
-        self, run: Run, tree: Tree, nodes: list[Node]
-    ) -> dict[int, float | Spent | None]:
+        self, run: Run, tree: Tree, nodes: list[TreeNode]
+    ) -> dict[int, float | BudgetExceeded | None]:
         if self.problem and (score := self.problem.score):
             check = partial(checked_score, source="A Problem's score function")
             return await _each_own(run, "score", score, nodes, check)
-        if isinstance(ask := await self._questions(run, tree, self.evaluator), Spent):
+        if isinstance(ask := await self._questions(run, tree, self.evaluator), BudgetExceeded):
             return dict.fromkeys((node["id"] for node in nodes), ask)
         groups = defaultdict(list)
         for node in nodes:
@@ -163,20 +163,20 @@ class Search:
             for sample in samples
         }
         replies = await ask_each(run, questions)
-        scores: dict[int, float | Spent | None] = {}
+        scores: dict[int, float | BudgetExceeded | None] = {}
         for name, group in groups.items():
             given = [replies[f"{name} {sample}"] for sample in samples]
             read = [reply for reply in given if not isinstance(reply, Exception)]
-            spent = next((reply for reply in given if isinstance(reply, Spent)), None)
+            spent = next((reply for reply in given if isinstance(reply, BudgetExceeded)), None)
             for place, node in enumerate(group):
                 values = [vote == place for vote in read] if len(group) > 1 else read
                 scores[node["id"]] = spent or (round(fmean(values), 6) if values else None)
         return scores
 
-    async def _questions(self, run: Run, tree: Tree, model: Model) -> Questions | Spent:
+    async def _questions(self, run: Run, tree: Tree, model: Model) -> Questions | BudgetExceeded:
         try:
             _, traits = await loaded(run, model)
-        except Spent as spent:
+        except BudgetExceeded as spent:
             return spent
         return Questions(run, tree, self.problem, model, traits.small)
 
@@ -203,18 +203,18 @@ async def _each_own(
     run: Run,
     name: str,
     function: Callable[[str], Any],
-    nodes: list[Node],
+    nodes: list[TreeNode],
     read: Callable[[Any], Any],
 ) -> dict[int, Any]:
     """A Problem's function on each node's state, in parallel, and not again after a resume."""
 
-    async def one(node: Node) -> Any:
+    async def one(node: TreeNode) -> Any:
         async def work() -> Any:
             return read(await call_own(run, name, function, node["state"]))
 
         try:
             return await run.journal.durable(f"{name} {node['id']}", work)
-        except Spent as spent:
+        except BudgetExceeded as spent:
             return spent
 
     results = await gather([partial(one, node) for node in nodes], run.settings["max_concurrency"])

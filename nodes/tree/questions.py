@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from mullover.nodes.asking import Question
-from mullover.nodes.calling import Request
-from mullover.nodes.ending import output_hint
-from mullover.nodes.labels import find_labels, list_items, split_answer
-from mullover.nodes.model import Model
-from mullover.nodes.run import Run
-from mullover.nodes.scores import read_score
+from mullover.parsing.labels import find_labels, list_items, split_answer
+from mullover.parsing.lenient_json import FormatError, find_object, read_value, unfenced
+from mullover.parsing.scores import read_score
+from mullover.parsing.text import as_text
+from mullover.runtime.asking import Question
+from mullover.runtime.ending import output_hint
+from mullover.runtime.model import Model
+from mullover.runtime.model_calls import Request
+from mullover.runtime.run import Run
 from mullover.state import schemas
-from mullover.state.literals import Unreadable, find_object, read_value, unfenced
 from mullover.state.problem import Problem
 from mullover.state.settings import Role
-from mullover.state.text import as_text
-from mullover.state.tree import Node, Tree
+from mullover.state.tree import Tree, TreeNode
 
 PROPOSER_PROMPT = "Propose different next steps towards solving the task, in its language."
 THOUGHTS_FORM = (
@@ -49,14 +49,14 @@ class Questions:
     model: Model
     small: bool
 
-    def following(self, node: Node) -> Question[list[Proposal]]:
+    def following(self, node: TreeNode) -> Question[list[Proposal]]:
         """Thoughts, or the answer once the path is as long as it may be."""
         deepest = min(self.run.settings["max_depth"], _SMALL_DEPTH if self.small else math.inf)
         if node["depth"] >= deepest and not self.problem:
             return self._answer(node)
         return self._thoughts(node)
 
-    def _thoughts(self, node: Node) -> Question[list[Proposal]]:
+    def _thoughts(self, node: TreeNode) -> Question[list[Proposal]]:
         count = self.run.settings["branches"]
         form = THOUGHTS_FORM.format(count=count)
         may_answer = not self.problem and (node["depth"] > 0 or not self.small)
@@ -69,12 +69,12 @@ class Questions:
         request = self._request("proposer", parts, self._situation(node), schema)
         return Question(request, partial(_read_thoughts, count, bool(self.problem)))
 
-    def _answer(self, node: Node) -> Question[list[Proposal]]:
+    def _answer(self, node: TreeNode) -> Question[list[Proposal]]:
         parts = ANSWER_PROMPT, output_hint(self.run)
         request = self._request("answer", parts, self._situation(node), None)
         return Question(request, lambda text: [((split_answer(text) or ("", text))[1], True)])
 
-    def score(self, node: Node) -> Question[float]:
+    def score(self, node: TreeNode) -> Question[float]:
         if node["is_answer"]:
             text = f"Task: {self.run.task}\n\nAnswer: {node['thought']}\n\n"
             text += "How fully and rightly does this answer do the task?"
@@ -84,7 +84,7 @@ class Questions:
         request = self._request("evaluator", (EVALUATOR_PROMPT, SCORE_FORM), text, schema)
         return Question(request, partial(read_score, scale=10))
 
-    def vote(self, siblings: list[Node]) -> Question[float]:
+    def vote(self, siblings: list[TreeNode]) -> Question[float]:
         parent = self.tree.nodes[siblings[0]["parent"] or 0]
         listed = "\n".join(f"{n}. {node['thought']}" for n, node in enumerate(siblings, 1))
         text = f"{self._situation(parent)}\n\nCandidates for the next step:\n{listed}"
@@ -92,7 +92,7 @@ class Questions:
         request = self._request("evaluator", (EVALUATOR_PROMPT, VOTE_FORM), text, schema)
         return Question(request, partial(_read_vote, len(siblings)))
 
-    def _situation(self, node: Node) -> str:
+    def _situation(self, node: TreeNode) -> str:
         path = self.tree.path(node["id"])
         steps = "\n".join(f"{n}. {step['thought']}" for n, step in enumerate(path, 1))
         parts = [f"Task: {self.run.task}", steps and f"Steps so far:\n{steps}"]
@@ -119,7 +119,7 @@ def _read_thoughts(count: int, exact: bool, text: str) -> list[Proposal]:
             return [(as_text(reply["answer"]), True)]
         items = next((value for value in reply.values() if isinstance(value, list)), None)
         if items is None:
-            raise Unreadable('it has no list of "thoughts"')
+            raise FormatError('it has no list of "thoughts"')
     elif not exact and (labels := find_labels(text)) and labels[0].kind == "answer":
         items = [text[labels[0].start :]] if not labels[0].start else list_items(text)
     else:
@@ -136,5 +136,5 @@ def _read_thoughts(count: int, exact: bool, text: str) -> list[Proposal]:
 def _read_vote(count: int, text: str) -> float:
     votes = _VOTE.findall(text) or re.findall(r"\A\W*+(\d{1,4})\W*+\Z", text)
     if not votes or not 1 <= int(votes[-1]) <= count:
-        raise Unreadable(f"it names no candidate from 1 to {count}")
+        raise FormatError(f"it names no candidate from 1 to {count}")
     return int(votes[-1]) - 1

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mullover.cli.pages.view import view as view
+    from mullover.views.view import view as view
     from mullover.evals.comparison import compare as compare
     from mullover.graphs.auto import auto as auto
     from mullover.graphs.chain_of_thought import chain_of_thought as chain_of_thought
@@ -46,7 +46,7 @@ _MODULES = {
     "rubric_judge": "graphs.judges",
     "tree_of_thoughts": "graphs.tree_of_thoughts",
     "tree_to_mermaid": "state.tree",
-    "view": "cli.pages.view",
+    "view": "views.view",
 }
 __all__ = list(_MODULES)
 

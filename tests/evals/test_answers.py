@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mullover.state.answers import matches, vote_key
+from mullover.parsing.answers import matches, vote_key
 
 GSM8K = Path(__file__).parents[3] / "shared/data/gsm8k-200.jsonl"
 Expected = str | int | float

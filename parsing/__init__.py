@@ -1,0 +1,1 @@
+"""Pure readers of text: JSON, labels, tool calls, scores and answers."""

@@ -1,0 +1,1 @@
+"""What runs any pattern, and knows none."""

@@ -1,0 +1,103 @@
+"""Ask a model for something that can be read, and ask again, with the fault, when it cannot."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+
+from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.text import clip
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.concurrency import gather
+from mullover.runtime.model_calls import Request, call_model
+from mullover.runtime.run import Run
+
+T = TypeVar("T")
+
+CORRECTION = "Your reply could not be used: {fault}. Reply again, in the format asked for."
+CUT_OFF = "it was cut off by the token limit, so keep it shorter"
+EMPTY = "it is empty"
+
+
+@dataclass(frozen=True)
+class Question(Generic[T]):
+    request: Request
+    read: Callable[[str], T]  # Raises FormatError.
+
+
+def correction(reply: str, fault: str) -> list[BaseMessage]:
+    # Providers reject an assistant's message that is empty.
+    return [
+        AIMessage(clip(reply, 4000) or "(empty)"),
+        HumanMessage(CORRECTION.format(fault=clip(fault, 2000))),
+    ]
+
+
+async def ask(run: Run, request: Request, read: Callable[[str], T], tries: int = 3) -> T:
+    """Raises FormatError after `tries` replies, or BudgetExceeded. Once for each role in a node."""
+    result = (await ask_each(run, {request.role: Question(request, read)}, tries))[request.role]
+    if isinstance(result, FormatError | BudgetExceeded):
+        raise result
+    return result
+
+
+async def ask_each(
+    run: Run, questions: Mapping[str, Question[T]], tries: int = 2
+) -> dict[str, T | FormatError | BudgetExceeded]:
+    """Ask in parallel. Replies are saved by name as they come, and are not paid for twice.
+
+    Second tries wait for all first ones, and calls that the budget cannot cover are taken from
+    the end, so that the outcome does not depend on which reply comes first.
+    """
+    results: dict[str, T | FormatError | BudgetExceeded] = {}
+    requests = {name: question.request for name, question in questions.items()}
+    for attempt in range(tries):
+        keys = {name: f"reply {attempt}/{name}" for name in requests}
+        unpaid = [name for name in requests if keys[name] not in run.journal.entries]
+        for name in unpaid[max(0, int(min(run.budget.calls_left(), len(unpaid)))) :]:
+            results[name] = run.budget.out_of_calls()
+            del requests[name]
+        jobs = [partial(_reply, run, keys[name], request) for name, request in requests.items()]
+        replies = await gather(jobs, run.settings["max_concurrency"])
+        for (name, request), reply in zip(list(requests.items()), replies, strict=True):
+            del requests[name]
+            results[name] = result = _read(reply, questions[name].read)
+            if isinstance(result, FormatError) and not isinstance(reply, BudgetExceeded):
+                requests[name] = _again(request, reply["text"], str(result))
+    return {name: results[name] for name in questions}
+
+
+async def _reply(run: Run, key: str, request: Request) -> dict[str, Any] | BudgetExceeded:
+    if key in run.journal.entries:
+        return dict(run.journal.entries[key])
+    try:
+        reply = await call_model(run, request)
+    except BudgetExceeded as spent:
+        return spent
+    saved = {"text": reply.text, "cut": reply.cut}
+    await run.journal.put(key, saved)
+    return saved
+
+
+def _read(
+    reply: dict[str, Any] | BudgetExceeded, read: Callable[[str], T]
+) -> T | FormatError | BudgetExceeded:
+    if isinstance(reply, BudgetExceeded):
+        return reply
+    if reply["cut"] or not reply["text"]:
+        return FormatError(CUT_OFF if reply["cut"] else EMPTY)
+    try:
+        return read(reply["text"])
+    except FormatError as fault:
+        return fault
+
+
+def _again(request: Request, reply: str, fault: str) -> Request:
+    return replace(
+        request,
+        render=lambda room: [*request.render(room), *correction(reply, fault)],
+        schema=request.schema if reply else None,  # DeepSeek's JSON mode can come back empty.
+        varied=True,
+    )

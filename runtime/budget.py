@@ -1,0 +1,128 @@
+"""One count of what a run spends, across nested and parallel work."""
+
+import math
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from mullover.runtime.concurrency import DeadlineExceeded, T, Work, within
+from mullover.runtime.journal import Journal
+from mullover.state.contract import Usage, add_usage
+
+
+class BudgetExceeded(Exception):
+    """A budget has run out. The message names its setting, and becomes the run's `reason`."""
+
+
+class RunCancelled(BaseException):
+    """Stops a thread whose run was cancelled. No node may turn it into a result."""
+
+
+class Budget:
+    """A graph's limits and usage during one node. Whatever it spends, its enclosers spend too."""
+
+    def __init__(
+        self,
+        limits: Mapping[str, Any],
+        usage: Usage,
+        origin: float,
+        journal: Journal,
+        enclosing: "Budget | None",
+    ) -> None:
+        self._limits, self._usage, self._origin, self._journal = limits, usage, origin, journal
+        self._enclosers = enclosing._chain if enclosing else []
+        self._lock: threading.RLock = enclosing._lock if enclosing else threading.RLock()
+        self.held_back = 0  # Calls that this node leaves for a later one, such as the answer.
+        self.closed = False
+
+    @property
+    def _chain(self) -> list["Budget"]:
+        return [self, *self._enclosers]
+
+    def seconds(self) -> float:
+        return time.monotonic() - self._origin
+
+    def usage(self) -> Usage:
+        return add_usage(self._usage, {"seconds": round(self.seconds(), 4)})
+
+    def calls_left(self) -> float:
+        return self._calls_left()[0]
+
+    def seconds_left(self) -> float | None:
+        left, _ = self._seconds_left()
+        return None if math.isinf(left) else max(left, 0)
+
+    def out_of_calls(self) -> BudgetExceeded:
+        return BudgetExceeded(f"max_model_calls ({self._calls_left()[1]}) was reached")
+
+    def check_time(self) -> None:
+        if any(budget.closed for budget in self._chain):
+            raise RunCancelled
+        if self._seconds_left()[0] <= 0:
+            raise self._out_of_time()
+
+    def check(self) -> None:
+        """Raise BudgetExceeded unless a model call may start."""
+        self.check_time()
+        for budget in self._chain:
+            limit, usage = budget._limits.get("max_tokens"), budget._usage
+            if limit is not None and usage["input_tokens"] + usage["output_tokens"] >= limit:
+                raise BudgetExceeded(f"max_tokens ({limit}) was reached")
+        if self.calls_left() <= 0:
+            raise self.out_of_calls()
+
+    def why_spent(self) -> str:
+        """Why no model call may start, or nothing if one may."""
+        try:
+            self.check()
+        except BudgetExceeded as spent:
+            return str(spent)
+        return ""
+
+    async def take_call(self, part: str) -> None:
+        """Count a call before it is made, so that one cut short by a kill is counted too."""
+        counts = {"model_calls": 1, "part": part}
+        with self._lock:
+            self.check()
+            self._add(counts)
+        await self._save(counts)
+
+    async def record(self, counts: dict[str, Any]) -> None:
+        self._add(counts)
+        await self._save(counts)
+
+    async def in_time(self, work: Work[T], grace: float = 0) -> T:
+        """The result of `work`, or BudgetExceeded when max_seconds passes first."""
+        self.check_time()
+        left = self.seconds_left()
+        try:
+            return await within(None if left is None else left + grace, work)
+        except DeadlineExceeded:
+            raise self._out_of_time() from None
+
+    async def _save(self, counts: dict[str, Any]) -> None:
+        """At every level, for a resume in mid-node."""
+        for budget in self._chain:
+            await budget._journal.append("spent", {**counts, "seconds": budget.seconds()})
+
+    def _add(self, counts: dict[str, Any]) -> None:
+        with self._lock:
+            for budget in self._chain:
+                budget._usage = add_usage(budget._usage, counts)
+
+    def _calls_left(self) -> tuple[float, int]:
+        tightest, held_back = (math.inf, 0), 0
+        for budget in self._chain:
+            held_back += budget.held_back
+            if (limit := budget._limits.get("max_model_calls")) is not None:
+                tightest = min(tightest, (limit - budget._usage["model_calls"] - held_back, limit))
+        return tightest
+
+    def _seconds_left(self) -> tuple[float, float]:
+        limits = ((budget, budget._limits.get("max_seconds")) for budget in self._chain)
+        left = ((limit - budget.seconds(), limit) for budget, limit in limits if limit is not None)
+        return min(left, default=(math.inf, 0))
+
+    def _out_of_time(self) -> BudgetExceeded:
+        return BudgetExceeded(f"max_seconds ({self._seconds_left()[1]:g}) was reached")

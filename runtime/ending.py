@@ -1,0 +1,84 @@
+"""How a run ends: its status, its last message, and its typed output."""
+
+import json
+import uuid
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langgraph.graph.message import push_message
+from pydantic import BaseModel, ValidationError
+
+from mullover.parsing.lenient_json import FormatError, find_object
+from mullover.parsing.text import as_text, plain
+from mullover.runtime.asking import ask, correction
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.journal import configured
+from mullover.runtime.model_calls import Request
+from mullover.runtime.run import Run
+from mullover.state.contract import Status, Update
+
+OUTPUT_PROMPT = "Give the answer to the task as one JSON object that fits this schema."
+
+
+def output_hint(run: Run) -> str:
+    """For the prompt of a role that writes the answer; it can save a call."""
+    if not (output_type := run.options.output_type):
+        return ""
+    schema = as_text(output_type.model_json_schema())
+    return f"The final answer must be a JSON object that fits this schema: {schema}"
+
+
+async def finish(
+    run: Run, status: Status, answer: str, reason: str = "", *, streamed: bool | str = False
+) -> Update:
+    """The update that ends a run.
+
+    `streamed` says that the answer's tokens have gone out as such, with the message's id if known.
+    """
+    output = None
+    if status == "done" and run.options.output_type:
+        try:
+            answer, output = await _typed(run, run.options.output_type, answer)
+        except BudgetExceeded as spent:
+            status, reason = "exhausted", f"{spent} before the answer fitted output_type"
+        except FormatError as fault:
+            status, reason = "exhausted", f"the answer kept failing output_type: {fault}"
+    message = AIMessage(answer, id=streamed if isinstance(streamed, str) else str(uuid.uuid4()))
+    if run.root is run and answer and (not streamed or run.options.output_type):
+        metadata = {**run.config["metadata"], "mullover_answer": True}
+        with configured({**run.config, "metadata": metadata}):
+            push_message(message, state_key=None)
+    return {
+        "status": status,
+        "answer": answer,
+        "reason": reason,
+        "output": output,
+        # As a dict, which LangGraph does not stream a second time.
+        "messages": [{"type": "ai", "content": answer, "id": message.id}],
+    }
+
+
+async def _typed(run: Run, output_type: type[BaseModel], answer: str) -> tuple[str, Any]:
+    def read(text: str) -> Any:
+        try:
+            valid = output_type.model_validate_json(json.dumps(find_object(text)))
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise FormatError("; ".join(faults).lstrip(": ")) from error
+        return plain(valid.model_dump(mode="json"))
+
+    try:
+        return answer, read(answer)
+    except FormatError as fault:
+        rejected = correction(answer, str(fault))
+    schema = output_type.model_json_schema()
+    system = run.prompt("output", OUTPUT_PROMPT, as_text(schema))
+    request = Request(
+        run.options.model,
+        "output",
+        lambda room: [*run.dialogue(system, run.task, room), AIMessage(answer), rejected[1]],
+        schema=schema,
+    )
+    output = await ask(run, request, read)
+    # The earlier text is what the validators turned down, so it must not stand as the answer.
+    return as_text(output), output

@@ -1,0 +1,92 @@
+"""A model's reply, with what every reader of it needs."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage
+
+from mullover.parsing.text import plain
+
+_CUT = {"length", "max_tokens", "content_filter", "incomplete", "insufficient_system_resource"}
+_CUT |= {"abort", "error", "model_context_window_exceeded"}
+_ENDINGS = ("finish_reason", "stop_reason", "done_reason", "status")
+_OPEN_THOUGHT = re.compile(r"\s*<(think|thinking)>")
+
+
+@dataclass
+class RawCall:
+    """A tool call as it was written: nothing about it has been checked."""
+
+    name: str
+    arguments: Any  # An object, or text that is still to be read.
+    id: str | None = None
+
+
+@dataclass
+class Reply:
+    message: AIMessage
+    text: str  # Without any <think> block.
+    reasoning: str
+    cut: bool
+    calls: list[RawCall] = field(default_factory=list)
+    room: int | None = None  # How far the request had to be shortened to fit.
+
+    @classmethod
+    def of(cls, message: AIMessage, streamed: list[RawCall], room: int | None) -> "Reply":
+        thinking, text = _split_thinking(plain(str(message.text)))
+        reasoning = plain(message.additional_kwargs.get("reasoning_content") or thinking)
+        cut = any(str(message.response_metadata.get(key)).lower() in _CUT for key in _ENDINGS)
+        written: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
+        calls = streamed or [RawCall(c["name"] or "", c["args"] or "", c["id"]) for c in written]
+        return cls(message, text.strip(), reasoning.strip(), cut, calls, room)
+
+
+def _split_thinking(text: str) -> tuple[str, str]:
+    thoughts, at = [], 0
+    while opened := _OPEN_THOUGHT.match(text, at):
+        closing = f"</{opened[1]}>"
+        end = text.find(closing, opened.end())
+        thoughts.append(text[opened.end() : end if end >= 0 else None])
+        at = end + len(closing) if end >= 0 else len(text)
+    if thoughts:
+        return "\n".join(thoughts), text[at:]
+    # Some chat templates open the block in the prompt. A tag in quotes or code is only text.
+    before, closed, after = text.partition("</think>")
+    line = before.rpartition("\n")[2]
+    quoted = line.count('"') % 2 or line.count("`") % 2 or before.count("```") % 2
+    return (before, after) if closed and not quoted and "<think>" not in before else ("", text)
+
+
+class StreamedCalls(BaseCallbackHandler):
+    """Collects tool calls as they stream. LangChain's own merge completes cut-off arguments."""
+
+    run_inline = True
+    ignore_chain = ignore_chat_model = True
+
+    def __init__(self) -> None:
+        self._calls: list[RawCall] = []
+        self._latest: dict[int | None, RawCall] = {}
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **_: Any) -> None:
+        for part in getattr(getattr(chunk, "message", None), "tool_call_chunks", ()):
+            call = self._latest.get(part["index"])
+            if call is None or _starts_another(call, part):
+                call = self._latest[part["index"]] = RawCall("", [], part["id"])
+                self._calls.append(call)
+            call.name, call.id = call.name or part["name"] or "", call.id or part["id"]
+            call.arguments += [part["args"]] if part["args"] else []
+
+    def calls(self) -> list[RawCall]:
+        return [RawCall(call.name, "".join(call.arguments), call.id) for call in self._calls]
+
+
+def _starts_another(call: RawCall, part: dict[str, Any]) -> bool:
+    """Some servers give every call the index 0, and some repeat the name in every chunk."""
+    if not (part["name"] and call.name):
+        return False
+    complete = bool(call.arguments) and call.arguments[-1].rstrip().endswith("}")
+    if complete and (part["args"] or "{").lstrip().startswith("{"):
+        return True
+    return bool(part["name"] != call.name or (part["id"] and call.id and part["id"] != call.id))

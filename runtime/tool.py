@@ -1,0 +1,147 @@
+"""A user's function or LangChain tool, in the one form that the patterns use."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from typing import Any, get_origin, get_type_hints
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
+
+from mullover.parsing.arguments import Parameters
+from mullover.runtime.concurrency import blocking, call
+from mullover.runtime.journal import runtime_of
+
+# LangChain hands back a tool's result as text, but a plan needs the value itself.
+_returned: ContextVar[list[Any]] = ContextVar("returned")
+_RESERVED = ("args", "kwargs", "config", "run_manager")
+
+
+class Tool:
+    def __init__(self, tool: BaseTool | Callable[..., Any]) -> None:
+        self._tool = _keeping_results(tool if isinstance(tool, BaseTool) else _from_function(tool))
+        self.name = self._tool.name
+        self.spec = convert_to_openai_tool(self._tool)
+        self.parameters = Parameters(self.spec["function"].get("parameters") or {})
+        # The argument that is a thought, for a tool that the model thinks with.
+        self.thought_argument: str | None = (self._tool.metadata or {}).get("thought_argument")
+        self._injected = _injected(self._tool)
+
+    def describe(self) -> str:
+        description = " ".join(self.spec["function"].get("description", "").split())
+        return f"{self.name}({self.parameters.signature()}): {description}"
+
+    async def invoke(
+        self, args: dict[str, Any], call_id: str, state: Mapping[str, Any], config: RunnableConfig
+    ) -> Any:
+        runtime = runtime_of(config)
+        args = dict(args)
+        for name, kind in self._injected.items():
+            if kind is ToolRuntime:
+                args[name] = ToolRuntime(
+                    state=state,
+                    context=runtime.context,
+                    config=config,
+                    stream_writer=runtime.stream_writer,
+                    tool_call_id=call_id,
+                    store=runtime.store,
+                    execution_info=runtime.execution_info,
+                    server_info=runtime.server_info,
+                )
+            elif kind is InjectedStore:
+                args[name] = runtime.store
+            else:
+                args[name] = state[kind.field] if getattr(kind, "field", None) else dict(state)
+        request = {"type": "tool_call", "name": self.name, "args": args, "id": call_id}
+        returned: list[Any] = []
+        token = _returned.set(returned)
+        try:
+            message = await call(self._entry(), request, config)
+        finally:
+            _returned.reset(token)
+        if not isinstance(message, ToolMessage):
+            return message
+        if message.status == "error":
+            raise ToolException(message.text)
+        if returned and self._tool.response_format == "content":
+            return str(message.text) if isinstance(returned[-1], ToolMessage) else returned[-1]
+        return str(message.text) or message.content
+
+    def _entry(self) -> Callable[..., Any]:
+        # Not `ainvoke` for a sync tool: that would queue it on the event loop's few threads.
+        if hasattr(self._tool, "coroutine"):
+            is_async = self._tool.coroutine is not None
+        else:
+            is_async = type(self._tool)._arun is not BaseTool._arun
+        has_sync = getattr(self._tool, "func", True) is not None
+        return (
+            self._tool.ainvoke if is_async and not (has_sync and blocking()) else self._tool.invoke
+        )
+
+
+def _from_function(function: Callable[..., Any]) -> BaseTool:
+    name = getattr(function, "__name__", "") if callable(function) else ""
+    if not name.isidentifier():
+        raise TypeError(f"A tool is a named function or a LangChain tool, not {function!r}.")
+    hints = get_type_hints(inspect.unwrap(function))
+    for key, parameter in inspect.signature(function).parameters.items():
+        taken = key in _RESERVED and hints.get(key) is not RunnableConfig
+        if parameter.kind is parameter.POSITIONAL_ONLY or (
+            taken and "VAR" not in parameter.kind.name
+        ):
+            raise TypeError(
+                f"LangChain cannot pass the parameter {key!r} of {name}: a tool's parameters "
+                f"must be keywords, and none of {', '.join(_RESERVED)}."
+            )
+    is_async = inspect.iscoroutinefunction(function)
+    return StructuredTool.from_function(
+        None if is_async else function,
+        function if is_async else None,
+        description=inspect.getdoc(function) or name.replace("_", " "),
+    )
+
+
+def _keeping_results(tool: BaseTool) -> BaseTool:
+    def keep(value: Any) -> Any:
+        _returned.get([]).append(value)
+        return value
+
+    update: dict[str, Any] = {}
+    if function := getattr(tool, "func", None):
+
+        @functools.wraps(function)
+        def kept_sync(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return keep(function(*args, **kwargs))
+            except SystemExit as error:  # As from argparse; it must not end the user's program.
+                raise RuntimeError(f"the tool exited with {error.code!r}") from error
+
+        update["func"] = kept_sync
+    if coroutine := getattr(tool, "coroutine", None):
+
+        @functools.wraps(coroutine)
+        async def kept(*args: Any, **kwargs: Any) -> Any:
+            return keep(await coroutine(*args, **kwargs))
+
+        update["coroutine"] = kept
+    return tool.model_copy(update=update) if update else tool
+
+
+def _injected(tool: BaseTool) -> dict[str, Any]:
+    """The arguments that come from the run, with what each asks for."""
+    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+    hints = get_type_hints(inspect.unwrap(function), include_extras=True)
+    if isinstance(tool.args_schema, type):
+        hints |= get_type_hints(tool.args_schema, include_extras=True)
+    found: dict[str, Any] = {}
+    for name, hint in hints.items():
+        for mark in (get_origin(hint) or hint, *getattr(hint, "__metadata__", ())):
+            if mark is ToolRuntime or mark is InjectedState or isinstance(mark, InjectedState):
+                found[name] = mark
+            elif mark is InjectedStore or isinstance(mark, InjectedStore):
+                found[name] = InjectedStore
+    return found

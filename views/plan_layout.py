@@ -1,0 +1,66 @@
+"""Where a plan's steps go: each one column to the right of the last step that it needs."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from mullover.state.planning import PlanRecord, StepRecord, plan_of
+
+_WIDTH, _HEIGHT, _GAP, _GUTTER = 216, 70, 52, 20
+
+
+@dataclass(frozen=True)
+class Card:
+    step: StepRecord
+    x: int
+    y: int
+    repair: int | None  # The round of repair after which it last ran, from 1.
+
+
+@dataclass(frozen=True)
+class PlanDrawing:
+    cards: list[Card]
+    edges: list[str]
+    width: int
+    height: int
+    began: float
+    span: float  # From the first step's start to the last one's end, replaced ones included.
+
+
+def draw_plan(plan: PlanRecord) -> PlanDrawing:
+    steps = {step["id"]: step for step in plan["steps"]}
+    cards: dict[str, Card] = {}
+    filled: Counter[int] = Counter()
+    for id_ in plan_of(plan["steps"]).order():
+        x = max((cards[need].x + _WIDTH + _GAP for need in steps[id_]["depends_on"]), default=0)
+        cards[id_] = Card(steps[id_], x, filled[x] * (_HEIGHT + _GUTTER), _repair(id_, plan))
+        filled[x] += 1
+    edges = [_edge(cards[need], c) for c in cards.values() for need in c.step["depends_on"]]
+    replaced = [step for repair in plan["repairs"] for step in repair["replaced"]]
+    timed = [step for step in [*steps.values(), *replaced] if "started" in step]
+    began = min((step["started"] for step in timed), default=0)
+    ended = max((step["started"] + step["seconds"] for step in timed), default=0)
+    width = max(filled, default=0) + _WIDTH
+    height = max(filled.values(), default=0) * (_HEIGHT + _GUTTER)
+    return PlanDrawing(list(cards.values()), edges, width, height, began, ended - began or 1)
+
+
+def _repair(id_: str, plan: PlanRecord) -> int | None:
+    rounds = (
+        number
+        for number, repair in enumerate(plan["repairs"], 1)
+        if any(step["id"] == id_ for step in repair["replaced"])
+    )
+    return max(rounds, default=None)
+
+
+def _edge(source: Card, target: Card) -> str:
+    x, y, end = source.x + _WIDTH, source.y + _HEIGHT // 2, target.y + _HEIGHT // 2
+    path = f"M{x} {y}"
+    if target.x - x > _GAP:  # Between the rows, or it would seem to touch the steps that it passes.
+        y = source.y + _HEIGHT + _GUTTER // 2
+        path += f"{_bend(x, y - _HEIGHT // 2 - _GUTTER // 2, y)}H{target.x - _GAP}"
+    return path + _bend(target.x - _GAP, y, end)
+
+
+def _bend(x: int, y: int, end: int) -> str:
+    return f"C{x + _GAP // 2} {y} {x + _GAP // 2 - 6} {end} {x + _GAP - 8} {end}h8"

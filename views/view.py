@@ -1,0 +1,86 @@
+"""A run or a comparison as one HTML page, for a file or a notebook."""
+
+import html
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from langchain_core.messages import convert_to_messages
+
+from mullover.evals.report import Comparison
+from mullover.parsing.text import as_text
+from mullover.state.contract import no_usage
+from mullover.views import labels, story
+from mullover.views.chart import draw_chart
+from mullover.views.plan_layout import draw_plan
+from mullover.views.tree_layout import draw_tree
+
+
+@dataclass(frozen=True)
+class View:
+    html: str = field(repr=False)
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        (file := Path(path)).write_text(self.html, encoding="utf-8")
+        return file
+
+    def _repr_html_(self) -> str:
+        # A frame keeps both style sheets apart. Without a base, its links would load the notebook.
+        page = self.html.replace("<head>", '<head><base href="about:srcdoc">', 1)
+        return (
+            '<div style="height:640px;resize:vertical;overflow:hidden">'
+            '<iframe title="mullover" sandbox style="width:100%;height:100%;border:0" '
+            f'srcdoc="{html.escape(page)}"></iframe></div>'
+        )
+
+
+def view(subject: Mapping[str, Any] | Comparison) -> View:
+    """The page of a run's result or of a comparison. A notebook displays it; `save` writes it."""
+    if isinstance(subject, Comparison):
+        page = _templates().get_template("comparison.html").render(comparison=subject)
+    elif isinstance(subject, Mapping) and "status" in subject:
+        result = {"answer": "", "reason": "", "steps": [], **subject}
+        result["usage"] = no_usage() | subject.get("usage", {})
+        page = _templates().get_template("run.html").render(result=result, task=_task(subject))
+    else:
+        raise TypeError(f"view takes a run's result or a comparison, not {subject!r:.80}.")
+    return View(page.encode(errors="replace").decode())
+
+
+def _task(result: Mapping[str, Any]) -> str:
+    if task := result.get("task"):
+        return str(task)
+    asked = [m for m in convert_to_messages(result.get("messages", ())) if m.type == "human"]
+    return str(asked[-1].text) if asked else "A run"
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("mullover.views"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        fitted=labels.fitted,
+        duration=labels.duration,
+        text=as_text,
+        number="{:,.0f}".format,
+        percent="{:.0%}".format,
+        points=lambda share: f"{100 * share:+.0f}".replace("-", "−"),
+        score="{:.2f}".format,
+    )
+    templates.globals.update(
+        draw_chart=draw_chart,
+        draw_plan=draw_plan,
+        draw_tree=draw_tree,
+        nested=story.nested,
+        attempts=story.attempts,
+    )
+    return templates
