@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from langgraph_sdk.client import SyncLangGraphClient
 
-from tests.endpoint import Endpoint, Request
-from tests.servers.launch import connect, environment, two_workers
-from tests.solver import solver
+from harness.endpoint import Endpoint, Request
+from harness.servers import connect, environment, two_workers
+from harness.solver import solver
 
 RUNS = 50
 GRAPHS = ["cot", "react", "plan", "tree", "reflexion", "deliberate", "auto"]

@@ -10,9 +10,9 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 import mullover
-from benchmarks.loopback import loopback, timed
-from tests.endpoint import call
-from tests.plan.scripts import GOOD, plan, step
+from harness.endpoint import call
+from harness.loopback import loopback, timed
+from harness.plans import GOOD, plan, step
 
 SLOW, FAST = 1.2, 0.1
 CRITICAL_PATH = SLOW + 3 * FAST
@@ -32,13 +32,13 @@ def steps(needs):
 
 
 def script(request):
-    if "Break the task" in request.system:
+    if request.role == "planner":
         if "waves" in request.last:  # What `Send` does: each step waits for the whole wave before.
             return steps(lambda chain, wave: [f"c{other}w{wave - 1}" for other in range(4)])
         return steps(lambda chain, wave: [f"c{chain}w{wave - 1}"])
     if request.get("tools") and (done := len(request.observations)) < len(CELLS):
         return call("work", chain=CELLS[done][0], wave=CELLS[done][1])
-    return GOOD if "Review a plan" in request.system else "Finished"
+    return GOOD if request.role == "reflector" else "Finished"
 
 
 def thread():

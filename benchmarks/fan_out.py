@@ -4,8 +4,8 @@ import statistics
 import time
 
 import mullover
-from benchmarks.loopback import loopback
-from tests.endpoint import Reply
+from harness.endpoint import Reply
+from harness.loopback import loopback
 
 
 def round_seconds(graph, concurrency):

@@ -8,8 +8,8 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_openai import ChatOpenAI
 
 import mullover
-from benchmarks.loopback import loopback, medians
-from tests.endpoint import Reply, call
+from harness.endpoint import Reply, call
+from harness.loopback import loopback, medians
 
 STEPS = 20
 

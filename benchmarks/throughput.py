@@ -6,8 +6,8 @@ import statistics
 import time
 from operator import truediv
 
-from benchmarks.loopback import loopback
 from benchmarks.overhead import agents, counting
+from harness.loopback import loopback
 
 ROUNDS = 11
 

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 import pytest
 from hypothesis import settings
 
-from tests.endpoint import Endpoint
+from harness import roles
+from harness.endpoint import Endpoint
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -18,6 +19,8 @@ def own_environment(monkeypatch, tmp_path):
         if name.endswith(("_API_KEY", "_BASE_URL")) or name.startswith(("MULLOVER_", "LANGSMITH_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("MULLOVER_HOME", str(tmp_path / "home"))
+    for name, value in roles.ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.postgres import AsyncPostgresStore, PostgresStore
 from langgraph.store.sqlite import SqliteStore
 
+from harness.solver import build
 from mullover import load_model
-from tests.solver import build
 
 
 def run(given, *, pattern, url, database, mode, thread, settings):

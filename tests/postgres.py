@@ -5,7 +5,6 @@ import tempfile
 from pathlib import Path
 
 import pytest
-
 from deploy.postgres import find_postgres, postgres
 
 

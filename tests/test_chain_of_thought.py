@@ -1,7 +1,7 @@
 import pytest
 
+from harness.endpoint import Reply
 from mullover import chain_of_thought
-from tests.endpoint import Reply
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@
 
 import pytest
 
+from harness.endpoint import call
+from harness.solver import add, solver
 from mullover import auto, deliberate
-from tests.endpoint import call
-from tests.solver import add, solver
 
 TASK = "What is 20 plus 22?"
 
@@ -15,7 +15,7 @@ def choices(result):
 
 def test_deliberate_carries_out_the_best_strategy_and_learns(serve, invoke):
     def model(request):
-        if "strict evaluator" in request.system:
+        if request.role == "evaluator":
             return "9" if "1. Count by hand" in request.last else "3"
         return solver(request)
 
@@ -39,15 +39,15 @@ def test_deliberate_carries_out_the_best_strategy_and_learns(serve, invoke):
     ],
 )
 def test_auto_chooses(options, settings, reply, chosen, asked, serve):
-    endpoint = serve(lambda request: reply if "cheapest way" in request.system else solver(request))
+    endpoint = serve(lambda request: reply if request.role == "router" else solver(request))
     result = auto(endpoint.model(), **options).invoke({"task": TASK}, context=settings)
     assert (result["status"], choices(result)) == ("done", [chosen])
-    assert sum("cheapest way" in request.system for request in endpoint.requests) == asked
+    assert sum(request.role == "router" for request in endpoint.requests) == asked
 
 
 def test_auto_moves_up_when_a_cheap_pattern_fails(serve, invoke):
     def model(request):
-        stuck = request.get("tools") and "only this step" not in request.text
+        stuck = request.get("tools") and "plan" not in request.run_path
         return call("add", a=1, b=1) if stuck else solver(request)
 
     result = invoke(auto(serve(model).model(), [add]), TASK)

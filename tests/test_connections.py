@@ -6,8 +6,8 @@ import openai
 import pytest
 from langchain_openai import ChatOpenAI
 
+from harness.endpoint import Error, Reply
 from mullover import chain_of_thought
-from tests.endpoint import Error, Reply
 
 
 def test_later_calls_carry_the_same_key_headers_and_query(serve):

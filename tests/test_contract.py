@@ -18,9 +18,9 @@ from langgraph.types import Command
 from pydantic import BaseModel, Field
 
 import mullover
+from harness.endpoint import INPUT_TOKENS, OUTPUT_TOKENS, Error, Reply
+from harness.solver import PATTERNS, WITH_TOOLS, build, solver
 from mullover import ModelError
-from tests.endpoint import INPUT_TOKENS, OUTPUT_TOKENS, Error, Reply
-from tests.solver import PATTERNS, WITH_TOOLS, build, solver
 
 every = pytest.mark.parametrize("name", PATTERNS)
 with_tools = pytest.mark.parametrize("name", WITH_TOOLS)

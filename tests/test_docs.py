@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.endpoint import call
+from harness.plans import GOOD, plan, step
+from harness.solver import solver
 from mullover.state.settings import DEFAULTS
-from tests.endpoint import call
-from tests.plan.scripts import GOOD, plan, step
 from tests.postgres import postgres_url  # noqa: F401
-from tests.solver import solver
 from tests.tools.test_web_tools import mediawiki, open_meteo, server  # noqa: F401
 
 ROOT = Path(__file__).parents[1]
@@ -78,7 +78,7 @@ def test_solver_and_critic(default_model, monkeypatch, capsys):
 
 
 def test_constrained_text(default_model, monkeypatch, capsys):
-    default_model(lambda request: {"best": 2} if "Candidates" in request.last else solver(request))
+    default_model(lambda request: {"best": 2} if "best" in request.fields else solver(request))
     assert "done" in example("constrained_text.py", monkeypatch, capsys).splitlines()[-1]
 
 

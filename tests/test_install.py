@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import mullover
-from tests.endpoint import call
+from harness.endpoint import call
 
 ROOT = Path(__file__).parents[1]
 

@@ -16,10 +16,10 @@ from pathlib import Path
 
 import pytest
 
+from harness.endpoint import Reply
+from harness.solver import PATTERNS, solver
 from tests import doomed
-from tests.endpoint import Reply
 from tests.postgres import postgres_url  # noqa: F401
-from tests.solver import PATTERNS, solver
 
 KILLS = int(os.environ.get("TEST_KILLS", 0))
 TASK = {"task": "What is 20 plus 22?"}

@@ -9,12 +9,12 @@ import psutil
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from benchmarks.faults import under_faults
-from benchmarks.growth import RUNS, measure
-from benchmarks.loopback import loopback
+from harness.endpoint import Reply
+from harness.faults import under_faults
+from harness.growth import RUNS, measure
+from harness.loopback import loopback
+from harness.solver import PATTERNS, add, build, solver
 from mullover import load_model, react
-from tests.endpoint import Reply
-from tests.solver import PATTERNS, add, build, solver
 
 
 @pytest.mark.parametrize("name", RUNS)

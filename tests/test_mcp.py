@@ -9,10 +9,10 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
+from harness.endpoint import Error, call
+from harness.plans import GOOD, plan, step
 from mullover import ModelError, plan_execute_reflect, react, reflexion
 from mullover.tools import mcp_tools
-from tests.endpoint import Error, call
-from tests.plan.scripts import GOOD, plan, step
 
 NAME = "sequentialthinking"
 

@@ -8,8 +8,8 @@ import pytest
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
+from harness.endpoint import Error, Reply, call
 from mullover import ModelError, chain_of_thought, load_model, react
-from tests.endpoint import Error, Reply, call
 
 KEYS = {
     "openai": "OPENAI",

@@ -3,6 +3,8 @@
 import pytest
 from langgraph.store.memory import InMemoryStore
 
+from harness.endpoint import call
+from harness.solver import add
 from mullover import (
     Memory,
     Verdict,
@@ -14,8 +16,6 @@ from mullover import (
     tree_of_thoughts,
 )
 from mullover.tools import time_travel
-from tests.endpoint import call
-from tests.solver import add
 
 TRIP = "A traveller jumps back 100 years from 2025. Which year does she reach?"
 

@@ -10,7 +10,7 @@ import httpx
 import pytest
 import uvicorn
 
-from tests.endpoint import Error, call
+from harness.endpoint import Error, call
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "service.py"
 

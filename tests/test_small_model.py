@@ -2,11 +2,11 @@
 
 import pytest
 
+from harness.plans import GOOD, plan, step
+from harness.solver import add
 from mullover import plan_execute_reflect, react, tree_of_thoughts
 from mullover.models import embedded
 from mullover.tools import calculator
-from tests.plan.scripts import GOOD, plan, step
-from tests.solver import add
 
 SUM = {"thought": "Add.", "tool": "add", "args": {"a": 20, "b": 22}}
 
@@ -81,7 +81,7 @@ def test_a_reviews_guess_does_not_reach_the_answer(local):
 
 def test_an_open_search_asks_for_the_answer_after_two_thoughts(local):
     def stuck(request):
-        if "evaluator" in request.system:
+        if request.role == "evaluator":
             return {"score": 10}
         return {"thoughts": ["It is Paris."]} if "response_format" in request else "Paris"
 

@@ -3,10 +3,10 @@ import re
 
 import pytest
 
+from harness.endpoint import calls
+from harness.solver import solver
 from mullover.cli.trees import PlanTree
 from tests.cli.command import ADD, OWN
-from tests.endpoint import calls
-from tests.solver import solver
 
 STYLES = re.compile(r"\x1b\[[\d;]*m")
 AWKWARD = "[bold]x[/nope] :smile: \x1b]0;title\x07 \x9b2J \u202eabc\r 汉字"

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from harness.endpoint import calls
+from harness.solver import solver
 from tests.cli.command import ADD
-from tests.endpoint import calls
-from tests.solver import solver
 
 GUARDED = ("run", "20 plus 22", "--tool", ADD, "--approve", "add")
 TWO_CALLS = calls(("add", {"a": 1, "b": 2}), ("add", {"a": 3, "b": 4}))

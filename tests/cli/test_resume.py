@@ -7,11 +7,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from harness.endpoint import Error, Reply, call, calls
+from harness.solver import solver
 from mullover.cli.record import Record
 from mullover.cli.saved import open_saved
 from tests.cli.command import ADD, OWN, WAIT, until
-from tests.endpoint import Error, Reply, call, calls
-from tests.solver import solver
 
 
 def saved_bytes():

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import pytest
 
+from harness.endpoint import Error, call
+from harness.solver import solver
 from mullover import Settings
 from mullover.cli.options import flag
 from mullover.cli.saved import open_saved
 from mullover.graphs.catalog import BUILDERS, takes
 from mullover.tools.catalog import READY
 from tests.cli.command import ADD, JUDGE
-from tests.endpoint import Error, call
-from tests.solver import solver
 
 EVERY_HELP = """
 import sys

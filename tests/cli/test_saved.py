@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.endpoint import Error
+from harness.solver import solver
 from mullover.cli.saved import open_saved, thread
 from tests.cli.command import ADD
-from tests.endpoint import Error
 from tests.postgres import postgres_url as postgres_url
-from tests.solver import solver
 
 # An SQL dump. Never write it anew: another format gets another file.
 FORMAT_1 = Path(__file__).with_name("format_1.sql.gz")

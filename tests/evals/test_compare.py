@@ -12,11 +12,11 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 
 import mullover
+from harness.endpoint import INPUT_TOKENS, Error
+from harness.solver import add, solver
 from mullover import ModelError, Settings, Verdict, compare
 from mullover.tools import time_travel
 from mullover.tools.catalog import load_tools
-from tests.endpoint import INPUT_TOKENS, Error
-from tests.solver import add, solver
 
 TASKS = [("20 plus 1?", 21), ("20 plus 2?", "22"), ("20 plus 3?", 987654)]
 

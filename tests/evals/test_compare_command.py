@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.endpoint import Error, Reply
-from tests.solver import solver
+from harness.endpoint import Error, Reply
+from harness.solver import solver
 
 TOOLS = """
 def add(a: int, b: int) -> int:
@@ -43,9 +43,7 @@ def start(tmp_path, monkeypatch):
 
 
 def test_json_stands_alone_and_an_error_does_not_fail_the_command(start, serve):
-    server = serve(
-        lambda r: Error(401) if "plus 2" in r.text and "only the" in r.system else solver(r)
-    )
+    server = serve(lambda r: Error(401) if "plus 2" in r.text and r.role == "answer" else solver(r))
     arguments = "--pattern direct --pattern b=react,max_steps=4 --tool own:add --json"
     process = start(server, "tasks.csv", *arguments.split(), "--csv=out.csv", "--html=out.html")
     out, err = process.communicate()

@@ -1,7 +1,7 @@
 import pytest
 
+from harness.plans import plan, step
 from mullover import Plan
-from tests.plan.scripts import plan, step
 
 DIAMOND = plan(step("d", needs="bc"), step("b", needs="a"), step("c", needs="a"), step("a"))
 

@@ -6,9 +6,9 @@ from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
+from harness.endpoint import call
+from harness.plans import GOOD, fates, plan, review, step, worker
 from mullover import Plan, Settings, Verdict, plan_execute_reflect, react
-from tests.endpoint import call
-from tests.plan.scripts import GOOD, fates, plan, review, step, worker
 
 CHAIN = plan(
     step("a"), step("b", name="b", given="${a}"), step("c", name="c", given="${b}"), step("x")
@@ -285,7 +285,7 @@ def test_random_plans_with_random_failures(seed, make, invoke):
     (work, ran), condemned = worker(flaky), []
 
     def reflect(request):
-        if "FAILED" in request.last or condemned:
+        if " broke" in request.last or condemned:
             return GOOD  # Praise, even while a step stands failed.
         condemned.append(wrong)
         return review("execution", wrong)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.endpoint import Endpoint, Reply
 from mullover import react
-from tests.endpoint import Endpoint, Reply
 from tests.shared_data import shared
 
 LINES = (Path(__file__).parents[1] / "data" / "replies.jsonl").read_text(encoding="utf-8")

@@ -14,8 +14,8 @@ from langchain_core.tools import StructuredTool, ToolException
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, interrupt
 
+from harness.endpoint import Error, call, calls
 from mullover import Limits, ModelError, Settings, chain_of_thought, react
-from tests.endpoint import Error, call, calls
 
 EXAMPLE = {
     "task": "Echo hi",
@@ -40,7 +40,7 @@ def test_auto_falls_back_once_and_remembers(serve, invoke):
             return Error(400, "registry.ollama.ai/library/gemma does not support tools")
         return (
             {"answer": "hi"}
-            if "Observation" in request.last
+            if any(message["role"] == "assistant" for message in request["messages"])
             else {"tool": "echo", "args": {"text": "hi"}}
         )
 

@@ -3,12 +3,12 @@
 import os
 
 import pytest
-
 from deploy.cluster import CONFIG
 from deploy.install import ROOT
-from tests.endpoint import Endpoint
-from tests.servers.launch import connect, dev_server, environment, two_workers
-from tests.solver import solver
+
+from harness.endpoint import Endpoint
+from harness.servers import connect, dev_server, environment, two_workers
+from harness.solver import solver
 
 ENGINES = ["dev", "aegra"] if os.environ.get("TEST_CLUSTER") else ["dev"]
 LIMITS = "max_model_calls=30,samples=3"

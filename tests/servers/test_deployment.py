@@ -5,12 +5,12 @@ from functools import partial
 
 import httpx
 import pytest
-
 from deploy.cluster import CONFIG
+
+from harness.endpoint import call
+from harness.servers import TOKENS, connect, dev_server, environment, two_workers
+from harness.solver import solver
 from mullover import Settings
-from tests.endpoint import call
-from tests.servers.launch import TOKENS, connect, dev_server, environment, two_workers
-from tests.solver import solver
 
 TASK = {"task": "What is 20 plus 22?"}
 SERVER = str(CONFIG.with_name("server.py"))

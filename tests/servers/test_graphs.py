@@ -2,10 +2,10 @@
 
 import pytest
 
+from harness.endpoint import call
+from harness.servers import connect
+from harness.solver import solver
 from mullover import Settings
-from tests.endpoint import call
-from tests.servers.launch import connect
-from tests.solver import solver
 
 TASK = {"task": "What is 20 plus 22?"}
 NODES = {

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
-from benchmarks.game24_replay import replay
+from harness.game24 import replay
 from mullover import Problem, tree_of_thoughts, tree_to_mermaid
 from mullover.tools import time_travel
 from tests.shared_data import shared

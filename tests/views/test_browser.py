@@ -2,9 +2,9 @@ import pytest
 from playwright.sync_api import expect
 
 import mullover
+from harness.endpoint import Error, call
+from harness.solver import add, solver
 from mullover import Problem, Verdict, view
-from tests.endpoint import Error, call
-from tests.solver import add, solver
 
 MARKUP = "</title></div><script>document.title='ran'</script><img src=x> 多云 \"'"
 

@@ -5,10 +5,10 @@ from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 
 import mullover
+from harness.solver import PATTERNS, add, build, solver
 from mullover import view
 from tests.cli.command import ADD
 from tests.cli.conftest import cli as cli
-from tests.solver import PATTERNS, add, build, solver
 
 
 @pytest.mark.parametrize("name", PATTERNS)

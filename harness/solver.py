@@ -7,7 +7,7 @@ of 22, so that concurrent runs can be told apart.
 import re
 
 import mullover
-from tests.endpoint import call
+from harness.endpoint import call
 
 
 def add(a: int, b: int) -> int:
@@ -16,32 +16,32 @@ def add(a: int, b: int) -> int:
 
 
 def solver(request):
-    system = request.system
     b = int((re.findall(r"plus (\d+)", request.text) or [22])[-1])
     answer = str(20 + b)
-    if "fits this schema" in system and "as one JSON object" in system:
-        return {"value": int(answer)}
-    if "Break the task" in system:
-        first = {"id": "s1", "description": "Add", "tool": "add", "args": {"a": 20, "b": b}}
-        return {"steps": [first, {"id": "s2", "description": "Check ${s1}"}]}
-    if "Review a plan" in system:
-        return {"score": 1, "fault": "none", "failed_steps": [], "feedback": ""}
-    if "Propose different" in system:
-        return (
-            {"answer": answer} if "Steps so far" in request.last else {"thoughts": ["Add", "Count"]}
-        )
-    if "strict evaluator" in system:
-        return {"score": 9}
-    if "Check strictly" in system:
-        return {"score": 1, "feedback": ""}
-    if "has failed" in system:
-        return "Add more carefully."
-    if "cheapest way" in system:
-        return {"pattern": "react", "why": "one call"}
-    if "different strategies" in request.last:
-        return "1. Think.\nFinal Answer:\n- Use the tool\n- Count by hand"
-    if "numbered steps" in system:
-        return f"1. Add them.\nFinal Answer: {answer}"
+    match request.role:
+        case "output":
+            return {"value": int(answer)}
+        case "planner":
+            first = {"id": "s1", "description": "Add", "tool": "add", "args": {"a": 20, "b": b}}
+            return {"steps": [first, {"id": "s2", "description": "Check ${s1}"}]}
+        case "reflector":
+            return {"score": 1, "fault": "none", "failed_steps": [], "feedback": ""}
+        case "proposer" if re.search(r"\b(Add|Count)$", request.last, re.M):  # Its own thoughts.
+            return {"answer": answer}
+        case "proposer":
+            return {"thoughts": ["Add", "Count"]}
+        case "evaluator":
+            return {"best": 1} if "best" in request.fields else {"score": 9}
+        case "grader":
+            return {"score": 1, "feedback": ""}
+        case "critic":
+            return "Add more carefully."
+        case "router":
+            return {"pattern": "react", "why": "one call"}
+        case "think" if "strategize" in request.run_path:
+            return "1. Think.\nFinal Answer:\n- Use the tool\n- Count by hand"
+        case "think":
+            return f"1. Add them.\nFinal Answer: {answer}"
     if request.get("tools") and not request.observations:
         return call("add", a=20, b=b)
     return answer

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from langgraph_sdk import get_sync_client
-
 from deploy.cluster import CONFIG, cluster
 from deploy.processes import HOST, answers, free_port, running
+from langgraph_sdk import get_sync_client
 
-OWN = Path(__file__).with_name("own.py")
+from harness import roles
+
+OWN = Path(__file__).with_name("served.py")
 TOKENS = {"ann": "ann-0123456789abcdef", "anna": "anna-0123456789abcdef"}
 
 
@@ -31,6 +32,7 @@ def environment(endpoint, **variables):
         "MULLOVER_TOOLS": f"{OWN}:add,{OWN}:pay",
         "MULLOVER_APPROVE": "pay",
         "MULLOVER_TOKENS": ",".join(f"{name}:{token}" for name, token in TOKENS.items()),
+        **roles.ENVIRONMENT,
         **variables,
     }
 

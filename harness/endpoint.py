@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import mullover
+from harness import roles
 
 INPUT_TOKENS, OUTPUT_TOKENS = 11, 7
 
@@ -46,10 +47,18 @@ def calls(*pairs, content=None):
 
 
 class Request(dict):
-    """A request's body."""
+    """A request's body. A script chooses its reply by `role`, never by a prompt's wording."""
 
     headers: dict
-    path: str
+    path: str  # of the URL
+    role: str | None  # None for a call that no pattern made
+    run_path: list[str]  # where the call's pattern is nested: its `mullover_path`
+
+    @property
+    def fields(self):
+        """The properties of the JSON schema that the reply must fit."""
+        schema = self.get("response_format", {}).get("json_schema", {}).get("schema", {})
+        return schema.get("properties", {})
 
     @property
     def text(self):
@@ -140,6 +149,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._hang_up()
         request = Request(json.loads(body))
         request.headers = {name.lower(): value for name, value in self.headers.items()}
+        request.role, request.run_path = json.loads(request.headers.pop(roles.HEADER, "[null, []]"))
         request.path, request.at = self.path, time.monotonic()
         reply = self.server.next_reply(request)
         if isinstance(reply, Error):

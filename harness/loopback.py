@@ -5,7 +5,7 @@ import statistics
 import time
 from contextlib import contextmanager
 
-from tests.endpoint import Endpoint
+from harness.endpoint import Endpoint
 
 
 def _serve(script, pipe):
