@@ -209,6 +209,7 @@ def _events(reply, usage):
             {"choices": [{"index": 0, "delta": {}, "finish_reason": reply.finish_reason}]}
         )
         chunks += [{"choices": [], "usage": usage}] if usage else []
-    yield from (f"data: {json.dumps(chunk)}\n\n" for chunk in chunks)
+    kind = {"object": "chat.completion.chunk"}  # The SDK's structured output reads no others.
+    yield from (f"data: {json.dumps(kind | chunk)}\n\n" for chunk in chunks)
     if reply.fault != "cut":
         yield "data: [DONE]\n\n"

@@ -1,6 +1,11 @@
-"""ChatOpenAI, corrected for what OpenAI-compatible servers really send and accept."""
+"""ChatOpenAI, corrected for what OpenAI-compatible servers really send and accept.
+
+LangChain has no public hook for that, so the names with an underscore here are langchain-openai's.
+"""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import openai
@@ -9,12 +14,16 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.tool import invalid_tool_call
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
-from pydantic import Field
+from langchain_openai.chat_models.base import _handle_openai_api_error, _handle_openai_bad_request
+from pydantic import Field, TypeAdapter
 from pydantic_core import to_json
 
 from mullover.models.connections import Completions, PerLoop
 from mullover.models.errors import BadResponse
 from mullover.models.traits import Traits
+
+# The SDK's typed layer handles these. `input` marks a request to the Responses API.
+_TYPED = {"input", "response_format", "extra_headers", "extra_query", "timeout"}
 
 
 class CompatibleChat(ChatOpenAI):
@@ -26,10 +35,15 @@ class CompatibleChat(ChatOpenAI):
         fields = {**chat.__dict__, "traits": traits}
         fields["require_finish_signal"] = chat.require_finish_signal is not False
         fields["stream_usage"] = chat.stream_usage is not False
-        options: dict[str, Any] = {"max_retries": 0, "timeout": chat.request_timeout or 180}
+        # Each header is merged and checked several times a request, and these are only telemetry.
+        omitted = [*chat.root_async_client.platform_headers(), "X-Stainless-Async"]
         if traits.provider not in ("", "openai"):  # The SDK fills these in from the environment.
-            ids = ("OpenAI-Organization", "OpenAI-Project")
-            options["default_headers"] = dict.fromkeys(ids, openai.omit)
+            omitted += ["OpenAI-Organization", "OpenAI-Project"]
+        options: dict[str, Any] = {
+            "max_retries": 0,
+            "timeout": chat.request_timeout or 180,
+            "default_headers": dict.fromkeys(omitted, openai.omit),
+        }
         if chat.root_client:
             fields["root_client"] = chat.root_client.with_options(**options)
             fields["client"] = fields["root_client"].chat.completions
@@ -44,37 +58,28 @@ class CompatibleChat(ChatOpenAI):
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        if self.root_client and (post := self._plain_post(messages, stop, kwargs)):
-            return self._create_chat_result(self.root_client.post("/chat/completions", **post))
-        return super()._generate(messages, stop, run_manager, **kwargs)
+        if not (self.root_client and (body := self._plain_body(messages, stop, kwargs))):
+            return super()._generate(messages, stop, run_manager, **kwargs)
+        with _langchain_errors():
+            return self._create_chat_result(_post(self.root_client, body))
 
     async def _agenerate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
-        if not (post := self._plain_post(messages, stop, kwargs)):
+        if not (body := self._plain_body(messages, stop, kwargs)):
             return await super()._agenerate(messages, stop, run_manager, **kwargs)
-        root = self.root_async_client
-        if isinstance(root, PerLoop) and not callable(self.openai_api_key):
-            return self._create_chat_result(await root.complete(post))
-        return self._create_chat_result(await root.post("/chat/completions", **post))
+        with _langchain_errors():
+            return self._create_chat_result(await _post(self.root_async_client, body))
 
-    def _plain_post(
+    def _plain_body(
         self, messages: list[BaseMessage], stop: Any, kwargs: dict[str, Any]
-    ) -> dict[str, Any] | None:
+    ) -> bytes | None:
         """A usual request, as JSON both ways: the SDK's typed layer costs a fifth of a step."""
         payload = self._get_request_payload(messages, stop=stop, **kwargs)
-        special = payload.keys() & {
-            "input",
-            "response_format",
-            "extra_headers",
-            "extra_query",
-            "timeout",
-        }
-        if special or self.include_response_headers:
+        if payload.keys() & _TYPED or self.include_response_headers:
             return None
         extra = payload.pop("extra_body")
-        body = to_json({**payload, "stream": False, **extra})
-        return {"content": body, "cast_to": object, "options": {"security": {"bearer_auth": True}}}
+        return to_json({**payload, "stream": False, **extra})
 
     def _get_request_payload(
         self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
@@ -85,8 +90,8 @@ class CompatibleChat(ChatOpenAI):
         refused = self.traits.refused
         for name in refused & {"stop", "temperature", "top_p", "stream_options"}:
             payload.pop(name, None)
-        if "messages" not in payload or "response_format" in payload:
-            return payload  # The Responses API, or the SDK's own parser: neither needs more.
+        if "messages" not in payload:
+            return payload  # The Responses API needs no more.
         body = dict(payload.get("extra_body") or {})
         if "max_completion_tokens" in payload and "max_tokens" not in refused:
             body["max_tokens"] = payload.pop("max_completion_tokens")
@@ -100,6 +105,10 @@ class CompatibleChat(ChatOpenAI):
                 reasoning = message.additional_kwargs.get("reasoning_content")
                 if sent["role"] == "assistant" and (reasoning or "omitting_reasoning" in refused):
                     sent["reasoning_content"] = reasoning or ""
+        if "json_schema" in refused and (schema := _schema(payload.get("response_format"))):
+            body["response_format"] = {"type": "json_object"}
+            ask = f"Reply with one JSON object that fits this schema: {to_json(schema).decode()}"
+            payload["messages"].append({"role": "user", "content": ask})
         # extra_body overrides the arguments, and skips the SDK's slow transform of them.
         body["messages"] = payload["messages"]
         return {**payload, "messages": [], "extra_body": body}
@@ -137,6 +146,29 @@ class CompatibleChat(ChatOpenAI):
         if generation:
             generation.message.additional_kwargs.update(_reasoning(delta))
         return generation
+
+
+def _post(client: Any, body: bytes) -> Any:
+    url = f"{client.base_url}chat/completions"  # Joining a relative one would parse it twice more.
+    options = {"security": {"bearer_auth": True}}
+    return client.post(url, content=body, cast_to=object, options=options)
+
+
+@contextmanager
+def _langchain_errors() -> Iterator[None]:
+    """Raise what ChatOpenAI raises, since middleware tells errors apart by LangChain's classes."""
+    try:
+        yield
+    except openai.BadRequestError as error:
+        _handle_openai_bad_request(error)
+    except openai.APIError as error:
+        _handle_openai_api_error(error)
+
+
+def _schema(response_format: Any) -> Any:
+    if isinstance(response_format, type):
+        return TypeAdapter(response_format).json_schema()
+    return (response_format or {}).get("json_schema", {}).get("schema")
 
 
 def _is_choice(choice: Any) -> bool:

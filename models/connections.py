@@ -3,14 +3,15 @@
 import asyncio
 import threading
 from collections.abc import AsyncGenerator
+from functools import cache
 from typing import Any
 
 import httpx2
 import openai
-from langchain_openai.chat_models.base import global_ssl_context
 
 # A pool looks at all its connections twice for each request, so many small ones beat a large one.
 _POOL_SIZE = 8
+_ssl_context = cache(httpx2.create_ssl_context)
 
 
 class PerLoop:
@@ -20,78 +21,56 @@ class PerLoop:
         self._template = template
         self._loops: dict[asyncio.AbstractEventLoop, _Pools] = {}
         self._lock = threading.Lock()
-        self._first: httpx2.Request | None = None
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(
-            self._pools().client if asyncio._get_running_loop() else self._template, name
-        )
-
-    async def complete(self, post: dict[str, Any]) -> object:
-        """Post a chat completion. The SDK builds the first request, and the rest are copies of it
-        with another body, which saves a tenth of a call. So the key must be a fixed one."""
-        pools = self._pools()
-        if (first := self._first) is None:
-            raw: dict[str, Any] = post | {"cast_to": httpx2.Response}
-            response: httpx2.Response = await pools.client.post("/chat/completions", **raw)
-            self._first = (response.history or [response])[0].request
-            return response.json()
-        headers = first.headers.copy()
-        del headers["content-length"]
-        request = httpx2.Request(
-            "POST", first.url, headers=headers, content=post["content"], extensions=first.extensions
-        )
         try:
-            response = await pools.send(request)
-        except httpx2.TimeoutException as error:
-            raise openai.APITimeoutError(request) from error
-        except httpx2.RequestError as error:
-            raise openai.APIConnectionError(request=request) from error
-        if not response.is_success:
-            raise pools.client._make_status_error_from_response(response)
-        return response.json()
-
-    def _pools(self) -> "_Pools":
-        loop = asyncio.get_running_loop()
+            loop = asyncio.get_running_loop()
+        except RuntimeError:
+            return getattr(self._template, name)
         with self._lock:
             if loop not in self._loops:
                 self._loops = {k: v for k, v in self._loops.items() if not k.is_closed()}
                 self._loops[loop] = _Pools(self._template)
-            return self._loops[loop]
+            pools = self._loops[loop]
+        return getattr(pools if name == "post" else pools.clients[0], name)
 
 
 class _Pools:
-    """One event loop's connections."""
+    """One event loop's clients, each with a pool of connections."""
 
     def __init__(self, template: openai.AsyncOpenAI) -> None:
-        self._under_way: dict[httpx2.AsyncClient, int] = {}
-        self.client = template.with_options(http_client=self._add())
+        self._template = template
+        self.clients: list[openai.AsyncOpenAI] = []
+        self._free: list[
+            openai.AsyncOpenAI
+        ] = []  # A client, once for each request it has room for.
+        self._add()
         self._closer = self._close_with_loop()
         self._started = asyncio.ensure_future(anext(self._closer))
 
-    async def send(self, request: httpx2.Request) -> httpx2.Response:
-        free = (pool for pool, count in self._under_way.items() if count < _POOL_SIZE)
-        pool = next(free, None) or self._add()
-        self._under_way[pool] += 1
+    async def post(self, path: str, **options: Any) -> Any:
+        if not self._free:
+            self._add()
+        client = self._free.pop()
         try:
-            return await pool.send(request)
+            return await client.post(path, **options)
         finally:
-            self._under_way[pool] -= 1
+            self._free.append(client)
 
-    def _add(self) -> httpx2.AsyncClient:
-        pool = openai.DefaultAsyncHttpxClient(verify=global_ssl_context)
-        self._under_way[pool] = 0
-        return pool
+    def _add(self) -> None:
+        pool = openai.DefaultAsyncHttpxClient(verify=_ssl_context())
+        self.clients.append(self._template.with_options(http_client=pool))
+        self._free += self.clients[-1:] * _POOL_SIZE
 
     async def _close_with_loop(self) -> AsyncGenerator[None]:
         # A loop has no shutdown hook, but asyncio.run closes the generators that it has started.
         try:
             yield
         finally:
-            for pool in self._under_way:
-                await pool.aclose()
+            for client in self.clients:
+                await client.close()
 
 
 class Completions:

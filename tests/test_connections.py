@@ -1,45 +1,44 @@
-"""Async calls after a model's first are copies of that request, and must behave as it does."""
+"""One model serves many event loops, threads and concurrent calls."""
 
 import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
-import openai
 import pytest
 from langchain_openai import ChatOpenAI
 
-from harness.endpoint import Error, Reply
 from mullover import chain_of_thought
 
 
-def test_later_calls_carry_the_same_key_headers_and_query(serve):
+def test_every_call_carries_the_key_headers_and_query(serve):
     endpoint = serve(lambda request: request.last)
     model = endpoint.model(api_key="k", default_headers={"X-Team": "a"}, default_query={"v": "1"})
     questions = ["短" * n for n in range(1, 31)]
-    asyncio.run(model.ainvoke("First"))
+    model.invoke("First")
     assert [reply.text for reply in asyncio.run(model.abatch(questions))] == questions
-    first, *later = ((r.path, r.headers | {"content-length": 0}) for r in endpoint.requests)
-    assert later == [first] * 30
-    assert first[0].endswith("?v=1")
-    assert (first[1]["authorization"], first[1]["x-team"]) == ("Bearer k", "a")
+    sent = {(r.path, r.headers["authorization"], r.headers["x-team"]) for r in endpoint.requests}
+    assert sent == {("/v1/chat/completions?v=1", "Bearer k", "a")}
 
 
-@pytest.mark.parametrize(
-    ("reply", "error"),
-    [
-        (Error(401), openai.AuthenticationError),
-        (Error(429), openai.RateLimitError),
-        (Error(503), openai.InternalServerError),
-        (Reply(fault="drop"), openai.APIConnectionError),
-        (Reply({"content": "Hello"}, fault="cut"), openai.APIConnectionError),
-        (Reply(delay=600), openai.APITimeoutError),
-    ],
-)
-@pytest.mark.parametrize("earlier", [0, 1])
-def test_later_calls_raise_the_same_errors(reply, error, earlier, serve):
-    model = serve(*["Hi"] * earlier, reply).model(timeout=1)
-    for _ in range(earlier):
-        asyncio.run(model.ainvoke("Go"))
-    with pytest.raises(error):
-        asyncio.run(model.ainvoke("Go"))
+@pytest.mark.parametrize("streaming", [False, True])
+def test_one_model_in_loops_that_follow_and_overlap_each_other(streaming, serve):
+    model = serve(lambda request: request.last).model(streaming=streaming)
+    questions = [str(n) for n in range(24)]
+    with ThreadPoolExecutor(4) as threads:
+        replies = threads.map(lambda question: asyncio.run(model.ainvoke(question)), questions)
+        assert [reply.text for reply in replies] == questions
+
+
+def test_200_runs_are_under_way_at_once(serve):
+    everyone = threading.Barrier(200, timeout=60)
+
+    def reply(request):
+        everyone.wait()
+        return f"Final Answer: {request.last}"
+
+    graph, tasks = chain_of_thought(serve(reply).model(max_retries=0)), list(map(str, range(200)))
+    results = asyncio.run(graph.abatch([{"task": task} for task in tasks]))
+    assert [result["answer"] for result in results] == tasks
 
 
 def test_a_key_that_changes_is_asked_for_at_each_call(serve):
