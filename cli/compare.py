@@ -8,12 +8,11 @@ import typer
 from mullover.cli import options
 from mullover.cli.process import exit_on_interrupt, no_child_left, stdout_to_stderr
 from mullover.cli.terminal import one_line, say, say_json, tell
-from mullover.state.settings import Settings
 
 if TYPE_CHECKING:
     from mullover.evals.report import Comparison
 
-_STOPPED = "Stopped. Finished runs are saved: repeat the command, without --fresh, to go on."
+_STOPPED = "Stopped. Repeat the command, without --fresh, to reuse the runs that were saved."
 
 
 @options.with_settings
@@ -23,7 +22,8 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="[LABEL=]PATTERN[,key=value...]",
-            help="Repeatable; the first is the baseline. Default: direct, cot, react if tools.",
+            help="A built-in name or file.py:graph. Repeatable; the first is the baseline. "
+            "Default: direct and cot, and react if there are tools.",
         ),
     ] = None,
     model: options.ModelOption = None,
@@ -32,17 +32,21 @@ def compare(
     judge: options.JudgeOption = None,
     problem: options.ProblemOption = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Use only the first tasks.")] = None,
-    workers: Annotated[int, typer.Option(min=1, help="Runs under way at once.")] = 4,
+    workers: Annotated[int, typer.Option(min=1, help="How many runs go in parallel.")] = 4,
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Discard these runs' saved results.")
     ] = False,
+    revision: Annotated[
+        str | None,
+        typer.Option(help="Your code's version. Your own patterns' results are saved under it."),
+    ] = None,
     as_json: options.JsonOption = False,
     csv: Annotated[Path | None, typer.Option(help="Write one row a run to this file.")] = None,
     html: Annotated[Path | None, typer.Option(help="Write a page to this file.")] = None,
     *,
-    settings: Settings,
+    settings: dict[str, Any],
 ) -> None:
-    """Measure which pattern is worth its cost on your tasks."""
+    """Compare the accuracy and cost of patterns on your tasks."""
     for path in filter(None, (csv, html)):
         if path.is_dir() or not path.parent.is_dir():
             raise ValueError(f"Cannot write {path}: name a file in a folder that exists.")
@@ -53,7 +57,7 @@ def compare(
 
         given = options.resolve(tool, mcp, judge, problem)
         patterns = pattern or ["direct", "cot", *(["react"] if given["tools"] else [])]
-        given |= {"limit": limit, "workers": workers, "fresh": fresh}
+        given |= {"limit": limit, "workers": workers, "fresh": fresh, "revision": revision}
         comparison = compare(file, patterns, model=model, settings=settings, **given)
     if as_json:
         say_json(comparison.to_dict())

@@ -14,7 +14,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.sqlite import SqliteStore
 
 FORMAT = 1
-_PATIENCE = 60  # Seconds to wait for another command's write.
+_LOCK_TIMEOUT = 60  # Seconds to wait for another command's write.
 
 
 class StorageError(ValueError):
@@ -46,7 +46,7 @@ def sqlite(folder: Path) -> Iterator[Database]:
     file = folder / "mullover.sqlite"
 
     def connect(**options: Any) -> closing[sqlite3.Connection]:
-        return closing(sqlite3.connect(file, _PATIENCE, check_same_thread=False, **options))
+        return closing(sqlite3.connect(file, _LOCK_TIMEOUT, check_same_thread=False, **options))
 
     @contextmanager
     def try_lock(name: str) -> Iterator[bool]:
@@ -126,7 +126,7 @@ def _connection_info(url: str) -> str:
 
 def _set_up(database: Database, place: str) -> Database:
     execute = database.store.conn.execute
-    with database.lock("setup", _PATIENCE) as held:
+    with database.lock("setup", _LOCK_TIMEOUT) as held:
         if not held:
             raise StorageError(f"{place} is being set up by another command: try again.")
         execute("CREATE TABLE IF NOT EXISTS mullover_format (version INTEGER PRIMARY KEY)")
@@ -149,7 +149,7 @@ def _explained(kind: type[Exception], place: str) -> Iterator[None]:
             first = first.__context__
         name, advice = getattr(first, "sqlite_errorname", ""), ""
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            advice = " It is damaged: restore it from a backup, or move it away to start afresh."
+            advice = " It is damaged: restore it from a backup, or move it away to start again."
         elif name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
             advice = " Check that the disk is not full."
         explained = StorageError(f"{place} cannot be used: {str(first).strip()}.{advice}")

@@ -14,14 +14,16 @@ from rich.text import Text
 
 from mullover.cli.process import relayed
 from mullover.cli.terminal import one_line, safe
-from mullover.cli.trees import PlanTree, SearchTree, Tree
+from mullover.cli.trees import LiveTree, PlanTree, SearchTree
 from mullover.parsing.text import clip
 from mullover.state.contract import Step
+from mullover.views.steps import drawn_as, notes
 
-Path = tuple[str, ...]
+StepPath = tuple[str, ...]
 
 _LONGEST = 1200  # Characters of one step. The saved run has them all.
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
+_TREES: dict[str, type[LiveTree]] = {"plan": PlanTree, "search": SearchTree}
 _STYLES = {"thought": "cyan", "action": "yellow", "observation": "green", "correction": "red"}
 
 
@@ -30,8 +32,8 @@ class Display:
         """`earlier` are the steps from before a resume, which the trees grow on from."""
         # Under --json, descriptor 1 leads to stderr too, and unlike 2 it is not relayed.
         self._console = Console(file=sys.__stdout__ if sys.stdout is sys.__stderr__ else sys.stdout)
-        self._trees: dict[Path, Tree] = {}
-        self._growing: dict[Path, Tree] = {}
+        self._trees: dict[StepPath, LiveTree] = {}
+        self._growing: dict[StepPath, LiveTree] = {}
         self._lock = threading.Lock()  # Rich redraws from a thread of its own.
         self._spinner = Spinner("dots", Text("working", "dim"))
         for step in earlier:
@@ -78,15 +80,14 @@ class Display:
     def _grow(self, step: Step) -> bool:
         path = tuple(step["path"])
         with self._lock:
-            if path not in self._trees and (step["kind"] == "plan" or "fate" in step["data"]):
-                kind = PlanTree if step["kind"] == "plan" else SearchTree
+            if path not in self._trees and (kind := _TREES.get(drawn_as(step))):
                 self._trees[path] = kind(_where(step))
             if not (path in self._trees and self._trees[path].take(step)):
                 return False
             self._growing[path] = self._trees[path]
             return True
 
-    def _settle(self, path: Path) -> None:
+    def _settle(self, path: StepPath) -> None:
         """Move the trees at or below `path` from the live region into the scrollback."""
         with self._lock:
             ended = [key for key in self._growing if key[: len(path)] == path]
@@ -129,19 +130,17 @@ def _where(step: Step) -> str:
 
 
 def _line(step: Step) -> Text:
-    data, notes = step["data"], []
-    if "fate" in data:
-        notes.append(f"#{data['id']} from #{data['parent']}")
-    elif "started" in data:
-        notes.append(f"{data['id']} {data['status']}")
-    if data.get("score") is not None:
-        notes.append(f"score {data['score']:.2f}")
-    if data.get("fate", "new") != "new":
-        notes.append(data["fate"])
-    if data.get("recalled"):
-        notes.append("recalled")
-    label = one_line(step["kind"].capitalize() + (f" ({', '.join(notes)})" if notes else ""))
+    data, shown = step["data"], notes(step)
+    if step["kind"] == "thought" and drawn_as(step):
+        shown.insert(0, f"#{data['id']} from #{data['parent']}")
+        shown += [] if data["fate"] == "new" else [data["fate"]]
+    elif step["kind"] == "observation" and data.keys() >= {"id", "status", "started"}:
+        shown = [f"{data['id']} {data['status']}"]
+    label = step["kind"].capitalize() + (f" ({', '.join(shown)})" if shown else "")
+    label = one_line(label, _LONGEST)
     # Later lines are indented, so that none can pass for a step or for the answer.
-    text = safe(clip(step["text"], _LONGEST)).replace("\n", "\n    " + "  " * len(step["path"]))
+    text = safe(clip(str(step["text"]), _LONGEST)).replace(
+        "\n", "\n    " + "  " * len(step["path"])
+    )
     style = f"bold {_STYLES.get(step['kind'], 'magenta')}"
     return Text.assemble((_where(step), "dim"), (f"{label}: ", style), text)

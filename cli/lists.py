@@ -27,16 +27,16 @@ def runs(
                 tell(f"Deleted run {run_id}.")
             return
         rows = []
-        for record in saved.records():
-            stopped = record.status == "running" and not saved.is_claimed(record.id)
-            row = {"id": record.id, "started": _date(record.started)}
-            row["status"] = "stopped" if stopped else record.status
-            rows.append(row | record.model_dump(include={"pattern", "model", "task"}))
+        for run in saved.all():
+            stopped = run.status == "running" and not saved.is_claimed(run.id)
+            row = {"id": run.id, "started": _date(run.started)}
+            row["status"] = "stopped" if stopped else run.status
+            rows.append(row | run.model_dump(include={"pattern", "model", "task"}))
     if as_json:
         say_json(rows)
     elif rows:
         keys = ["id", "started", "status", "pattern", "model", "task"]
-        cells = [[one_line(row[key], 60) for key in keys] for row in rows]
+        cells = [[one_line(row[key] or "-", 60) for key in keys] for row in rows]
         _table([[key.upper() for key in keys], *cells])
     else:
         tell("No runs are saved.")

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 from pydantic import ValidationError
 
-from mullover.state.settings import DEFAULTS, Settings
+from mullover.evals.setting_values import read_pairs
+from mullover.state.settings import DEFAULTS, Settings, chosen
 
 ModelOption = Annotated[
     str | None,
@@ -39,6 +40,10 @@ DatabaseOption = Annotated[
         "--database", metavar="URL", help="PostgreSQL in place of SQLite (or MULLOVER_DATABASE)."
     ),
 ]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="A setting of your own pattern. Repeatable."),
+]
 JsonOption = Annotated[
     bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")
 ]
@@ -52,22 +57,25 @@ def flag(name: str) -> str:
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Give `command` an option for each setting, in place of its keyword `settings: Settings`."""
+    """Give `command` an option for each setting, in place of its keyword `settings`, a dict."""
 
     @functools.wraps(command)
     def with_options(**given: Any) -> None:
         values = {name: given.pop(name) for name in _SETTINGS}
         values["prompts"] = _prompts(values["prompts"] or ()) or None
-        command(**given, settings=read_settings(values))
+        settings, own = chosen(_read_settings(values)), read_pairs(given.pop("set") or ())
+        if twice := sorted(settings.keys() & own.keys()):
+            raise ValueError(f"Give either {flag(twice[0])} or --set {twice[0]}, not both.")
+        command(**given, settings=settings | own)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
-    parameters = [*own, *map(_parameter, _SETTINGS)]
+    parameters = [*own, _keyword("set", SetOption), *map(_parameter, _SETTINGS)]
     with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     with_options.__annotations__ = {p.name: p.annotation for p in parameters}
     return with_options
 
 
-def read_settings(values: Mapping[str, Any]) -> Settings:
+def _read_settings(values: Mapping[str, Any]) -> Settings:
     """Numbers may be text. A fault is a ValueError that names the option."""
     try:
         return Settings.model_validate(values)
@@ -105,8 +113,12 @@ def _parameter(name: str) -> inspect.Parameter:
     )
     default = "" if DEFAULTS[name] in (None, "", {}) else f" Default: {DEFAULTS[name]}."
     option = typer.Option(flag(name), metavar=metavar, help=f"{field.description}{default}")
+    return _keyword(name, Annotated[kind, option])
+
+
+def _keyword(name: str, annotation: Any) -> inspect.Parameter:
     return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind, option]
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
 
 

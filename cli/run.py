@@ -7,9 +7,11 @@ import typer
 
 from mullover.cli import options
 from mullover.parsing.text import plain
-from mullover.state.settings import Settings, chosen
 
-_PATTERNS = "cot, react (the default), plan, tree, reflexion, deliberate, auto, direct or act."
+_PATTERNS = (
+    "cot, react (the default), plan, tree, reflexion, deliberate, auto, direct or act; "
+    "or your own, as file.py:graph or module:name."
+)
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -46,17 +48,16 @@ def run(
     database: options.DatabaseOption = None,
     as_json: options.JsonOption = False,
     *,
-    settings: Settings,
+    settings: dict[str, Any],
 ) -> None:
     """Run a pattern on a task. The exit status is 0 only if it ends done."""
-    from mullover.cli.driver import Driver
-    from mullover.cli.record import Recipe, Record, url_variable
+    from mullover.cli.runner import Runner
     from mullover.cli.saved import open_saved
-    from mullover.models.providers import default_spec
+    from mullover.cli.saved_run import GraphOptions, SavedRun
 
     if not task.strip():
         raise ValueError("The task is empty.")
-    recipe = Recipe(
+    given = GraphOptions(
         tool=tool or [],
         mcp=mcp,
         judge=judge,
@@ -67,37 +68,31 @@ def run(
         protocol=protocol,
         refine=refine,
     )
-    task, values = plain(task), plain(chosen(settings))
+    task = plain(task)
     with open_saved(database) as saved:
-        driver = Driver(saved, as_json=as_json, by_url=bool(database))
+        runner = Runner(saved, as_json=as_json, by_url=bool(database))
         if follow is None:
-            spec = model or default_spec()
-            record = Record(
-                task=task,
-                pattern=pattern or "react",
-                model=spec,
-                url_variable=url_variable(spec),
-                folder=str(Path.cwd()),
-                recipe=recipe,
-                settings=values,
-            )
-            raise typer.Exit(driver.start(record))
-        with saved.claim(follow) as record:
-            if pattern not in (None, record.pattern):
-                raise ValueError(f"A follow-up keeps its run's pattern, {record.pattern}.")
-            record.enter_folder()
-            record.recipe = record.recipe.extended(recipe)
-            record.settings |= values
+            name, folder = pattern or "react", str(Path.cwd())
+            run = SavedRun(task=task, pattern=name, folder=folder, options=given, settings=settings)
             if model:
-                record.model, record.url_variable = model, url_variable(model)
-            raise typer.Exit(driver.follow(record, task))
+                run.use_model(model)
+            raise typer.Exit(runner.start(run))
+        with saved.claim(follow) as run:
+            if pattern not in (None, run.pattern):
+                raise ValueError(f"A follow-up keeps its run's pattern, {run.pattern}.")
+            run.enter_folder()
+            run.options = run.options.extended(given)
+            run.settings |= settings
+            if model:
+                run.use_model(model)
+            raise typer.Exit(runner.follow(run, task))
 
 
 def resume(
     run_id: Annotated[str, typer.Argument(metavar="ID", help="As `mullover runs` lists it.")],
     decision: Annotated[
         Literal["approve", "edit", "reject"] | None,
-        typer.Option(help="Answer the requests that the run is paused at. Later ones ask again."),
+        typer.Option(help="Answer the approval requests that the run is paused at."),
     ] = None,
     request: Annotated[
         list[str] | None, _option("ID", "Answer only this request. Repeatable.")
@@ -108,18 +103,19 @@ def resume(
     feedback: Annotated[
         str | None, _option("TEXT", "With --decision reject: what the model is told.")
     ] = None,
+    answer: Annotated[
+        str | None, _option("VALUE", "Answer your own pattern's interrupt(), as JSON or text.")
+    ] = None,
     database: options.DatabaseOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Go on with a run that was stopped or paused."""
-    from mullover.cli.driver import Driver
-    from mullover.cli.pauses import from_flags
+    """Continue a run that was stopped or paused."""
+    from mullover.cli.interrupts import from_flags
+    from mullover.cli.runner import Runner
     from mullover.cli.saved import open_saved
 
-    with open_saved(database) as saved, saved.claim(run_id) as record:
-        waiting = [
-            r for r in saved.result(run_id).get("__interrupt__", ()) if r["id"] in record.asked
-        ]
-        answers = from_flags(waiting, decision, request or [], edit, feedback)
-        driver = Driver(saved, as_json=as_json, by_url=bool(database))
-        raise typer.Exit(driver.resume(record, answers))
+    with open_saved(database) as saved, saved.claim(run_id) as run:
+        waiting = [r for r in saved.result(run_id).get("__interrupt__", ()) if r["id"] in run.asked]
+        answers = from_flags(waiting, decision, request or [], edit, feedback, answer)
+        runner = Runner(saved, as_json=as_json, by_url=bool(database))
+        raise typer.Exit(runner.resume(run, answers))

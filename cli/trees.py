@@ -7,6 +7,7 @@ from rich.text import Text
 
 from mullover.cli.terminal import one_line
 from mullover.state.contract import Step
+from mullover.views.steps import drawn_as
 
 _DEEPEST = 12  # Levels of indentation, after which a long chain would leave the screen.
 _MARKS = {
@@ -20,7 +21,7 @@ _MARKS = {
 }
 
 
-class Tree:
+class LiveTree:
     title: str
 
     def __init__(self, where: str) -> None:
@@ -68,25 +69,25 @@ class Tree:
         return rows
 
 
-class PlanTree(Tree):
+class PlanTree(LiveTree):
     """A step hangs under the last of its dependencies, and names the others."""
 
     title = "Plan"
 
     def take(self, step: Step) -> bool:
         data = step["data"]
-        if step["kind"] == "plan" and "steps" in data:
+        if drawn_as(step) == "plan":
             earlier, self._nodes = self._nodes, {}
             for planned in data["steps"]:
                 id_, (*others, parent) = planned["id"], planned["depends_on"] or [None]
-                text = f"{id_}: {planned['description'] or planned['tool']}"
+                text = f"{id_}: {planned['description'] or planned.get('tool')}"
                 text += f" (also after {', '.join(others)})" if others else ""
                 note = earlier.get(id_, {}).get("note", "") if planned["status"] == "done" else ""
                 self._set(id_, parent=parent, text=one_line(text, 200))
                 self._set(id_, state=planned["status"], note=note)
             self._latest = None
             return bool(self._nodes)
-        if data.get("id") not in self._nodes:
+        if not isinstance(data.get("id"), str) or data["id"] not in self._nodes:
             return False
         if step["kind"] == "start":
             self._set(data["id"], state="running", note="")
@@ -95,16 +96,18 @@ class PlanTree(Tree):
         return step["kind"] in ("start", "action", "observation")
 
 
-class SearchTree(Tree):
+class SearchTree(LiveTree):
     title = "Search"
 
     def take(self, step: Step) -> bool:
         data = step["data"]
+        if drawn_as(step) != "search":
+            return False
         if step["kind"] == "prune":
             for id_ in data["fates"].keys() & self._nodes.keys():
                 self._nodes[id_]["state"] = data["fates"][id_]
-        elif "fate" in data:
+        else:
             score = "" if data["score"] is None else f"{data['score']:.2f} "
             text = score + one_line(step["text"], 200)
             self._set(data["id"], parent=str(data["parent"]), text=text, state=data["fate"])
-        return step["kind"] == "prune" or "fate" in data
+        return True

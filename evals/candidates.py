@@ -1,22 +1,20 @@
 """What is being compared: `[LABEL=]PATTERN[,key=value...]`, or the user's own graph."""
 
-import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from langchain_core.runnables import Runnable
-from pydantic import ValidationError
 
+from mullover.evals.builders import Builder
+from mullover.evals.setting_values import read_pairs, read_values
 from mullover.evals.tasks import Task
-from mullover.graphs.catalog import build, takes
 from mullover.graphs.judges import match_judge
+from mullover.models.providers import load_model
 from mullover.runtime.model import ModelLike
 from mullover.runtime.nesting import Graph, Judge
-from mullover.runtime.toolbox import ToolLike
-from mullover.state.problem import Problem
-from mullover.state.settings import Settings, chosen
+from mullover.state.settings import Settings
 
 Patterns = Iterable[str] | Mapping[str, str | Graph]
 
@@ -26,32 +24,34 @@ _NEXT_KEY = re.compile(r",(?=\s*[\w-]+\s*=)")  # Any other comma is part of a va
 @dataclass(frozen=True)
 class Candidate:
     label: str
-    pattern: str | Graph
-    settings: dict[str, Any]
+    pattern: Builder | Graph
+    settings: dict[str, Any] = field(default_factory=dict)
     model: ModelLike = None
-    tools: Sequence[ToolLike] = ()
-    problem: Problem | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # The builder's other keywords.
     judged_by: str = ""  # "expected" or "grader", if the pattern may ask whether it is right.
 
     def graph(self, task: Task, grader: Judge | None) -> Graph:
-        if not isinstance(self.pattern, str):
+        if not isinstance(self.pattern, Builder):
             return self.pattern
         judge = grader if self.judged_by == "grader" else None
         if self.judged_by == "expected":
             judge = match_judge(task.expected or "")
-        return build(self.pattern, self.model, tools=self.tools, problem=self.problem, judge=judge)
+        return self.pattern.build(self.model, judge=judge, **self.options)
 
 
 def read_candidates(
     patterns: Patterns,
     model: ModelLike,
-    tools: Sequence[ToolLike],
-    problem: Problem | None,
-    settings: Settings,
+    options: dict[str, Any],
+    settings: Settings | Mapping[str, Any],
 ) -> list[Candidate]:
-    shared = chosen(settings)
+    """Each of `options` and of `settings` goes to the patterns that take it."""
+    shared = {name: value for name, value in dict(settings).items() if value is not None}
+    if isinstance(settings, Settings):
+        shared = {name: shared[name] for name in shared if name in settings.model_fields_set}
+        if type(settings).model_fields.keys() != Settings.model_fields.keys():
+            options = options | {"settings": settings}  # For its own fields to reach the tools.
     model = shared.pop("model", model)
-    common = Candidate("", "", shared, model, tools, problem)
     given: Iterable[tuple[str, object]]
     if isinstance(patterns, Mapping):
         given = patterns.items()
@@ -61,52 +61,67 @@ def read_candidates(
     for label, spec in given:
         if isinstance(spec, str):
             try:
-                candidate = _from_spec(label, spec, common)
+                candidate = _from_spec(label, spec, model, options, shared)
             except ValueError as error:
                 raise ValueError(f"In the pattern {spec!r}: {error}") from None
         elif isinstance(spec, Runnable) and label:
-            candidate = Candidate(label, spec, shared)
+            candidate = Candidate(label, spec, _settings(spec, shared, {}))
         else:
             raise TypeError('Give patterns as ["direct", "cot"], or as {"label": spec or graph}.')
         if candidates.setdefault(candidate.label, candidate) is not candidate:
             raise ValueError(f"Two patterns are labelled {candidate.label!r}: use LABEL=PATTERN.")
     if not candidates:
         raise ValueError("Name at least one pattern to compare.")
+    _check_used(list(candidates.values()), options, shared)
     return list(candidates.values())
 
 
-def _from_spec(label: str, spec: str, common: Candidate) -> Candidate:
+def settings_class(graph: Graph) -> type[Settings] | None:
+    schema = getattr(graph, "context_schema", None)
+    return schema if isinstance(schema, type) and issubclass(schema, Settings) else None
+
+
+def _from_spec(
+    label: str, spec: str, model: ModelLike, options: dict[str, Any], shared: dict[str, Any]
+) -> Candidate:
     head, *pairs = _NEXT_KEY.split(spec.strip())
     own_label, _, pattern = (part.strip() for part in head.rpartition("="))
     if "," in pattern:
         raise ValueError("Write it as [LABEL=]PATTERN[,key=value...].")
-    tools = common.tools if takes(pattern, "tools") else ()
-    problem = common.problem if takes(pattern, "problem") else None
-    values: dict[str, Any] = {}
-    for pair in pairs:
-        key, _, value = pair.partition("=")
-        if (key := key.strip().replace("-", "_")) in values or not value.strip():
-            raise ValueError(f"Give {key} one value.")
-        values[key] = value.strip()
-    model, judged_by = values.pop("model", common.model), values.pop("judge", "")
+    builder, values = Builder(pattern), read_pairs(pairs)
+    options = {name: value for name, value in options.items() if builder.takes(name)}
+    if not builder.built_in:
+        options.pop("settings", None)  # It may have a Settings class of its own.
+    model, judged_by = values.pop("model", model), values.pop("judge", "")
     if judged_by not in ("", "expected", "grader"):
         raise ValueError(f"judge is `expected` or `grader`, not {judged_by!r}.")
-    if judged_by and not takes(pattern, "judge"):
+    if judged_by and not builder.takes("judge"):
         raise ValueError(f"{pattern} takes no judge.")
+    if not builder.built_in and isinstance(model, str | None) and (model or builder.needs_model):
+        model = load_model(model)  # Before its builder is called, which may use it at once.
     label = label or own_label or spec.strip()
-    settings = common.settings | _settings(values)
-    return Candidate(label, pattern, settings, model, tools, problem, judged_by)
+    candidate = Candidate(label, builder, {}, model, options, judged_by)
+    graph = candidate.graph(Task("", "0"), match_judge(0))  # Only to learn its settings.
+    return replace(candidate, settings=_settings(graph, shared, values))
 
 
-def _settings(values: dict[str, Any]) -> dict[str, Any]:
-    if unknown := sorted(values.keys() - Settings.model_fields.keys()):
-        known = ", ".join([*Settings.model_fields, "judge"])
-        raise ValueError(f"There is no key {unknown[0]!r}; there are {known}.")
-    try:
-        prompts = {"prompts": json.loads(values["prompts"])} if "prompts" in values else {}
-        return chosen(Settings.model_validate(values | prompts))
-    except json.JSONDecodeError:
-        raise ValueError('prompts is JSON, such as {"think": "..."}.') from None
-    except ValidationError as error:
-        faults = (f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
-        raise ValueError("; ".join(faults) + ".") from None
+def _settings(graph: Graph, shared: dict[str, Any], own: dict[str, str]) -> dict[str, Any]:
+    schema = settings_class(graph) or Settings
+    known = {name: value for name, value in shared.items() if name in schema.model_fields}
+    return read_values(schema, known | own)
+
+
+def _check_used(
+    candidates: list[Candidate], options: dict[str, Any], shared: dict[str, Any]
+) -> None:
+    for name in shared:
+        if not any(name in candidate.settings for candidate in candidates):
+            raise ValueError(f"None of the patterns has a setting {name!r}.")
+    named = [c.pattern for c in candidates if isinstance(c.pattern, Builder)]
+    if own := next((builder.name for builder in named if not builder.built_in), None):
+        for name in ("tools", "problem"):
+            if options[name] and not any(builder.takes(name) for builder in named):
+                raise ValueError(
+                    f"None of the patterns takes {name}. To give {own} {name}, name a function "
+                    "with that keyword, which returns the graph."
+                )

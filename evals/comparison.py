@@ -10,16 +10,18 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from mullover.evals.archive import Archive
+from mullover.evals.builders import Builder
+from mullover.evals.cache import ResultCache
 from mullover.evals.candidates import Candidate, Patterns, read_candidates
 from mullover.evals.fingerprints import fingerprint
 from mullover.evals.home import home
 from mullover.evals.progress import progress_bar
 from mullover.evals.report import Comparison
 from mullover.evals.tasks import Task, read_tasks
-from mullover.evals.trial import Trial, attempt, grade
+from mullover.evals.trial import Trial, grade, run_trial
 from mullover.models.providers import load_model
 from mullover.parsing.answers import matches
+from mullover.parsing.text import plain
 from mullover.runtime.budget import RunCancelled
 from mullover.runtime.concurrency import DeadlineExceeded, Pool, T, Work, gather, run_blocking
 from mullover.runtime.model import ModelLike
@@ -27,7 +29,7 @@ from mullover.runtime.nesting import Judge
 from mullover.runtime.tool_calls import digest
 from mullover.runtime.toolbox import ToolLike
 from mullover.state.problem import Problem
-from mullover.state.settings import DEFAULTS, Settings, chosen
+from mullover.state.settings import DEFAULTS, Settings
 
 TaskLike = str | tuple[str, object] | Mapping[str, object]
 
@@ -48,7 +50,7 @@ def compare(
     tools: Iterable[ToolLike] = (),
     problem: Problem | None = None,
     judge: Judge | None = None,
-    settings: Settings | None = None,
+    settings: Settings | Mapping[str, Any] | None = None,
     limit: int | None = None,
     workers: int = 4,
     fresh: bool = False,
@@ -60,11 +62,14 @@ def compare(
     Args:
         tasks: A task file, or texts, `(task, expected)` pairs, or dicts with `task` and `answer`.
         patterns: `[LABEL=]PATTERN[,key=value...]` each, or a dict from labels to those or graphs.
+            A PATTERN is a built-in name, `file.py:name` or `module:name`.
+        model: For the patterns that are given by name. Without it, your own keep their model.
         tools: For the patterns that take tools.
         problem: For `tree`.
         judge: Grades in place of the expected answers.
+        settings: For every run. A field of a subclass goes to the patterns that have it.
         limit: Use only this many tasks, from the first.
-        workers: Runs under way at once.
+        workers: How many runs go in parallel.
         fresh: Discard the saved results of these runs first.
         revision: Part of what saved results are found by: change it when your code changes.
             The results of your own graphs are saved only if it is given.
@@ -72,17 +77,18 @@ def compare(
     if workers < 1 or (limit is not None and limit < 1):
         raise ValueError("workers and limit must be at least 1.")
     listed = _listed(tasks)[:limit]
-    settings = Settings.model_validate(settings or {})
-    candidates = read_candidates(patterns, model, list(tools), problem, settings)
+    options = {"tools": list(tools), "problem": problem}
+    candidates = read_candidates(patterns, model, options, settings or {})
     _check(candidates, listed, judge)
     candidates = _with_models(candidates)
     jobs = list(_jobs(candidates, listed, judge, revision))
-    archive = Archive(home() / "comparisons")
+    results = ResultCache(home() / "comparisons")
     for job in jobs:
         if fresh and job.key:
-            archive.forget(job.key)
-    saved = [archive.get(job.key) if job.key else None for job in jobs]
-    pass_score = chosen(settings).get("pass_score", DEFAULTS["pass_score"])
+            results.forget(job.key)
+    saved = [results.get(job.key) if job.key else None for job in jobs]
+    pass_score = dict(settings or {}).get("pass_score")
+    pass_score = DEFAULTS["pass_score"] if pass_score is None else float(pass_score)
     stopped = threading.Event()
 
     async def trial(job: _Job, result: dict[str, Any] | None) -> Trial:
@@ -91,9 +97,9 @@ def compare(
         reused = result is not None
         if result is None:
             graph = job.candidate.graph(job.task, judge)
-            result = attempt(graph, job.task.task, job.candidate.settings, stopped)
+            result = run_trial(graph, job.task.task, job.candidate.settings, stopped)
             if job.key and result["status"] != "error" and not stopped.is_set():
-                archive.put(job.key, result)
+                results.put(job.key, result)
             advance()
         graded = await grade(job.task, result, judge, pass_score)
         return Trial(job.candidate.label, job.number, job.task, result, *graded, reused)
@@ -112,9 +118,8 @@ async def _interruptibly(work: Work[T]) -> T:
     with Pool[None, T]() as pool:
         pool.start(None, work)
         while True:
-            with suppress(
-                DeadlineExceeded
-            ):  # On Windows, Ctrl-C does not end a wait without a timeout.
+            # On Windows, Ctrl-C does not end a wait without a timeout.
+            with suppress(DeadlineExceeded):
                 _, result = await pool.next(0.2)
                 break
         return result()
@@ -148,7 +153,6 @@ def _check(candidates: list[Candidate], tasks: list[Task], judge: Judge | None) 
             raise ValueError(f"{candidate.label} has judge=grader, but no judge was given.")
         if candidate.judged_by == "expected" and blank:
             raise ValueError(f"{candidate.label} has judge=expected, but task {blank[0]} has none.")
-        candidate.graph(tasks[0], judge)
 
 
 def _with_models(candidates: list[Candidate]) -> list[Candidate]:
@@ -156,7 +160,9 @@ def _with_models(candidates: list[Candidate]) -> list[Candidate]:
     load = cache(load_model)
     return [
         replace(candidate, model=load(candidate.model))
-        if isinstance(candidate.pattern, str) and isinstance(candidate.model, str | None)
+        if isinstance(candidate.pattern, Builder)
+        and candidate.pattern.built_in
+        and isinstance(candidate.model, str | None)
         else candidate
         for candidate in candidates
     ]
@@ -178,8 +184,8 @@ def _setup(candidate: Candidate) -> dict[str, Any]:
     model = candidate.model
     name = getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__)
     return {
-        "pattern": candidate.pattern if isinstance(candidate.pattern, str) else None,
+        "pattern": candidate.pattern.name if isinstance(candidate.pattern, Builder) else None,
         "model": None if model is None else str(name),
-        "settings": candidate.settings,
+        "settings": plain(candidate.settings),
         "judge": candidate.judged_by or None,
     }

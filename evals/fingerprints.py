@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from mullover.evals.builders import Builder
 from mullover.evals.candidates import Candidate
 from mullover.models.client import CompatibleChat
 from mullover.models.traits import Traits
@@ -25,19 +26,18 @@ _SCALARS = (str, int, float, type(None))
 
 def fingerprint(candidate: Candidate, grader: Judge | None, revision: str | None) -> str | None:
     """None for the user's own graph without a revision: nothing tells when that has changed."""
-    common = [version("mullover"), revision, candidate.settings]
-    if not isinstance(candidate.pattern, str):
-        return None if revision is None else digest(common, candidate.label)
-    judge = _described(grader) if candidate.judged_by == "grader" else candidate.judged_by
-    tools = [_tool(tool) for tool in candidate.tools]
-    return digest(
-        common,
+    pattern, common = (
         candidate.pattern,
-        _model(candidate.model),
-        tools,
-        _described(candidate.problem),
-        judge,
+        [version("mullover"), revision, _described(candidate.settings)],
     )
+    if revision is None and not (isinstance(pattern, Builder) and pattern.built_in):
+        return None
+    if not isinstance(pattern, Builder):
+        return digest(common, candidate.label)
+    judge = _described(grader) if candidate.judged_by == "grader" else candidate.judged_by
+    tools = [_tool(tool) for tool in candidate.options.get("tools", ())]
+    problem = _described(candidate.options.get("problem"))
+    return digest(common, pattern.name, _model(candidate.model), tools, problem, judge)
 
 
 def _model(model: Any) -> Any:

@@ -15,7 +15,7 @@ class Row:
 
 
 class LineError(ValueError):
-    """A fault that the user can find and mend."""
+    """A fault that the user can find and fix."""
 
     def __init__(self, line: int, cause: str, fix: str) -> None:
         super().__init__(f"line {line}: {cause}. {fix}.")

@@ -50,7 +50,7 @@ def table_rows(text: str, usual_delimiter: str) -> list[Row]:
 
 def _cell(name: str, cell: str, line: int) -> str | None:
     if name in TASK_NAMES + ANSWER_NAMES and _SPREADSHEET_ERROR.fullmatch(cell):
-        raise LineError(line, f"{cell!r} is a spreadsheet error", "Mend or empty the cell")
+        raise LineError(line, f"{cell!r} is a spreadsheet error", "Fix or empty the cell")
     if name in ANSWER_NAMES and _ACCOUNTING.fullmatch(cell):
         cause = f"the answer {cell!r} may be a negative number"
         raise LineError(line, cause, "Write it plainly, as 3 or -3")

@@ -78,7 +78,7 @@ def _field(row: Row, names: tuple[str, ...]) -> str | None:
         if not isinstance(value, str):
             raise LineError(row.line, f"{name!r} is a list or an object", "Give one text or number")
         if _SURROGATE.search(value):
-            raise LineError(row.line, f"{name!r} holds half a character", r"Mend its \u escape")
+            raise LineError(row.line, f"{name!r} holds half a character", r"Fix its \u escape")
         if value.strip():
             found[value.strip()] = name
     if len(found) > 1:

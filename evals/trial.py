@@ -11,6 +11,7 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 
+from mullover.evals.candidates import settings_class
 from mullover.evals.tasks import Task
 from mullover.graphs.judges import NoGrade
 from mullover.models.errors import ModelError
@@ -39,7 +40,7 @@ class Trial:
     reused: bool
 
 
-class _Watch(BaseCallbackHandler):
+class _UsageCallback(BaseCallbackHandler):
     """Stops a run whose comparison was interrupted, and counts for one that reports no usage."""
 
     raise_error = True
@@ -65,15 +66,17 @@ class _Watch(BaseCallbackHandler):
             self.usage = add_usage(self.usage, counts)
 
 
-def attempt(
+def run_trial(
     graph: Graph, task: str, settings: dict[str, Any], stopped: threading.Event
 ) -> dict[str, Any]:
     """The run's result as plain JSON. What it raises is reported, so that the others go on."""
     # A thread and a namespace of its own, or a graph with a memory would learn from other runs.
-    own, watch, started = f"compare-{uuid.uuid4().hex}", _Watch(stopped), time.monotonic()
-    config: RunnableConfig = {"configurable": {"thread_id": own}, "callbacks": [watch]}
+    own, counter, started = f"compare-{uuid.uuid4().hex}", _UsageCallback(stopped), time.monotonic()
+    config: RunnableConfig = {"configurable": {"thread_id": own}, "callbacks": [counter]}
     options: dict[str, Any] = {}
-    if isinstance(graph, Pregel) and graph.context_schema in (Settings, None):
+    if settings_class(graph):  # As a dict, which leaves the graph's other settings as they are.
+        options["context"] = settings | {"namespace": own}
+    elif isinstance(graph, Pregel) and graph.context_schema is None:  # For patterns inside it.
         options["context"] = Settings.model_validate(settings | {"namespace": own})
     try:
         result = _kept(graph.invoke({"task": task}, config, **options))
@@ -81,7 +84,7 @@ def attempt(
         kind = "" if isinstance(error, ModelError) else f"{type(error).__name__}: "
         result = {"status": "error", "reason": plain(f"{kind}{error}")}
     seconds = round(time.monotonic() - started, 4)
-    usage = {**watch.usage, "seconds": seconds, **result.get("usage", {})}
+    usage = {**counter.usage, "seconds": seconds, **result.get("usage", {})}
     return {"answer": "", "status": "done", "reason": "", "steps": [], **result, "usage": usage}
 
 

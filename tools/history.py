@@ -9,15 +9,15 @@ from langgraph.prebuilt import ToolRuntime
 
 
 @dataclass
-class Call:
+class EarlierCall:
     name: str
     args: Mapping[str, Any]
     result: str | None = None
-    """None for a call of the same reply, which runs beside this one."""
+    """None for a call of the same reply, which runs in parallel with this one."""
     failed: bool = False
 
 
-def earlier_calls(runtime: ToolRuntime[Any, Any] | None) -> list[Call]:
+def earlier_calls(runtime: ToolRuntime[Any, Any] | None) -> list[EarlierCall]:
     """The calls before this one that have not failed, oldest first, with names in lower case."""
     if runtime is None:
         return []
@@ -25,12 +25,12 @@ def earlier_calls(runtime: ToolRuntime[Any, Any] | None) -> list[Call]:
     messages = (
         state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", ())
     )
-    calls: list[Call] = []
-    turn: dict[str | None, Call] = {}  # By turn, because some servers reuse call ids.
+    calls: list[EarlierCall] = []
+    turn: dict[str | None, EarlierCall] = {}  # By turn, because some servers reuse call ids.
     for message in messages or ():
         if isinstance(message, AIMessage):
             calls += (call for call in turn.values() if call.result is not None)
-            turn = {c["id"]: Call(c["name"].lower(), c["args"]) for c in message.tool_calls}
+            turn = {c["id"]: EarlierCall(c["name"].lower(), c["args"]) for c in message.tool_calls}
         elif isinstance(message, ToolMessage) and (call := turn.get(message.tool_call_id)):
             call.result, call.failed = message.text, message.status == "error"
     own = turn.get(runtime.tool_call_id)

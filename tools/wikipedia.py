@@ -9,7 +9,7 @@ from typing import Any
 
 from langgraph.prebuilt import ToolRuntime
 
-from mullover.tools.history import Call, earlier_calls
+from mullover.tools.history import EarlierCall, earlier_calls
 from mullover.tools.mediawiki import NoArticle, Wiki
 from mullover.tools.service import TIMEOUT, configured
 
@@ -53,7 +53,7 @@ def wikipedia(
         if not (wanted := _fold(keyword)):
             raise ValueError("Give a keyword to look up.")
         calls = earlier_calls(runtime)
-        title, seen = _place([*calls, Call("lookup", {"keyword": keyword, "title": title})])
+        title, seen = _place([*calls, EarlierCall("lookup", {"keyword": keyword, "title": title})])
         if not title:
             raise ValueError("No page is open. Search for one first, or give its title.")
         page = wiki.find(title)
@@ -70,7 +70,7 @@ def wikipedia(
     return [search, lookup]
 
 
-def _place(calls: list[Call]) -> tuple[str, int]:
+def _place(calls: list[EarlierCall]) -> tuple[str, int]:
     """The page that the last call looks in, and how many of its matches were shown before."""
     title = keyword = ""
     seen = shown = 0

@@ -14,7 +14,7 @@ from langchain_core.messages import convert_to_messages
 from mullover.evals.report import Comparison
 from mullover.parsing.text import as_text
 from mullover.state.contract import no_usage
-from mullover.views import labels, story
+from mullover.views import labels, steps
 from mullover.views.chart import draw_chart
 from mullover.views.plan_layout import draw_plan
 from mullover.views.tree_layout import draw_tree
@@ -80,7 +80,8 @@ def _templates() -> Environment:
         draw_chart=draw_chart,
         draw_plan=draw_plan,
         draw_tree=draw_tree,
-        nested=story.nested,
-        attempts=story.attempts,
+        nested=steps.nested,
+        notes=steps.notes,
+        attempts=steps.attempts,
     )
     return templates

@@ -76,7 +76,7 @@ def test_a_plan_is_a_tree_even_after_a_resume(cli):
 def test_a_search_is_a_tree(cli):
     cli.model(solver)
     as_terminal()
-    shown = scrollback(cli("run", "Add", "--pattern", "tree").stdout)
+    shown = scrollback(cli("run", "Sum", "--pattern", "tree").stdout)
     tree = ["Search", "├─ ● 0.90 Add", "│  └─ ✓ 0.90 42", "└─ ● 0.90 Count", "   └─ ✓ 0.90 42"]
     assert shown.splitlines()[:5] == tree and shown.count("Search") == 1
 

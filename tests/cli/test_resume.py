@@ -9,8 +9,8 @@ import pytest
 
 from harness.endpoint import Error, Reply, call, calls
 from harness.solver import solver
-from mullover.cli.record import Record
 from mullover.cli.saved import open_saved
+from mullover.cli.saved_run import SavedRun
 from tests.cli.command import ADD, OWN, WAIT, until
 
 
@@ -41,7 +41,7 @@ def test_a_run_does_not_move_to_the_providers_own_server(cli, serve):
     os.environ["VLLM_BASE_URL"] = serve(Error(401)).url
     cli("run", "Hi", "--model", "vllm:x")
     with open_saved() as saved:
-        [record] = saved.records()
+        [record] = saved.all()
     del os.environ["VLLM_BASE_URL"]
     with pytest.raises(ValueError, match="VLLM_BASE_URL"):
         record.graph()
@@ -49,7 +49,7 @@ def test_a_run_does_not_move_to_the_providers_own_server(cli, serve):
 
 def test_killed_before_the_first_checkpoint_of_a_task_or_a_follow_up(cli):
     cli.model(solver)
-    record = Record(task="plus 1", pattern="react", model="openai:x", folder=".")
+    record = SavedRun(task="plus 1", pattern="react", model="openai:x", folder=".")
     for task, answer in [("plus 1", "21"), ("plus 2", "22")]:
         with open_saved() as saved:
             record.task, record.after = task, saved.last_checkpoint(record.id)

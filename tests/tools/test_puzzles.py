@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mullover.tools import game24, time_travel, year_jumps
+from mullover.tools import game24, time_travel
 
 RECORDED = Path(__file__).parents[3] / "shared/data/game24-gpt4.json"
 GAME, TRAVEL = game24(), time_travel()
@@ -138,8 +138,8 @@ def fewest_jumps(task: str) -> int | None:
     depths = {TRAVEL.start(task): 0}
     queue = list(depths)
     for state in queue:
-        assert 0.5 <= year_jumps.score(state) <= 1
-        for thought in year_jumps.propose(state):
+        assert 0.5 <= TRAVEL.score(state) <= 1
+        for thought in TRAVEL.propose(state):
             child = TRAVEL.apply(state, thought)
             assert child is not None
             if child not in depths:

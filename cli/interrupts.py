@@ -5,12 +5,19 @@ import sys
 from typing import Any
 
 from mullover.cli.terminal import tell
+from mullover.parsing.text import plain
 
 Request = dict[str, Any]
-Answers = dict[str, dict[str, Any]]
+Answers = dict[str, Any]
 
 _WORDS = {"a": "approve", "y": "approve", "yes": "approve", "e": "edit"}
 _WORDS |= {"r": "reject", "n": "reject", "no": "reject"}
+
+
+def as_request(id_: str, value: Any) -> Request:
+    """An approval request as it is; the value of a node's own `interrupt()` as kind `input`."""
+    is_approval = isinstance(value, dict) and value.get("id") == id_
+    return value if is_approval else {"id": id_, "kind": "input", "value": plain(value)}
 
 
 def ask(requests: list[Request]) -> Answers:
@@ -33,21 +40,27 @@ def from_flags(
     ids: list[str],
     edit: str | None,
     feedback: str | None,
+    answer: str | None,
 ) -> Answers:
     if (decision == "edit") != (edit is not None):
         raise ValueError("--decision edit and --edit JSON go together.")
     if feedback is not None and decision != "reject":
         raise ValueError("--feedback goes with --decision reject.")
-    if decision is None:
+    if decision is not None and answer is not None:
+        raise ValueError("Give either --decision or --answer, not both.")
+    if decision is None and answer is None:
         if ids:
-            raise ValueError("--request needs --decision.")
+            raise ValueError("--request needs --decision or --answer.")
         return {}
-    if not requests:
-        raise ValueError("The run waits for no decision: leave --decision out.")
-    waiting = {request["id"]: request for request in requests}
+    what = "answer" if decision is None else "decision"
+    waiting = {r["id"]: r for r in requests if (r["kind"] == "input") == (what == "answer")}
+    if not waiting:
+        raise ValueError(f"The run waits for no {what}: leave --{what} out.")
     if unknown := [id_ for id_ in ids if id_ not in waiting]:
         raise ValueError(f"No request {unknown[0]} is waiting; these are: {', '.join(waiting)}.")
     ids = ids or list(waiting)
+    if answer is not None:
+        return dict.fromkeys(ids, _json_or_text(answer))
     if edit is None:
         return {id_: {"decision": decision, "feedback": feedback} for id_ in ids}
     if len(ids) > 1:
@@ -55,7 +68,16 @@ def from_flags(
     return {ids[0]: _edited(waiting[ids[0]], edit)}
 
 
-def _ask(request: Request) -> dict[str, Any]:
+def _json_or_text(typed: str) -> Any:
+    try:
+        return plain(json.loads(typed))
+    except (ValueError, RecursionError):
+        return plain(typed)
+
+
+def _ask(request: Request) -> Any:
+    if request["kind"] == "input":
+        return _json_or_text(_read("Answer, as JSON or text: "))
     while True:
         typed = _read("[a]pprove, [e]dit or [r]eject? ").lower()
         match _WORDS.get(typed, typed):
@@ -105,6 +127,8 @@ def _described(request: Request) -> str:
     def quoted(value: object) -> str:
         return json.dumps(value, ensure_ascii=False)
 
+    if request["kind"] == "input":
+        return f"\nRequest {request['id']}: {quoted(request['value'])}"
     if request["kind"] != "plan":
         return f"\nRequest {request['id']}: call {request['tool']} {quoted(request['args'])}"
     lines = [f"\nRequest {request['id']}: run this plan"]

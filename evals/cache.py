@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 
-class Archive:
+class ResultCache:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._folder = folder

@@ -5,7 +5,14 @@ import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 
+from mullover.state.problem import Problem
 from mullover.tools.notation import normalize
+
+_RULES = """\
+The state lists the numbers that are left. A step takes two of them, combines them with \
++, -, * or /, and puts the result in their place. The goal is to have only 24 left.
+Write a step as one equation. From the state 2 3 8 12, one step is: 2 * 3 = 6 (left: 6 8 12)
+Write a result that is not whole as a fraction, such as 8/3. Never round."""
 
 _MAX_EQUATION = 200
 _OPERATORS: dict[str, Callable[[Fraction, Fraction], Fraction]] = {
@@ -35,6 +42,11 @@ _NUMBER = r"-?\d+(?:\.\d+)?(?: ?/ ?\d+)?"
 _OPERAND = re.compile(rf"{_NUMBER}|\( ?{_NUMBER} ?\)")
 # Atomic, or the 9 of "= 96 + 1" would pass for a whole result.
 _RESULT = re.compile(rf"(?>{_OPERAND.pattern})(?! ?[-+*/^] ?[\d(])")
+
+
+def game24() -> Problem:
+    """Make 24 from four numbers. The model proposes and scores; each step is checked exactly."""
+    return Problem(start, apply, solved, rules=_RULES)
 
 
 def start(task: str) -> str:

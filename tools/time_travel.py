@@ -5,7 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Self
 
+from mullover.state.problem import Problem
 from mullover.tools.notation import normalize
+
+_RULES = """\
+The state gives the current year, the target year, the allowed jumps, and the range of years \
+to stay within. A step makes one jump. A jump may be used many times. The goal is to land \
+exactly on the target.
+Write a step as the jump and the year it lands on. From 1990, one step is: Jump -20 to 1970"""
 
 _EXAMPLE = 'Write a task such as "Travel from 2025 to exactly 1800 by jumps of -100 and -30".'
 _YEAR = r"(?: |:|exactly|precisely|the|year|ad|恰好|正好|公元){0,9}(?P<year>-?\d+)"
@@ -55,6 +62,11 @@ class _Trip:
 
     def legal_jumps(self) -> list[int]:
         return [jump for jump in self.jumps if self.first <= self.year + jump <= self.last]
+
+
+def time_travel() -> Problem:
+    """Land exactly on a year by the given jumps. Proposals and scores need no model."""
+    return Problem(start, apply, solved, propose=propose, score=score, rules=_RULES)
 
 
 def start(task: str) -> str:

@@ -1,0 +1,137 @@
+"""Taking a saved run as far as it can go: to its end, or to a pause that nobody answers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any
+
+from langgraph.types import Command
+
+from mullover.cli import interrupts
+from mullover.cli.display import Display, show_ending
+from mullover.cli.process import exit_on_interrupt, in_thread, no_child_left, stdout_to_stderr
+from mullover.cli.saved import SavedRuns, thread
+from mullover.cli.saved_run import SavedRun
+from mullover.cli.terminal import say_json, tell
+from mullover.runtime.pattern import Pattern as CompiledPattern
+
+
+class Runner:
+    """`start`, `follow` and `resume` return the command's exit status."""
+
+    def __init__(self, saved: SavedRuns, *, as_json: bool, by_url: bool) -> None:
+        self._saved, self._as_json, self._by_url = saved, as_json, by_url
+        self._output = stdout_to_stderr if as_json else nullcontext
+
+    def start(self, run: SavedRun) -> int:
+        graph = self._graph(run)  # First, so that a mistyped option saves nothing.
+        self._saved.put(run)
+        with self._saved.claim(run.id):
+            return self._run(run, graph, {})
+
+    def follow(self, run: SavedRun, task: str) -> int:
+        if not run.ended and self._has_begun(run):
+            raise ValueError(f"Run {run.id} has not ended. {self._hint(run)}")
+        graph = self._graph(run)
+        run.task, run.status = task, "running"
+        run.after = self._saved.last_checkpoint(run.id)
+        self._saved.put(run)
+        return self._run(run, graph, {})
+
+    def resume(self, run: SavedRun, answers: interrupts.Answers) -> int:
+        if run.ended:
+            return self._report(run, self._saved.result(run.id))
+        run.enter_folder()
+        return self._run(run, self._graph(run), answers)
+
+    def _graph(self, run: SavedRun) -> CompiledPattern:
+        with self._output():
+            return self._saved.attach(run.graph())
+
+    def _run(self, run: SavedRun, graph: CompiledPattern, answers: interrupts.Answers) -> int:
+        with self._output(), self._resumable(run, graph):
+            tell(f"Run {run.id}: {run.pattern} on {run.model or 'its own model'}")
+            result = self._saved.result(run.id, graph)
+            display = Display(result["steps"])
+            while not run.ended:
+                if run.status == "paused" and not answers:
+                    answers = interrupts.ask(result["__interrupt__"])
+                    if not answers:
+                        break
+                result = self._advance(run, graph, answers, display)
+                answers = {}
+        return self._report(run, result)
+
+    def _advance(
+        self, run: SavedRun, graph: CompiledPattern, answers: interrupts.Answers, display: Display
+    ) -> dict[str, Any]:
+        """Run to the next pause or the end."""
+        given: Any = Command(resume=answers) if answers else None
+        if self._saved.last_checkpoint(run.id) == run.after:
+            given = {"task": run.task}
+        if run.status == "paused":
+            run.status = "running"
+            self._saved.put(run)
+        with display.live():
+            try:
+                in_thread(partial(_stream, graph, given, run, display))
+            except KeyboardInterrupt:
+                self._saved.freeze()
+                raise
+        result = self._saved.result(run.id, graph)
+        run.asked = [request["id"] for request in result.get("__interrupt__", ())]
+        run.status = "paused" if run.asked else result["status"]
+        self._saved.put(run)
+        if run.status == "running":
+            raise ValueError(
+                "The graph stopped without a result. Its last node must return `await "
+                "run.finish(...)`, and a resumed run needs the nodes that it was saved with."
+            )
+        return result
+
+    @contextmanager
+    def _resumable(self, run: SavedRun, graph: CompiledPattern) -> Iterator[None]:
+        with (
+            exit_on_interrupt(f"\nStopped. {self._hint(run)}"),
+            no_child_left() if run.options.mcp else nullcontext(),
+        ):
+            try:
+                yield
+            except Exception as error:
+                # A task that was refused at the start would only be refused again.
+                if not isinstance(error, ValueError) or self._has_begun(run, graph):
+                    error.add_note(self._hint(run))
+                raise
+
+    def _has_begun(self, run: SavedRun, graph: CompiledPattern | None = None) -> bool:
+        return bool(self._saved.result(run.id, graph)["messages"])
+
+    def _report(self, run: SavedRun, result: dict[str, Any]) -> int:
+        if self._as_json:
+            say_json(result)
+        if run.ended:
+            with self._output():
+                show_ending(result)
+        else:
+            own = any(request["kind"] == "input" for request in result["__interrupt__"])
+            flags = "--answer VALUE" if own else "--decision approve|reject"
+            tell(f"Paused. {self._hint(run)} [{flags}]")
+        return 0 if run.status == "done" else 1
+
+    def _hint(self, run: SavedRun) -> str:
+        database = " --database URL" if self._by_url else ""  # The real one may hold a password.
+        return f"To go on: mullover resume {run.id}{database}"
+
+
+def _stream(graph: CompiledPattern, given: Any, run: SavedRun, display: Display) -> None:
+    chunks: Iterator[Any] = graph.stream(
+        given,
+        thread(run.id),
+        context=run.settings,
+        stream_mode=["custom", "updates"],
+    )
+    for mode, chunk in chunks:
+        if mode == "custom":
+            display.show(chunk)
+        elif isinstance(finished := chunk.get("executor"), dict):
+            display.catch_up(finished.get("steps", ()))

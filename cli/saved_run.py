@@ -1,0 +1,125 @@
+"""What is saved of a run besides its checkpoints: enough to build its graph again."""
+
+import os
+import secrets
+import time
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, Secret, SecretBytes, SecretStr
+
+from mullover.cli.environment import load_env
+from mullover.cli.options import flag, resolve
+from mullover.cli.process import stdout_to_stderr
+from mullover.cli.terminal import one_line, tell
+from mullover.evals.builders import Builder
+from mullover.evals.candidates import settings_class
+from mullover.evals.setting_values import read_values
+from mullover.graphs.catalog import BUILDERS
+from mullover.models.providers import PROVIDERS, default_spec, load_model, split_spec
+from mullover.parsing.text import plain
+from mullover.runtime.pattern import Pattern as CompiledPattern
+from mullover.state.settings import Settings
+
+
+class GraphOptions(BaseModel):
+    """The options that shape a graph. They name things and hold no content, so no key either."""
+
+    tool: list[str] = []
+    mcp: str | None = None
+    judge: str | None = None
+    problem: str | None = None
+    approve: list[str] = []
+    once: list[str] = []
+    review_plan: bool = False
+    protocol: str | None = None
+    refine: bool = False
+
+    def check(self, builder: Builder) -> None:
+        for name in self.model_dump(exclude_defaults=True):
+            keyword = "tools" if name in ("tool", "mcp") else name
+            if builder.takes(keyword):
+                continue
+            others = ", ".join(other for other in BUILDERS if Builder(other).takes(keyword))
+            advice = f"name a function that takes `{keyword}` and returns the graph"
+            advice = f"these do: {others}" if builder.built_in else advice
+            raise ValueError(f"The pattern {builder.name} takes no {flag(name)}; {advice}.")
+
+    def extended(self, more: "GraphOptions") -> "GraphOptions":
+        """Lists add up, so that a follow-up never drops a tool's `approve` by naming another."""
+        own, changes = self.model_dump(), more.model_dump(exclude_defaults=True)
+        for name, value in changes.items():
+            own[name] = list(dict.fromkeys(own[name] + value)) if isinstance(value, list) else value
+        return GraphOptions(**own)
+
+    def keywords(self) -> dict[str, Any]:
+        named = {"tool", "mcp", "judge", "problem"}
+        as_given = self.model_dump(exclude_defaults=True, exclude=named)
+        return as_given | resolve(self.tool, self.mcp, self.judge, self.problem)
+
+
+class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
+    id: str = Field(default_factory=lambda: secrets.token_hex(4))  # Its thread's id too.
+    started: float = Field(default_factory=time.time)
+    task: str
+    pattern: str
+    model: str | None = None  # None while the pattern uses a model of its own.
+    url_variable: str | None = None  # The variable that said where the model is served.
+    folder: str  # Where the command was given: paths and modules are relative to it.
+    options: GraphOptions = Field(  # Stored under its first name.
+        default=GraphOptions(), validation_alias="recipe", serialization_alias="recipe"
+    )
+    settings: dict[str, Any] = {}
+    status: str = "running"  # Or "paused", or how it ended.
+    asked: list[str] = []  # The ids of the requests of its last pause.
+    after: str | None = None  # For a follow-up, the thread's last checkpoint before it.
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("running", "paused")
+
+    def enter_folder(self) -> None:
+        """Go where the run was started, unless that is gone or on another machine."""
+        if Path(self.folder).is_dir():
+            os.chdir(self.folder)
+            load_env()
+
+    def use_model(self, spec: str) -> None:
+        provider = PROVIDERS.get(split_spec(spec)[0])
+        name = provider and f"{provider.prefix}_BASE_URL"
+        self.model, self.url_variable = spec, name if name and os.environ.get(name) else None
+
+    def graph(self) -> CompiledPattern:
+        """Loads the model now, so that its notice and progress bars precede the live display.
+        Also checks the settings, which only the graph knows."""
+        if self.url_variable and not os.environ.get(self.url_variable):
+            raise ValueError(f"This run's model is served at {self.url_variable}: set that again.")
+        builder = Builder(self.pattern)
+        self.options.check(builder)
+        keywords = self.options.keywords()
+        if self.model is None and builder.needs_model:
+            self.use_model(default_spec())
+        problem = keywords.get("problem")
+        unused = not self.model or (problem and problem.propose and problem.score)
+        graph = builder.build(self.model if unused else load_model(self.model), **keywords)
+        values = read_values(settings_class(graph) or Settings, self.settings)
+        for name, value in values.items():
+            if isinstance(value, Secret | SecretStr | SecretBytes):
+                raise ValueError(f"{name} is a secret, and --set would save it with the run.")
+        self.settings = plain(values)
+        return graph
+
+    def graph_to_read(self) -> CompiledPattern:
+        """A graph that can read the run's checkpoints. It loads no model."""
+        if self.pattern in BUILDERS:  # Their state does not depend on their tools.
+            return Builder(self.pattern).build(review_plan=self.options.review_plan)
+        with chdir("."), stdout_to_stderr():
+            self.enter_folder()
+            try:
+                return Builder(self.pattern).build(self.model, **self.options.keywords())
+            except ValueError as error:
+                if not self.ended:  # Its builder may need the model itself, not only its name.
+                    return self.graph()
+                tell(one_line(f"Reading only the result that all patterns share. {error}"))
+                return Builder("direct").build()

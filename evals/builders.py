@@ -1,0 +1,65 @@
+"""The pattern that a name stands for: a built-in one, or `file.py:name` or `module:name`."""
+
+import inspect
+from typing import Any
+
+from mullover.graphs.catalog import BUILDERS
+from mullover.runtime.model import ModelLike
+from mullover.runtime.pattern import Pattern as CompiledPattern
+from mullover.tools.catalog import load_object
+
+
+class Builder:
+    """Builds a pattern's graph. Naming a user's pattern imports its module."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.built_in = name, name in BUILDERS
+        if not self.built_in and ":" not in name:
+            known = ", ".join(BUILDERS)
+            raise ValueError(f"There is no pattern {name!r}; there are {known}, or file.py:name.")
+        self._target = BUILDERS[name] if self.built_in else load_object(name)
+        self.compiled = not callable(self._target)
+        if self.compiled:
+            self._checked(self._target)
+        self._parameters = {} if self.compiled else inspect.signature(self._target).parameters
+
+    def takes(self, keyword: str) -> bool:
+        open_ended = any(p.kind is p.VAR_KEYWORD for p in self._parameters.values())
+        return open_ended or keyword in self._parameters
+
+    def needs(self, keyword: str) -> bool:
+        parameter = self._parameters.get(keyword)
+        return parameter is not None and parameter.default is parameter.empty
+
+    @property
+    def needs_model(self) -> bool:
+        """If not, the pattern may have a model of its own, so the default one is not loaded."""
+        return self.built_in or self.needs("model")
+
+    def build(self, model: ModelLike = None, **options: Any) -> CompiledPattern:
+        """An empty option leaves the builder's default alone; one that it lacks is left out."""
+        empty: dict[str, Any] = {"tools": [], "settings": None, "checkpointer": None, "store": None}
+        offered = {**empty, "model": model, **options}
+        given = {
+            name: value
+            for name, value in offered.items()
+            if self.needs(name) or (self.takes(name) and value not in (None, [], ()))
+        }
+        try:
+            graph = self._checked(self._target if self.compiled else self._target(**given))
+        except Exception as error:  # The user's builder may raise anything.
+            if self.built_in or isinstance(error, ValueError):
+                raise
+            cause = f"{type(error).__name__}: {error}"
+            raise ValueError(f"Cannot build {self.name}: {cause}") from error
+        if model is None or "model" in given:
+            return graph
+        return graph.with_model(model)  # type: ignore
+
+    def _checked(self, graph: object) -> CompiledPattern:
+        if not isinstance(graph, CompiledPattern):
+            raise ValueError(
+                f"{self.name} gives a {type(graph).__name__}. A pattern is the graph that "
+                "mullover.Pattern(...).compile() returns, or a function that returns one."
+            )
+        return graph

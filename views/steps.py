@@ -1,0 +1,107 @@
+"""A run's flat list of steps, arranged for reading."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from mullover.parsing.text import as_text, plain
+
+Steps = Sequence[Mapping[str, Any]]
+
+_SEARCH = {"id", "parent", "state", "score", "fate"}
+# For each built-in kind of step, the data that its text or a drawing already shows.
+_BUILT_IN_DATA = {
+    "thought": {"sample", "details", *_SEARCH},
+    "action": {"id", "tool", "args"},
+    "observation": {"id", "tool", "status", "started", "seconds"},
+    "correction": {"id", "tool", "status", "sample", "reply"},
+    "review": {"score", "attempt", "fault", "feedback", "failed_steps"},
+    "lesson": {"attempt", "recalled"},
+    "vote": {"agreement", "answers"},
+    "choice": {"pattern"},
+    "attempt": {"number"},
+    "start": {"id"},
+}
+
+
+@dataclass
+class Group:
+    """The steps of one nested graph, with the groups inside it."""
+
+    name: str
+    items: list["Group | Mapping[str, Any]"] = field(default_factory=list)
+
+
+@dataclass
+class Attempt:
+    name: str
+    review: Mapping[str, Any] | None = None
+    lesson: str = ""
+
+
+def drawn_as(step: Mapping[str, Any]) -> str:
+    """The drawing that a step is part of, if any. By its data too: a pattern may use any kind."""
+    match step["kind"], step.get("data"):
+        case "plan", {"steps": [*steps]}:
+            keys = {"id", "depends_on", "description", "status"}
+            if all(isinstance(each, dict) and each.keys() >= keys for each in steps):
+                return "plan"
+        case "thought", {"id": int(), "score": int() | float() | None, "fate": str(), "parent": _}:
+            return "search"
+        case "prune", {"fates": dict()}:
+            return "search"
+        case "attempt", {"number": number} if step["text"] == f"Attempt {number}":
+            return "attempts"
+    return ""
+
+
+def notes(step: Mapping[str, Any]) -> list[str]:
+    """A step's data in a few words. What a pattern of the user's own adds is given by name."""
+    data, found = step.get("data") or {}, []
+    known = data.keys() if drawn_as(step) else _BUILT_IN_DATA.get(step["kind"], ())
+    for name, value in data.items():
+        match name, value:
+            case "score", int() | float():
+                found.append(f"score {value:.2f}")
+            case (
+                ("score", None) | ("status", "ok" | "done") | ("fault", "none") | ("sample", 1)
+            ) if name in known:
+                pass
+            case "status" | "fault" | "sample" | "score", _:
+                found.append(f"{name}: {as_text(plain(value))}")
+            case "recalled", True:
+                found.append("recalled")
+            case _ if name not in known:
+                found.append(f"{name}: {as_text(plain(value))}")
+    return found
+
+
+def nested(steps: Steps) -> Group:
+    opened = [Group("")]
+    for step in steps:
+        if drawn_as(step) == "attempts":  # The group that follows is named after it.
+            continue
+        path = list(step.get("path") or ())
+        while [group.name for group in opened[1:]] != path[: len(opened) - 1]:
+            opened.pop()
+        for name in path[len(opened) - 1 :]:
+            opened[-1].items.append(group := Group(name))
+            opened.append(group)
+        opened[-1].items.append({"data": {}, **step})
+    return opened[0]
+
+
+def attempts(steps: Steps) -> list[Attempt]:
+    found: list[Attempt] = []
+    latest: dict[tuple[str, ...], Attempt] = {}
+    for step in steps:
+        path = tuple(step.get("path") or ())
+        if drawn_as(step) == "attempts":
+            latest[path] = Attempt(" / ".join([*path, step["text"]]))
+            found.append(latest[path])
+        elif path in latest and "attempt" in step.get("data", {}):
+            if step["kind"] == "review":
+                latest[path].review = step
+            elif step["kind"] == "lesson":
+                latest[path].lesson = step["text"]
+    return found
