@@ -1,0 +1,114 @@
+"""Runs that the first release stored (see format_1/record.py) are finished by today's code.
+
+Every stop of a tree search is tried, and a third of the other kills and failures; with TEST_KILLS
+set, all are.
+"""
+
+import asyncio
+import json
+import lzma
+import os
+import sqlite3
+from collections import Counter
+from contextlib import closing
+
+import pytest
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+
+from tests.format_1.scenarios import (
+    FIXTURE,
+    FOLLOW_UP,
+    SCENARIOS,
+    TASK,
+    THREAD,
+    World,
+    approval,
+    outcome,
+    pauses_of,
+)
+
+RUNS = json.loads(lzma.decompress(FIXTURE.read_bytes()))
+# Killed after a nested graph's last node, and before its caller saved the result. No call is
+# repeated, but the resume counts the nested graph's usage twice, as the first release does.
+COUNTED_TWICE = {
+    "plan": (19, 20),
+    "plan, approval": (21, 22),
+    "plan, review": (24, 25),
+    "reflexion": (15, 16, 39, 40),
+    "deliberate": (7, 8, 26, 27, 47, 48, 52, 53),
+    "auto": (18, 19),
+    "nest": (24, 25, 32, 33),
+    "tree, nested": (33, 34),
+}
+
+
+def is_tried(name, number, stop):
+    always = name.startswith("tree") or stop["how"] in ("paused", "ended")
+    return always or number % 3 == 0 or "TEST_KILLS" in os.environ
+
+
+def stops(*ways):
+    """Sync and async take turns, since there are many stops."""
+    return [
+        pytest.param(name, stop, number % 2, id=f"{name}: {number} {stop['how']} {stop['where']}")
+        for name, run in RUNS.items()
+        for number, stop in enumerate(run["stops"])
+        if stop["how"] in ways and is_tried(name, number, stop)
+    ]
+
+
+@pytest.fixture
+def go_on(serve, name, stop, is_async):
+    """`go_on(input)` opens the stop, approves each pause, and gives the result, the names of the
+    calls that it made, and its requests."""
+    made, dump = [], "\n".join(RUNS[name]["sql"][number] for number in stop["dump"])
+    world = World(SCENARIOS[name], made.append)
+    endpoint = serve(world.reply)
+
+    def run(given):
+        with closing(sqlite3.connect(":memory:", check_same_thread=False)) as connection:
+            connection.executescript(dump)
+            graph = world.graph(endpoint.model(), SqliteSaver(connection))
+            while pauses := pauses_of(result := graph.invoke(given, THREAD)):
+                given = approval(pauses)
+        return result, made, endpoint.requests
+
+    async def run_async(given):
+        async with AsyncSqliteSaver.from_conn_string(":memory:") as saver:
+            await saver.conn.executescript(dump)
+            graph = world.graph(endpoint.model(), saver)
+            while pauses := pauses_of(result := await graph.ainvoke(given, THREAD)):
+                given = approval(pauses)
+        return result, made, endpoint.requests
+
+    return (lambda given: asyncio.run(run_async(given))) if is_async else run
+
+
+@pytest.mark.parametrize(("name", "stop", "is_async"), stops("killed", "failed", "paused", "ended"))
+def test_a_run_ends_as_it_would_have_and_repeats_no_finished_call(name, stop, go_on):
+    # A pause is answered by the id that the first release showed.
+    result, made, _ = go_on(approval(stop["pauses"]) if stop["pauses"] else None)
+    assert (result["status"], result["answer"]) == ("done", SCENARIOS[name].answer)
+    assert Counter(made) == Counter(RUNS[name]["calls"]) - Counter(stop["finished"])
+    ended, unbroken = outcome(result), RUNS[name]["outcome"]
+    if ended != unbroken and RUNS[name]["stops"].index(stop) in COUNTED_TWICE.get(name, ()):
+        assert ended | {key: unbroken[key] for key in ("tokens", "tool_calls")} == unbroken
+        pytest.xfail("a finished nested graph's usage is counted twice")
+    assert ended == unbroken
+
+
+@pytest.mark.parametrize(("name", "stop", "is_async"), stops("ended"))
+def test_an_ended_run_takes_a_follow_up(name, go_on):
+    result, made, requests = go_on(FOLLOW_UP)
+    answer = SCENARIOS[name].answer.replace("42", "25")
+    assert (result["status"], result["answer"]) == ("done", answer) and made
+    texts = [message.text for message in result["messages"]]
+    earlier = [*RUNS[name]["outcome"]["messages"], FOLLOW_UP["task"]]
+    assert (texts[: len(earlier)], texts[-1]) == (earlier, answer)
+    assert not requests or TASK["task"] in requests[0].text
+    assert result["usage"]["model_calls"] == len(requests)
+
+
+def test_every_scenario_is_recorded():
+    assert RUNS.keys() == SCENARIOS.keys()
