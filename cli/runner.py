@@ -13,7 +13,7 @@ from mullover.cli.process import exit_on_interrupt, in_thread, no_child_left, st
 from mullover.cli.saved import SavedRuns, thread
 from mullover.cli.saved_run import SavedRun
 from mullover.cli.terminal import say_json, tell
-from mullover.runtime.pattern import Pattern as CompiledPattern
+from mullover.runtime.compiled import CompiledPattern
 
 
 class Runner:

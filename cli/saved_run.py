@@ -19,7 +19,7 @@ from mullover.evals.setting_values import read_values
 from mullover.graphs.catalog import BUILDERS
 from mullover.models.providers import PROVIDERS, default_spec, load_model, split_spec
 from mullover.parsing.text import plain
-from mullover.runtime.pattern import Pattern as CompiledPattern
+from mullover.runtime.compiled import CompiledPattern
 from mullover.state.settings import Settings
 
 

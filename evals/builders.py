@@ -4,8 +4,8 @@ import inspect
 from typing import Any
 
 from mullover.graphs.catalog import BUILDERS
+from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.model import ModelLike
-from mullover.runtime.pattern import Pattern as CompiledPattern
 from mullover.tools.catalog import load_object
 
 
@@ -54,7 +54,7 @@ class Builder:
             raise ValueError(f"Cannot build {self.name}: {cause}") from error
         if model is None or "model" in given:
             return graph
-        return graph.with_model(model)  # type: ignore
+        return graph.with_model(model)
 
     def _checked(self, graph: object) -> CompiledPattern:
         if not isinstance(graph, CompiledPattern):

@@ -12,11 +12,12 @@ from mullover.evals.setting_values import read_pairs, read_values
 from mullover.evals.tasks import Task
 from mullover.graphs.judges import match_judge
 from mullover.models.providers import load_model
+from mullover.runtime.judging import Judge
 from mullover.runtime.model import ModelLike
-from mullover.runtime.nesting import Graph, Judge
+from mullover.runtime.options import Subgraph
 from mullover.state.settings import Settings
 
-Patterns = Iterable[str] | Mapping[str, str | Graph]
+Patterns = Iterable[str] | Mapping[str, str | Subgraph]
 
 _NEXT_KEY = re.compile(r",(?=\s*[\w-]+\s*=)")  # Any other comma is part of a value.
 
@@ -24,13 +25,13 @@ _NEXT_KEY = re.compile(r",(?=\s*[\w-]+\s*=)")  # Any other comma is part of a va
 @dataclass(frozen=True)
 class Candidate:
     label: str
-    pattern: Builder | Graph
+    pattern: Builder | Subgraph
     settings: dict[str, Any] = field(default_factory=dict)
     model: ModelLike = None
     options: dict[str, Any] = field(default_factory=dict)  # The builder's other keywords.
     judged_by: str = ""  # "expected" or "grader", if the pattern may ask whether it is right.
 
-    def graph(self, task: Task, grader: Judge | None) -> Graph:
+    def graph(self, task: Task, grader: Judge | None) -> Subgraph:
         if not isinstance(self.pattern, Builder):
             return self.pattern
         judge = grader if self.judged_by == "grader" else None
@@ -76,7 +77,7 @@ def read_candidates(
     return list(candidates.values())
 
 
-def settings_class(graph: Graph) -> type[Settings] | None:
+def settings_class(graph: Subgraph) -> type[Settings] | None:
     schema = getattr(graph, "context_schema", None)
     return schema if isinstance(schema, type) and issubclass(schema, Settings) else None
 
@@ -105,7 +106,7 @@ def _from_spec(
     return replace(candidate, settings=_settings(graph, shared, values))
 
 
-def _settings(graph: Graph, shared: dict[str, Any], own: dict[str, str]) -> dict[str, Any]:
+def _settings(graph: Subgraph, shared: dict[str, Any], own: dict[str, str]) -> dict[str, Any]:
     schema = settings_class(graph) or Settings
     known = {name: value for name, value in shared.items() if name in schema.model_fields}
     return read_values(schema, known | own)

@@ -21,12 +21,12 @@ from mullover.evals.tasks import Task, read_tasks
 from mullover.evals.trial import Trial, grade, run_trial
 from mullover.models.providers import load_model
 from mullover.parsing.answers import matches
-from mullover.parsing.text import plain
+from mullover.parsing.text import digest, plain
 from mullover.runtime.budget import RunCancelled
-from mullover.runtime.concurrency import DeadlineExceeded, Pool, T, Work, gather, run_blocking
+from mullover.runtime.concurrency import T, Work, run_blocking
+from mullover.runtime.judging import Judge
 from mullover.runtime.model import ModelLike
-from mullover.runtime.nesting import Judge
-from mullover.runtime.tool_calls import digest
+from mullover.runtime.scheduler import DeadlineExceeded, Pool, gather
 from mullover.runtime.toolbox import ToolLike
 from mullover.state.problem import Problem
 from mullover.state.settings import DEFAULTS, Settings

@@ -14,10 +14,10 @@ from mullover.evals.builders import Builder
 from mullover.evals.candidates import Candidate
 from mullover.models.client import CompatibleChat
 from mullover.models.traits import Traits
-from mullover.runtime.nesting import Judge
-from mullover.runtime.session import ToolSource
+from mullover.parsing.text import digest
+from mullover.runtime.connections import ToolSource
+from mullover.runtime.judging import Judge
 from mullover.runtime.tool import Tool
-from mullover.runtime.tool_calls import digest
 from mullover.runtime.toolbox import ToolLike
 
 _DEPTH = 8

@@ -19,7 +19,8 @@ from mullover.parsing.answers import matches
 from mullover.parsing.text import plain
 from mullover.runtime.budget import RunCancelled
 from mullover.runtime.concurrency import call
-from mullover.runtime.nesting import Graph, Judge, as_verdict
+from mullover.runtime.judging import Judge, as_verdict
+from mullover.runtime.options import Subgraph
 from mullover.state.contract import add_usage, no_usage
 from mullover.state.settings import Settings
 
@@ -67,7 +68,7 @@ class _UsageCallback(BaseCallbackHandler):
 
 
 def run_trial(
-    graph: Graph, task: str, settings: dict[str, Any], stopped: threading.Event
+    graph: Subgraph, task: str, settings: dict[str, Any], stopped: threading.Event
 ) -> dict[str, Any]:
     """The run's result as plain JSON. What it raises is reported, so that the others go on."""
     # A thread and a namespace of its own, or a graph with a memory would learn from other runs.

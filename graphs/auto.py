@@ -3,62 +3,76 @@
 from collections.abc import Iterable
 from operator import itemgetter
 
+from langgraph.graph import START
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
+from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.deliberate import deliberate
 from mullover.graphs.plan_execute_reflect import plan_execute_reflect
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
-from mullover.nodes.auto import Auto, AutoState, fresh
-from mullover.runtime import nesting
+from mullover.nodes.auto import Auto, begin
+from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.judging import Judge
 from mullover.runtime.model import Model, ModelLike
-from mullover.runtime.pattern import Checkpointer, Graph, Wiring
-from mullover.runtime.toolbox import Toolbox, ToolLike
+from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
+from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.toolbox import ToolLike
+from mullover.state.auto import AutoState
 from mullover.state.combined import CombinedResult
-from mullover.state.settings import Settings
 
 
 def auto(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
     *,
-    judge: nesting.Judge | None = None,
+    judge: Judge | None = None,
     once: Iterable[str] = (),
-    approve: Iterable[str] = (),
+    approve: Approve = (),
+    middleware: Iterable[Middleware] = (),
     output_type: type[BaseModel] | None = None,
-    settings: Settings | None = None,
+    settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,
-) -> Graph:
-    """Choosing costs at most one model call, and `steps` says why."""
-    graph = Wiring(
-        AutoState,
-        fresh,
+) -> CompiledPattern:
+    """Choose a pattern for the task, and move up to a stronger one if it does not end `done`.
+
+    Choosing costs at most one model call, and `steps` says why.
+
+    Args:
+        judge: `judge(task, answer)`. With one, only patterns that ask it are used.
+
+    The other arguments are those of `Pattern`.
+    """
+    model, tools = Model.of(model), list(tools)
+    graph = BuiltIn(
+        "auto",
         model,
-        output_type,
-        settings,
+        tools,
+        state=AutoState,
+        begin=begin,
+        result=CombinedResult,
         once=once,
         approve=approve,
-        result=CombinedResult,
+        middleware=middleware,
+        output_type=output_type,
+        settings=settings,
     )
-    tools = list(tools)
-    ladder = _ladder(graph.model, tools, judge)
-    nodes = Auto(ladder, Toolbox(tools, graph.guarded), judged=judge is not None)
-    graph.node("choose", nodes.choose)
-    graph.edge("begin", "choose")
-    graph.then("choose", *ladder, by=itemgetter("pattern"))
+    ladder = _ladder(model, tools, judge)
+    nodes = Auto(ladder, judged=judge is not None)
+    graph.add_node("choose", nodes.choose)
+    graph.add_edge(START, "choose")
+    graph.add_conditional_edges("choose", itemgetter("pattern"), list(ladder))
     for place, (name, pattern) in enumerate(ladder.items(), 1):
-        graph.node(name, nodes.follow, runs=pattern)
-        graph.then(name, *list(ladder)[place:], by=itemgetter("pattern"))
-    return graph.compile("auto", checkpointer, store)
+        graph.add_node(name, nodes.follow, runs=pattern)
+        graph.add_conditional_edges(name, itemgetter("pattern"), list(ladder)[place:])
+    return graph.compile(checkpointer, store=store)
 
 
-def _ladder(
-    model: Model, tools: list[ToolLike], judge: nesting.Judge | None
-) -> dict[str, nesting.Graph]:
+def _ladder(model: Model, tools: list[ToolLike], judge: Judge | None) -> dict[str, Subgraph]:
     if judge:  # Only patterns that ask the judge, or an unchecked answer could end the run.
         return {
             "reflexion": reflexion(model, tools, judge=judge),

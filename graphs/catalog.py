@@ -13,10 +13,10 @@ from mullover.graphs.plan_execute_reflect import plan_execute_reflect
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
+from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.model import ModelLike
-from mullover.runtime.pattern import Graph
 
-BUILDERS: dict[str, Callable[..., Graph]] = {
+BUILDERS: dict[str, Callable[..., CompiledPattern]] = {
     "cot": chain_of_thought,
     "react": react,
     "plan": plan_execute_reflect,
@@ -36,7 +36,7 @@ def takes(pattern: str, option: str) -> bool:
     return option in inspect.signature(BUILDERS[pattern]).parameters
 
 
-def build(pattern: str, model: ModelLike = None, /, **options: Any) -> Graph:
+def build(pattern: str, model: ModelLike = None, /, **options: Any) -> CompiledPattern:
     """Build a pattern with those of `options` that it takes."""
     takes(pattern, "model")
     return BUILDERS[pattern](model, **{k: v for k, v in options.items() if takes(pattern, k)})

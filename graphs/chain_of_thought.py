@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable
 
-from langgraph.graph import END
+from langgraph.graph import END, START
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
-from mullover.nodes.chain_of_thought import ChainOfThought, ChainState, fresh
+from mullover.graphs.built_in import BuiltIn
+from mullover.nodes.chain_of_thought import ChainOfThought, begin
+from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.model import ModelLike
-from mullover.runtime.pattern import Checkpointer, Graph, Wiring
+from mullover.runtime.options import Middleware, SettingsLike
+from mullover.runtime.pattern import Checkpointer
+from mullover.state.chain_of_thought import ChainState
 from mullover.state.examples import Example, checked_examples
-from mullover.state.settings import Settings
 
 
 def chain_of_thought(
@@ -18,18 +21,34 @@ def chain_of_thought(
     *,
     template: str | None = None,
     examples: Iterable[Example] = (),
+    middleware: Iterable[Middleware] = (),
     output_type: type[BaseModel] | None = None,
-    settings: Settings | None = None,
+    settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,
-) -> Graph:
-    """Reason in numbered steps, then answer. `template` is a strategy, and may hold `{task}`."""
-    graph = Wiring(ChainState, fresh, model, output_type, settings)
-    nodes = ChainOfThought(template, checked_examples(examples))
-    graph.node("think", nodes.think)
-    graph.node("vote", nodes.vote)
+) -> CompiledPattern:
+    """Reason in numbered steps, then answer. With the setting `samples`, the majority wins.
 
-    graph.edge("begin", "think")
-    graph.then("think", "vote")
-    graph.edge("vote", END)
-    return graph.compile("cot", checkpointer, store)
+    Args:
+        template: A strategy for the reasoning. If it holds `{task}`, it is the user's message.
+        examples: Worked examples: text, or dicts with `task`, `steps` and `answer`.
+
+    The other arguments are those of `Pattern`.
+    """
+    graph = BuiltIn(
+        "cot",
+        model,
+        state=ChainState,
+        begin=begin,
+        middleware=middleware,
+        output_type=output_type,
+        settings=settings,
+    )
+    nodes = ChainOfThought(template, checked_examples(examples))
+    graph.add_node("think", nodes.think)
+    graph.add_node("vote", nodes.vote)
+
+    graph.add_edge(START, "think")
+    graph.add_edge_unless_ended("think", "vote")
+    graph.add_edge("vote", END)
+    return graph.compile(checkpointer, store=store)

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterable
 
-from langgraph.graph import END
+from langgraph.graph import END, START
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
+from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
-from mullover.nodes.deliberate import CHOICE, Deliberate, DeliberateState, fresh
-from mullover.runtime.model import ModelLike
-from mullover.runtime.nesting import Judge
-from mullover.runtime.pattern import Checkpointer, Graph, Wiring
-from mullover.runtime.toolbox import Toolbox, ToolLike
+from mullover.nodes.deliberate import CHOICE, Deliberate, begin
+from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.judging import Judge
+from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.options import Approve, Middleware, SettingsLike
+from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.toolbox import ToolLike
 from mullover.state.combined import CombinedResult
+from mullover.state.deliberate import DeliberateState
 from mullover.state.settings import Settings
 
 
@@ -25,37 +29,48 @@ def deliberate(
     *,
     judge: Judge | None = None,
     once: Iterable[str] = (),
-    approve: Iterable[str] = (),
+    approve: Approve = (),
+    middleware: Iterable[Middleware] = (),
     output_type: type[BaseModel] | None = None,
-    settings: Settings | None = None,
+    settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,
-) -> Graph:
-    """The dearest pattern, for tasks where the approach matters most."""
-    graph = Wiring(
-        DeliberateState,
-        fresh,
+) -> CompiledPattern:
+    """Think of strategies, choose one, and carry it out by ReAct under Reflexion.
+
+    It is the most expensive pattern, for tasks where the approach matters most.
+
+    Args:
+        judge: `judge(task, answer)`, for Reflexion. Without one, the model grades.
+
+    The other arguments are those of `Pattern`.
+    """
+    model, tools = Model.of(model), list(tools)
+    graph = BuiltIn(
+        "deliberate",
         model,
-        output_type,
-        settings,
+        tools,
+        state=DeliberateState,
+        begin=begin,
+        result=CombinedResult,
         once=once,
         approve=approve,
-        result=CombinedResult,
+        middleware=middleware,
+        output_type=output_type,
+        settings=settings,
     )
-    model, tools = graph.model, list(tools)
     one_way = Settings(strategy="best_first", beam_width=1, min_score=0, max_depth=2, lookahead=0)
     nodes = Deliberate(
-        Toolbox(tools, graph.guarded),
         thinker=chain_of_thought(model, settings=Settings(samples=1)),
         chooser=tree_of_thoughts(model, problem=CHOICE, settings=one_way),
         doer=reflexion(model, actor=react(model, tools), judge=judge),
     )
-    graph.node("strategize", nodes.strategize, runs=nodes.thinker)
-    graph.node("select", nodes.select, runs=nodes.chooser)
-    graph.node("carry_out", nodes.carry_out, runs=nodes.doer)
+    graph.add_node("strategize", nodes.strategize, runs=nodes.thinker)
+    graph.add_node("select", nodes.select, runs=nodes.chooser)
+    graph.add_node("carry_out", nodes.carry_out, runs=nodes.doer)
 
-    graph.edge("begin", "strategize")
-    graph.then("strategize", "select")
-    graph.then("select", "carry_out")
-    graph.edge("carry_out", END)
-    return graph.compile("deliberate", checkpointer, store)
+    graph.add_edge(START, "strategize")
+    graph.add_edge_unless_ended("strategize", "select")
+    graph.add_edge_unless_ended("select", "carry_out")
+    graph.add_edge("carry_out", END)
+    return graph.compile(checkpointer, store=store)

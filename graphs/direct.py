@@ -1,24 +1,36 @@
 """One plain call: the baseline that a pattern has to beat."""
 
-from langgraph.graph import END
-from langgraph.store.base import BaseStore
+from collections.abc import Iterable
 
-from mullover.nodes.single import answer_directly, fresh
+from langgraph.graph import END, START
+from langgraph.store.base import BaseStore
+from pydantic import BaseModel
+
+from mullover.graphs.built_in import BuiltIn
+from mullover.nodes.direct import answer_directly
+from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.model import ModelLike
-from mullover.runtime.pattern import Checkpointer, Graph, Wiring
-from mullover.state.contract import State
-from mullover.state.settings import Settings
+from mullover.runtime.options import Middleware, SettingsLike
+from mullover.runtime.pattern import Checkpointer
 
 
 def direct(
     model: ModelLike = None,
     *,
-    settings: Settings | None = None,
+    middleware: Iterable[Middleware] = (),
+    output_type: type[BaseModel] | None = None,
+    settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,
-) -> Graph:
-    graph = Wiring(State, fresh, model, None, settings)
-    graph.node("answer", answer_directly)
-    graph.edge("begin", "answer")
-    graph.edge("answer", END)
-    return graph.compile("direct", checkpointer, store)
+) -> CompiledPattern:
+    """Ask for the answer alone.
+
+    The other arguments are those of `Pattern`.
+    """
+    graph = BuiltIn(
+        "direct", model, middleware=middleware, output_type=output_type, settings=settings
+    )
+    graph.add_node("answer", answer_directly)
+    graph.add_edge(START, "answer")
+    graph.add_edge("answer", END)
+    return graph.compile(checkpointer, store=store)

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 
-from langgraph.graph import END
+from langgraph.graph import END, START
 
-from mullover.nodes.single import fresh, grade_by
+from mullover.graphs.built_in import BuiltIn
+from mullover.nodes.rubric import grade_by
 from mullover.parsing.answers import matches
 from mullover.runtime.grading import to_grade
 from mullover.runtime.model import ModelLike
-from mullover.runtime.pattern import Wiring
-from mullover.state.contract import State, Verdict
+from mullover.state.contract import Verdict
 
 
 class NoGrade(Verdict):
@@ -30,11 +30,8 @@ def match_judge(expected: str | float) -> Callable[[str, str], Verdict]:
 
 def rubric_judge(model: ModelLike, rubric: str) -> Callable[[str, str], Verdict]:
     """A model grades by `rubric`. Inside a run, its calls count against that run's budget."""
-    wiring = Wiring(State, fresh, model, None, None)
-    wiring.node("grade", partial(grade_by, rubric))
-    wiring.edge("begin", "grade")
-    wiring.edge("grade", END)
-    graph = wiring.compile("rubric", None, None)
+    pattern = BuiltIn("rubric", model).add_node("grade", partial(grade_by, rubric))
+    graph = pattern.add_edge(START, "grade").add_edge("grade", END).compile()
 
     def judge(task: str, answer: str) -> Verdict:
         result = graph.invoke({"task": to_grade(task, answer)})

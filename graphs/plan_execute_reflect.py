@@ -4,20 +4,23 @@ from collections.abc import Iterable
 from functools import partial
 from operator import itemgetter
 
+from langgraph.graph import START
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
+from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.react import react
 from mullover.nodes.plan.answer import answer
 from mullover.nodes.plan.executor import Executor
 from mullover.nodes.plan.planner import Planner
 from mullover.nodes.plan.reflector import Reflector
-from mullover.runtime import nesting
+from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.judging import Judge
 from mullover.runtime.model import Model, ModelLike
-from mullover.runtime.pattern import Checkpointer, Graph, Wiring, names
-from mullover.runtime.toolbox import Toolbox, ToolLike
-from mullover.state.planning import PlanInput, PlanResult, PlanState
-from mullover.state.settings import Settings
+from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
+from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.toolbox import ToolLike
+from mullover.state.planning import PlanInput, PlanResult, PlanState, with_ready_plan
 
 
 def plan_execute_reflect(
@@ -26,48 +29,62 @@ def plan_execute_reflect(
     *,
     planner: ModelLike = None,
     reflector: ModelLike = None,
-    executor: nesting.Graph | None = None,
-    judge: nesting.Judge | None = None,
+    executor: Subgraph | None = None,
+    judge: Judge | None = None,
     review_plan: bool = False,
     once: Iterable[str] = (),
-    approve: Iterable[str] = (),
+    approve: Approve = (),
+    middleware: Iterable[Middleware] = (),
     output_type: type[BaseModel] | None = None,
-    settings: Settings | None = None,
+    settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,
-) -> Graph:
-    """`executor` runs the steps that have no tool; `review_plan` pauses before a plan runs."""
+) -> CompiledPattern:
+    """Make a plan, run each step as soon as it can run, review the results, and repair what broke.
+
+    Args:
+        planner: The model that plans. By default it is `model`, which also writes the answer.
+        reflector: The model that reviews the results. By default it is `model`.
+        executor: The pattern or agent that runs the steps with no tool. By default it is ReAct.
+        judge: `judge(task, answer)`, whose score replaces the reflector's.
+        review_plan: Pause for a person's decision before each new plan runs.
+
+    The other arguments are those of `Pattern`.
+    """
     model, tools = Model.of(model), list(tools)
-    once, approve = names(once), names(approve)
-    # The user's own executor may have tools that these lists name.
-    toolbox = Toolbox(tools, () if executor else once | approve)
-    planning = Planner(model.unless(planner), toolbox, review_plan)
-    running = Executor(toolbox, executor or react(model, tools))
+    planning = Planner(model.unless(planner), review_plan)
+    running = Executor(executor or react(model, tools))
     reflecting = Reflector(model.unless(reflector), has_judge=judge is not None)
 
-    graph = Wiring(
-        PlanState,
-        planning.fresh,
+    graph = BuiltIn(
+        "plan",
         model,
-        output_type,
-        settings,
+        tools,
+        state=PlanState,
+        begin=planning.begin,
+        input=PlanInput,
+        read_input=with_ready_plan,
+        result=PlanResult,
         once=once,
         approve=approve,
-        input=PlanInput,
-        result=PlanResult,
+        middleware=middleware,
+        output_type=output_type,
+        settings=settings,
     )
-    graph.node("planner", planning.planner)
-    graph.node("executor", running.executor, runs=running.agent)
-    graph.node("reflector", reflecting.reflector)
-    graph.node("answer", partial(answer, judge))
+    graph.add_node("planner", planning.planner)
+    graph.add_node("executor", running.executor, runs=running.agent)
+    graph.add_node("reflector", reflecting.reflector)
+    graph.add_node("answer", partial(answer, judge))
 
     following = itemgetter("next")
-    graph.edge("begin", "planner")
-    graph.then("planner", "review" if review_plan else "executor", "answer", by=following)
+    graph.add_edge(START, "planner")
+    graph.add_conditional_edges(
+        "planner", following, ["review" if review_plan else "executor", "answer"]
+    )
     if review_plan:
-        graph.node("review", planning.review)
-        graph.then("review", "executor", "planner", "answer", by=following)
-    graph.then("executor", "reflector", "answer", by=following)
-    graph.then("reflector", "answer", "executor", "planner", by=following)
-    graph.then("answer", *(("executor", "planner") if judge else ()), by=following)
-    return graph.compile("plan", checkpointer, store)
+        graph.add_node("review", planning.review)
+        graph.add_conditional_edges("review", following, ["executor", "planner", "answer"])
+    graph.add_conditional_edges("executor", following, ["reflector", "answer"])
+    graph.add_conditional_edges("reflector", following, ["answer", "executor", "planner"])
+    graph.add_conditional_edges("answer", following, ["executor", "planner"] if judge else [])
+    return graph.compile(checkpointer, store=store)

@@ -3,17 +3,20 @@
 from collections.abc import Iterable
 from typing import Literal
 
+from langgraph.graph import START
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
-from mullover.nodes.react.nodes import ReAct, after_reason, fresh
+from mullover.graphs.built_in import BuiltIn
+from mullover.nodes.react.nodes import ReAct, after_reason, begin
 from mullover.nodes.react.protocols import PROTOCOLS
+from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.model import ModelLike
-from mullover.runtime.pattern import Checkpointer, Graph, Wiring
-from mullover.runtime.toolbox import Toolbox, ToolLike
+from mullover.runtime.options import Approve, Middleware, SettingsLike
+from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.toolbox import ToolLike
 from mullover.state.examples import Example, checked_examples
 from mullover.state.react import ReActState
-from mullover.state.settings import Settings
 
 
 def react(
@@ -24,23 +27,44 @@ def react(
     examples: Iterable[Example] = (),
     thoughts: bool = True,
     once: Iterable[str] = (),
-    approve: Iterable[str] = (),
+    approve: Approve = (),
+    middleware: Iterable[Middleware] = (),
     output_type: type[BaseModel] | None = None,
-    settings: Settings | None = None,
+    settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,
-) -> Graph:
-    """Loop until the model answers, repeats itself, or reaches a limit."""
+) -> CompiledPattern:
+    """Call tools in a loop until the model answers, repeats itself, or reaches a limit.
+
+    Args:
+        protocol: How the model is asked for a call. "auto" uses the provider's tool calls where
+            it has them, and JSON or labelled text where it has not.
+        examples: Worked examples: text, or dicts with `task`, `steps` and `answer`.
+        thoughts: False leaves the thoughts out, which is the paper's act-only baseline.
+
+    The other arguments are those of `Pattern`.
+    """
     if protocol != "auto" and protocol not in PROTOCOLS:
         raise ValueError(f"protocol is auto, {', '.join(PROTOCOLS)}; not {protocol!r}.")
-    graph = Wiring(ReActState, fresh, model, output_type, settings, once=once, approve=approve)
-    nodes = ReAct(Toolbox(tools, graph.guarded), protocol, checked_examples(examples), thoughts)
-    graph.node("reason", nodes.reason)
-    graph.node("act", nodes.act)
-    graph.node("observe", nodes.observe)
+    graph = BuiltIn(
+        "react",
+        model,
+        tools,
+        state=ReActState,
+        begin=begin,
+        once=once,
+        approve=approve,
+        middleware=middleware,
+        output_type=output_type,
+        settings=settings,
+    )
+    nodes = ReAct(protocol, checked_examples(examples), thoughts)
+    graph.add_node("reason", nodes.reason)
+    graph.add_node("act", nodes.act)
+    graph.add_node("observe", nodes.observe)
 
-    graph.edge("begin", "reason")
-    graph.then("reason", "act", "reason", by=after_reason)
-    graph.edge("act", "observe")
-    graph.edge("observe", "reason")
-    return graph.compile("react", checkpointer, store)
+    graph.add_edge(START, "reason")
+    graph.add_conditional_edges("reason", after_reason, ["act", "reason"])
+    graph.add_edge("act", "observe")
+    graph.add_edge("observe", "reason")
+    return graph.compile(checkpointer, store=store)

@@ -2,64 +2,77 @@
 
 from collections.abc import Iterable
 
+from langgraph.graph import START
 from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
+from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.react import react
-from mullover.nodes.reflexion.nodes import Reflexion, ReflexionState, fresh
-from mullover.runtime import nesting
-from mullover.runtime.model import ModelLike
-from mullover.runtime.pattern import Checkpointer, Graph, Wiring
-from mullover.runtime.toolbox import Toolbox, ToolLike
+from mullover.nodes.reflexion.nodes import Reflexion, begin
+from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.judging import Judge
+from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
+from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.toolbox import ToolLike
 from mullover.state.combined import CombinedResult
-from mullover.state.settings import Settings
+from mullover.state.reflexion import ReflexionState
 
 
 def reflexion(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
     *,
-    actor: nesting.Graph | None = None,
-    judge: nesting.Judge | None = None,
+    actor: Subgraph | None = None,
+    judge: Judge | None = None,
     critic: ModelLike = None,
     verifier: ToolLike | None = None,
     refine: bool = False,
     once: Iterable[str] = (),
-    approve: Iterable[str] = (),
+    approve: Approve = (),
+    middleware: Iterable[Middleware] = (),
     output_type: type[BaseModel] | None = None,
-    settings: Settings | None = None,
+    settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,
-) -> Graph:
-    """Run `actor` until `judge`, or else the critic with its `verifier` tool, passes the answer."""
-    tools = list(tools)
-    graph = Wiring(
-        ReflexionState,
-        fresh,
+) -> CompiledPattern:
+    """Try, be judged, draw a lesson and try again, until an answer passes.
+
+    Args:
+        actor: The pattern or agent that makes each attempt. By default it is ReAct with `tools`,
+            or chain of thought without.
+        judge: `judge(task, answer)`, which gives a bool, a score from 0 to 1, or a `Verdict`.
+        critic: The model that writes lessons, and grades if there is no judge. By default it is
+            `model`.
+        verifier: A tool that the critic may call before it grades.
+        refine: Hand the actor its last draft and the review to improve, in place of a new try.
+
+    The other arguments are those of `Pattern`.
+    """
+    model, tools = Model.of(model), list(tools)
+    graph = BuiltIn(
+        "reflexion",
         model,
-        output_type,
-        settings,
+        state=ReflexionState,
+        begin=begin,
+        result=CombinedResult,
         once=once,
         approve=approve,
-        result=CombinedResult,
+        middleware=middleware,
+        output_type=output_type,
+        settings=settings,
     )
-    critic = graph.model.unless(critic)
+    critic = model.unless(critic)
     verifying = react(critic, [verifier]) if verifier and not judge else None
-    if actor is None:
-        guarded = graph.guarded - Toolbox([verifier] if verifier else []).names
-        if tools or guarded:
-            once, approve = graph.options.once & guarded, graph.options.approve & guarded
-            actor = react(graph.model, tools, once=once, approve=approve)
-        else:
-            actor = chain_of_thought(graph.model)
+    actor = actor or (react(model, tools) if tools else chain_of_thought(model))
     nodes = Reflexion(actor, critic, judge, verifying, refine)
-    graph.node("attempt", nodes.attempt, runs=actor)
-    graph.node("evaluate", nodes.evaluate, runs=verifying)
-    graph.node("reflect", nodes.reflect)
+    graph.add_node("attempt", nodes.attempt, runs=actor)
+    graph.add_node("evaluate", nodes.evaluate, runs=verifying)
+    graph.add_node("reflect", nodes.reflect)
 
-    graph.edge("begin", "attempt")
-    graph.then("attempt", "evaluate")
-    graph.then("evaluate", "reflect")
-    graph.then("reflect", "attempt")
-    return graph.compile("reflexion", checkpointer, store)
+    graph.add_edge(START, "attempt")
+    graph.add_edge_unless_ended("attempt", "evaluate")
+    graph.add_edge_unless_ended("evaluate", "reflect")
+    graph.add_edge_unless_ended("reflect", "attempt")
+    return graph.compile(checkpointer, store=store)

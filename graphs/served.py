@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mullover.graphs.catalog import build
-from mullover.runtime.pattern import Graph
+from mullover.runtime.compiled import CompiledPattern
 from mullover.state.settings import Limits
 from mullover.tools.catalog import load_object, load_problem, load_tools
 from mullover.tools.mcp_tools import mcp_tools
@@ -13,7 +13,7 @@ from mullover.tools.mcp_tools import mcp_tools
 _NAMES = ("cot", "react", "plan", "tree", "reflexion", "deliberate", "auto")
 
 
-def served_graphs(limits: Mapping[str, Any] | None = None) -> list[Graph]:
+def served_graphs(limits: Mapping[str, Any] | None = None) -> list[CompiledPattern]:
     """The seven graphs. MULLOVER_LIMITS overrides `limits`, one setting at a time."""
     pairs = (pair.partition("=") for pair in _listed("MULLOVER_LIMITS"))
     given = {**(limits or {}), **{name: value for name, _, value in pairs}}

@@ -8,12 +8,13 @@ from mullover.parsing.lenient_json import FormatError, find_object
 from mullover.parsing.text import as_text
 from mullover.runtime.asking import ask
 from mullover.runtime.ending import finish, output_hint
-from mullover.runtime.model_calls import Request
-from mullover.runtime.nesting import Graph, run_graph
+from mullover.runtime.nesting import run_graph
+from mullover.runtime.options import Subgraph
+from mullover.runtime.request import Request
 from mullover.runtime.run import Run
-from mullover.runtime.toolbox import Toolbox
 from mullover.state import schemas
-from mullover.state.combined import CombinedState, passed_on
+from mullover.state.auto import AutoState
+from mullover.state.combined import passed_on
 from mullover.state.contract import Update
 
 ROUTER_PROMPT = "Pick the cheapest way of working that can do the task. The first is the cheapest."
@@ -30,18 +31,13 @@ _PATTERNS = {
 _WORTH_ASKING = 8  # With fewer calls than this, none goes to choosing.
 
 
-class AutoState(CombinedState):
-    pattern: str
-
-
-async def fresh(state: AutoState, run: Run) -> Update:
+async def begin(state: AutoState, run: Run) -> Update:
     return {"pattern": "", "plan": None, "tree": None}
 
 
 @dataclass(frozen=True)
 class Auto:
-    ladder: dict[str, Graph]  # From cheap to strong.
-    toolbox: Toolbox
+    ladder: dict[str, Subgraph]  # From cheap to strong.
     judged: bool
 
     async def choose(self, state: AutoState, run: Run) -> Update:
@@ -78,7 +74,7 @@ class Auto:
         return [name for name in self.ladder if _PATTERNS[name][1] <= run.budget.calls_left()]
 
     async def _ask(self, run: Run) -> tuple[str, str]:
-        names, tools = self._affordable(run), await self.toolbox.open(run)
+        names, tools = self._affordable(run), await run.tools()
         listed = "\n".join(f"- {name}: {_PATTERNS[name][0]}" for name in names)
         system = run.prompt("router", ROUTER_PROMPT, listed, f"Tools:\n{tools.listing}", FORM)
         schema = schemas.closed(pattern={"enum": names}, why=schemas.text(120))
@@ -91,4 +87,6 @@ class Auto:
             return name, as_text(reply.get("why") or _PATTERNS[name][0])
 
         render = partial(run.dialogue, system, f"Task: {run.task}")
-        return await ask(run, Request(run.options.model, "router", render, schema=schema), read, 1)
+        return await ask(
+            run, Request(run.options.model, "router", render, tools, schema=schema), read, 1
+        )

@@ -12,10 +12,12 @@ from mullover.parsing.text import as_text
 from mullover.runtime.asking import Question, ask_each
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.ending import finish, output_hint
-from mullover.runtime.model_calls import Request, loaded
+from mullover.runtime.model_calls import loaded
+from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.state import schemas
-from mullover.state.contract import State, Update
+from mullover.state.chain_of_thought import ChainState
+from mullover.state.contract import Update
 from mullover.state.examples import Example, steps_of
 
 THINK_PROMPT = "Solve the task by reasoning in short numbered steps, in the language of the task."
@@ -30,12 +32,7 @@ _CONCLUSION = re.compile(
 )
 
 
-class ChainState(State):
-    answers: list[str]
-    shortfall: str  # Why the run cannot be done, if so.
-
-
-async def fresh(state: ChainState, run: Run) -> Update:
+async def begin(state: ChainState, run: Run) -> Update:
     return {"answers": [], "shortfall": ""}
 
 
@@ -47,7 +44,7 @@ class ChainOfThought:
     async def think(self, state: ChainState, run: Run) -> Update:
         run.budget.check()
         _, traits = await loaded(run, run.options.model)
-        template, samples = self.template or "", run.settings["samples"]
+        template, samples = self.template or "", run.settings.samples
         task = template.replace("{task}", run.task) if "{task}" in template else run.task
         shown = "\n\n".join(map(_example_text, self.examples))
         system = run.prompt(
@@ -84,7 +81,7 @@ class ChainOfThought:
         keys = [vote_key(answer) for answer in answers]
         tally = Counter(keys).most_common()  # A tie goes to the earliest sample.
         answer = answers[keys.index(tally[0][0])] if answers else ""
-        if answers and (samples := run.settings["samples"]) > 1:
+        if answers and (samples := run.settings.samples) > 1:
             text = f"{tally[0][1]} of {samples} samples agree on: {answer}"
             run.note("vote", text, agreement=tally[0][1] / samples, answers=answers)
         return await finish(run, "exhausted" if shortfall else "done", answer, shortfall)

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from mullover.parsing.labels import list_items
 from mullover.parsing.text import clip
 from mullover.runtime.ending import finish, output_hint
-from mullover.runtime.nesting import Graph, run_graph
+from mullover.runtime.nesting import run_graph
+from mullover.runtime.options import Subgraph
 from mullover.runtime.run import Run
-from mullover.runtime.toolbox import Toolbox
-from mullover.state.combined import CombinedState, passed_on
+from mullover.state.combined import passed_on
 from mullover.state.contract import Update
+from mullover.state.deliberate import DeliberateState
 from mullover.state.problem import Problem
 
 STRATEGIST_PROMPT = (
@@ -33,25 +34,20 @@ CHOICE = Problem(
 )
 
 
-class DeliberateState(CombinedState):
-    strategies: list[str]  # After the choice, the chosen one alone.
-
-
-async def fresh(state: DeliberateState, run: Run) -> Update:
+async def begin(state: DeliberateState, run: Run) -> Update:
     return {"strategies": [], "plan": None, "tree": None}
 
 
 @dataclass(frozen=True)
 class Deliberate:
-    toolbox: Toolbox
-    thinker: Graph
-    chooser: Graph
-    doer: Graph
+    thinker: Subgraph
+    chooser: Subgraph
+    doer: Subgraph
 
     async def strategize(self, state: DeliberateState, run: Run) -> Update:
         _leave_half(run)
-        count, tools = run.settings["branches"], await self.toolbox.open(run)
-        prompt = run.settings["prompts"].get("strategist", STRATEGIST_PROMPT.format(count=count))
+        count, tools = run.settings.branches, await run.tools()
+        prompt = run.settings.prompts.get("strategist", STRATEGIST_PROMPT.format(count=count))
         notes = f"Tools:\n{tools.listing}\n\n{prompt}" if tools else prompt
         result = await run_graph(run, self.thinker, "strategize", run.task, notes)
         run.steps += result["steps"]

@@ -1,5 +1,6 @@
 """Turning any value into JSON or text that a checkpoint and a prompt can hold."""
 
+import hashlib
 import json
 import math
 from typing import Any
@@ -42,3 +43,7 @@ def clip(text: str, limit: int) -> str:
     tail = limit // 4
     mark = f"\n[... truncated: {len(text) - limit} characters cut ...]\n"
     return text[: limit - tail] + mark + text[len(text) - tail :]
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

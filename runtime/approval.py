@@ -6,7 +6,10 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt, interrupt
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from mullover.runtime.run import Run
+from mullover.parsing.text import plain
+from mullover.runtime.concurrency import call
+from mullover.runtime.node_run import NodeRun
+from mullover.runtime.tool import Tool
 
 
 class PauseError(ValueError):
@@ -22,7 +25,16 @@ class Decision(BaseModel):
     feedback: str | None = None
 
 
-def decide(run: Run, request: dict[str, Any]) -> Decision:
+async def needs_approval(run: NodeRun, tool: Tool, args: dict[str, Any]) -> bool:
+    """Whether this graph, or one around it, asks before such a call."""
+    for level in run.levels():
+        rule = level.options.approve.get(tool.name, False)
+        if await call(rule, plain(tool.parameters.with_defaults(args))) if callable(rule) else rule:
+            return True
+    return False
+
+
+def decide(run: NodeRun, request: dict[str, Any]) -> Decision:
     """Pause until `request` is answered. Call it inside `run.journal.durable`."""
     if not run.journal.saver:
         raise PauseError(

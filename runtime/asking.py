@@ -10,9 +10,10 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import clip
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import gather
-from mullover.runtime.model_calls import Request, call_model
-from mullover.runtime.run import Run
+from mullover.runtime.model_calls import call_model
+from mullover.runtime.node_run import NodeRun
+from mullover.runtime.request import Request
+from mullover.runtime.scheduler import gather
 
 T = TypeVar("T")
 
@@ -35,16 +36,21 @@ def correction(reply: str, fault: str) -> list[BaseMessage]:
     ]
 
 
-async def ask(run: Run, request: Request, read: Callable[[str], T], tries: int = 3) -> T:
-    """Raises FormatError after `tries` replies, or BudgetExceeded. Once for each role in a node."""
-    result = (await ask_each(run, {request.role: Question(request, read)}, tries))[request.role]
+async def ask(
+    run: NodeRun, request: Request, read: Callable[[str], T], tries: int = 3, *, name: str = ""
+) -> T:
+    """Raises FormatError after `tries` replies, or BudgetExceeded. The replies are saved under
+    `name`, by default the role, which must be new in this node."""
+    [result] = (
+        await ask_each(run, {name or request.role: Question(request, read)}, tries)
+    ).values()
     if isinstance(result, FormatError | BudgetExceeded):
         raise result
     return result
 
 
 async def ask_each(
-    run: Run, questions: Mapping[str, Question[T]], tries: int = 2
+    run: NodeRun, questions: Mapping[str, Question[T]], tries: int = 2
 ) -> dict[str, T | FormatError | BudgetExceeded]:
     """Ask in parallel. Replies are saved by name as they come, and are not paid for twice.
 
@@ -55,12 +61,12 @@ async def ask_each(
     requests = {name: question.request for name, question in questions.items()}
     for attempt in range(tries):
         keys = {name: f"reply {attempt}/{name}" for name in requests}
-        unpaid = [name for name in requests if keys[name] not in run.journal.entries]
+        unpaid = [name for name in requests if keys[name] not in run.journal]
         for name in unpaid[max(0, int(min(run.budget.calls_left(), len(unpaid)))) :]:
             results[name] = run.budget.out_of_calls()
             del requests[name]
         jobs = [partial(_reply, run, keys[name], request) for name, request in requests.items()]
-        replies = await gather(jobs, run.settings["max_concurrency"])
+        replies = await gather(jobs, run.settings.max_concurrency)
         for (name, request), reply in zip(list(requests.items()), replies, strict=True):
             del requests[name]
             results[name] = result = _read(reply, questions[name].read)
@@ -69,9 +75,9 @@ async def ask_each(
     return {name: results[name] for name in questions}
 
 
-async def _reply(run: Run, key: str, request: Request) -> dict[str, Any] | BudgetExceeded:
-    if key in run.journal.entries:
-        return dict(run.journal.entries[key])
+async def _reply(run: NodeRun, key: str, request: Request) -> dict[str, Any] | BudgetExceeded:
+    if key in run.journal:
+        return dict(run.journal[key])
     try:
         reply = await call_model(run, request)
     except BudgetExceeded as spent:

@@ -4,10 +4,12 @@ import math
 import threading
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from mullover.runtime.concurrency import DeadlineExceeded, T, Work, within
+from mullover.runtime.concurrency import T, Work
 from mullover.runtime.journal import Journal
+from mullover.runtime.scheduler import DeadlineExceeded, within
 from mullover.state.contract import Usage, add_usage
 
 
@@ -19,20 +21,22 @@ class RunCancelled(BaseException):
     """Stops a thread whose run was cancelled. No node may turn it into a result."""
 
 
+@dataclass
+class Meter:
+    usage: Usage
+    origin: float
+    lock: threading.RLock = field(default_factory=threading.RLock)
+
+
 class Budget:
     """A graph's limits and usage during one node. Whatever it spends, its enclosers spend too."""
 
     def __init__(
-        self,
-        limits: Mapping[str, Any],
-        usage: Usage,
-        origin: float,
-        journal: Journal,
-        enclosing: "Budget | None",
+        self, limits: Mapping[str, Any], meter: Meter, journal: Journal, enclosing: "Budget | None"
     ) -> None:
-        self._limits, self._usage, self._origin, self._journal = limits, usage, origin, journal
+        self._limits, self._meter, self._journal = limits, meter, journal
         self._enclosers = enclosing._chain if enclosing else []
-        self._lock: threading.RLock = enclosing._lock if enclosing else threading.RLock()
+        self._lock: threading.RLock = enclosing._lock if enclosing else meter.lock
         self.held_back = 0  # Calls that this node leaves for a later one, such as the answer.
         self.closed = False
 
@@ -41,10 +45,10 @@ class Budget:
         return [self, *self._enclosers]
 
     def seconds(self) -> float:
-        return time.monotonic() - self._origin
+        return time.monotonic() - self._meter.origin
 
     def usage(self) -> Usage:
-        return add_usage(self._usage, {"seconds": round(self.seconds(), 4)})
+        return add_usage(self._meter.usage, {"seconds": round(self.seconds(), 4)})
 
     def calls_left(self) -> float:
         return self._calls_left()[0]
@@ -66,7 +70,7 @@ class Budget:
         """Raise BudgetExceeded unless a model call may start."""
         self.check_time()
         for budget in self._chain:
-            limit, usage = budget._limits.get("max_tokens"), budget._usage
+            limit, usage = budget._limits.get("max_tokens"), budget._meter.usage
             if limit is not None and usage["input_tokens"] + usage["output_tokens"] >= limit:
                 raise BudgetExceeded(f"max_tokens ({limit}) was reached")
         if self.calls_left() <= 0:
@@ -80,17 +84,16 @@ class Budget:
             return str(spent)
         return ""
 
-    async def take_call(self, part: str) -> None:
-        """Count a call before it is made, so that one cut short by a kill is counted too."""
-        counts = {"model_calls": 1, "part": part}
+    def reserve_call(self, part: str) -> dict[str, Any]:
+        """Count a call before it is made. `save` the result, so that a kill does not uncount it."""
         with self._lock:
             self.check()
-            self._add(counts)
-        await self._save(counts)
+            self.add(counts := {"model_calls": 1, "part": part})
+        return counts
 
     async def record(self, counts: dict[str, Any]) -> None:
-        self._add(counts)
-        await self._save(counts)
+        self.add(counts)
+        await self.save(counts)
 
     async def in_time(self, work: Work[T], grace: float = 0) -> T:
         """The result of `work`, or BudgetExceeded when max_seconds passes first."""
@@ -101,22 +104,24 @@ class Budget:
         except DeadlineExceeded:
             raise self._out_of_time() from None
 
-    async def _save(self, counts: dict[str, Any]) -> None:
+    async def save(self, counts: dict[str, Any]) -> None:
         """At every level, for a resume in mid-node."""
         for budget in self._chain:
             await budget._journal.append("spent", {**counts, "seconds": budget.seconds()})
 
-    def _add(self, counts: dict[str, Any]) -> None:
+    def add(self, counts: dict[str, Any]) -> None:
         with self._lock:
             for budget in self._chain:
-                budget._usage = add_usage(budget._usage, counts)
+                budget._meter.usage = add_usage(budget._meter.usage, counts)
 
     def _calls_left(self) -> tuple[float, int]:
         tightest, held_back = (math.inf, 0), 0
         for budget in self._chain:
             held_back += budget.held_back
             if (limit := budget._limits.get("max_model_calls")) is not None:
-                tightest = min(tightest, (limit - budget._usage["model_calls"] - held_back, limit))
+                tightest = min(
+                    tightest, (limit - budget._meter.usage["model_calls"] - held_back, limit)
+                )
         return tightest
 
     def _seconds_left(self) -> tuple[float, float]:

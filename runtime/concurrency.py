@@ -2,7 +2,8 @@
 
 Under `ainvoke` it is an ordinary coroutine. Under `invoke`, `run_blocking` drives it with no
 event loop: the functions here then block where they would have suspended, and use threads where
-they would have used tasks. So node code awaits nothing but these, and what is built on them.
+they would have used tasks. A user's node may await anything, so under `invoke` it is bridged: it
+runs on an `EventLoop`, and reaches models and checkpointers by their sync methods, in threads.
 
 Threads are daemons, one for each job. A pool would cap parallel work at its size, and a hung
 call in one would stop the process from exiting.
@@ -13,36 +14,52 @@ import concurrent.futures
 import inspect
 import threading
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 T = TypeVar("T")
-K = TypeVar("K")
 Work = Callable[[], Coroutine[Any, Any, T]]
 
-_blocking = ContextVar("blocking", default=False)
-blocking = _blocking.get
-_deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
+Mode = Literal["async", "blocking", "bridged"]
+
+mode: ContextVar[Mode] = ContextVar("mode", default="async")
+deadline: ContextVar[float | None] = ContextVar("deadline", default=None)
 
 
-class DeadlineExceeded(Exception):
-    """`within` stopped waiting. Not TimeoutError, which the work itself may raise."""
+class Escape(BaseException):
+    """Carries a pause or a spent budget through a user's code, which must not catch it."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(str(error))
+        self.error = error
 
 
 @contextmanager
-def mode(*, blocking: bool) -> Iterator[None]:
-    token = _blocking.set(blocking)
+def escaping(*kinds: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except kinds as error:
+        raise Escape(error) from None
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        _blocking.reset(token)
+        variable.reset(token)
+
+
+def blocking() -> bool:
+    return mode.get() == "blocking"
 
 
 def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
-    with mode(blocking=True):
+    with setting(mode, "blocking"):
         try:
             coroutine.send(None)
         except StopIteration as stop:
@@ -53,9 +70,9 @@ def run_blocking(coroutine: Coroutine[Any, Any, T]) -> T:
 
 async def either(target: Any, method: str, *args: Any, **kwargs: Any) -> Any:
     """Call `target.method`, or its async twin `target.amethod`."""
-    if blocking():
-        return getattr(target, method)(*args, **kwargs)
-    return await getattr(target, f"a{method}")(*args, **kwargs)
+    if mode.get() == "async":
+        return await getattr(target, f"a{method}")(*args, **kwargs)
+    return await call(getattr(target, method), *args, **kwargs)
 
 
 async def sleep(seconds: float) -> None:
@@ -76,23 +93,23 @@ async def call(function: Callable[..., T | Awaitable[T]], *args: Any, **kwargs: 
     if blocking() or inspect.iscoroutinefunction(function):
         result = function(*args, **kwargs)
     else:
-        result = await asyncio.wrap_future(_thread(partial(function, *args, **kwargs)))
+        result = await asyncio.wrap_future(in_thread(partial(function, *args, **kwargs)))
     if not inspect.isawaitable(result):
         return result
     if blocking():  # In a thread, since this one may have a loop already, as in a notebook.
-        return _thread(lambda: asyncio.run(_awaited(result))).result()
+        return in_thread(lambda: asyncio.run(_awaited(result))).result()
     return cast(T, await result)
 
 
 async def _awaited(awaitable: Awaitable[T]) -> T:
-    deadline = _deadline.get()
-    with mode(blocking=False):
+    end = deadline.get()
+    with setting(mode, "async"):
         # Just after the thread that waits for it has given up.
-        async with asyncio.timeout(deadline and deadline - time.monotonic() + 0.05):
+        async with asyncio.timeout(end and end - time.monotonic() + 0.05):
             return await awaitable
 
 
-def _thread(function: Callable[[], T]) -> concurrent.futures.Future[T]:
+def in_thread(function: Callable[[], T]) -> concurrent.futures.Future[T]:
     future: concurrent.futures.Future[T] = concurrent.futures.Future()
     future.set_running_or_notify_cancel()
 
@@ -108,76 +125,25 @@ def _thread(function: Callable[[], T]) -> concurrent.futures.Future[T]:
     return future
 
 
-class Pool(Generic[K, T]):
-    """Jobs under way. Leaving the `with` block cancels or abandons those that still are."""
+class EventLoop:
+    """A loop in a thread of its own, from its first use until `close`."""
 
     def __init__(self) -> None:
-        self._jobs: dict[Any, K] = {}
+        self._lock = threading.Lock()
+        self._loop: concurrent.futures.Future[asyncio.AbstractEventLoop] | None = None
+        self._closed: concurrent.futures.Future[None] = concurrent.futures.Future()
 
-    def __len__(self) -> int:
-        return len(self._jobs)
+    def run(self, work: Work[T]) -> T:
+        with self._lock:
+            if self._loop is None:
+                self._loop = started = concurrent.futures.Future[asyncio.AbstractEventLoop]()
+                in_thread(lambda: asyncio.run(self._serve(started)))
+        with setting(mode, "bridged"):
+            return asyncio.run_coroutine_threadsafe(work(), self._loop.result()).result()
 
-    def __enter__(self) -> "Pool[K, T]":
-        return self
+    def close(self) -> None:
+        self._closed.set_result(None)
 
-    def __exit__(self, *_: object) -> None:
-        for job in self._jobs:
-            job.cancel()
-            job.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
-
-    def start(self, key: K, work: Work[T]) -> None:
-        if blocking():
-            self._jobs[_thread(lambda: run_blocking(work()))] = key
-        else:
-            self._jobs[asyncio.ensure_future(work())] = key
-
-    async def next(self, seconds: float | None = None) -> tuple[K, Callable[[], T]]:
-        """The key of a job that has ended, and a function that returns or raises as it did."""
-        ended: set[Any]
-        if blocking():
-            seconds = seconds and min(seconds, threading.TIMEOUT_MAX)
-            ended, _ = concurrent.futures.wait(self._jobs, seconds, "FIRST_COMPLETED")
-        else:
-            ended, _ = await asyncio.wait(
-                self._jobs, timeout=seconds, return_when="FIRST_COMPLETED"
-            )
-        if not ended:
-            raise DeadlineExceeded
-        job = next(job for job in self._jobs if job in ended)
-        return self._jobs.pop(job), job.result
-
-
-async def within(seconds: float | None, work: Work[T]) -> T:
-    """The result of `work`, or DeadlineExceeded once `seconds` have passed, even if it hangs."""
-    if seconds is None:
-        return await work()
-    with Pool[None, T]() as pool:
-        token = _deadline.set(time.monotonic() + seconds)
-        pool.start(None, work)
-        _deadline.reset(token)
-        _, result = await pool.next(seconds)
-        return result()
-
-
-async def gather(jobs: Iterable[Work[T]], limit: int) -> list[T]:
-    """Results in order, with `limit` jobs under way at once.
-
-    After an error no job starts, but those under way finish, so that what they cost is saved.
-    """
-    waiting = list(enumerate(jobs))[::-1]
-    if len(waiting) == 1:
-        return [await waiting[0][1]()]
-    results: dict[int, T] = {}
-    errors: dict[int, Exception] = {}
-    with Pool[int, T]() as pool:
-        while pool or (waiting and not errors):
-            while waiting and not errors and len(pool) < limit:
-                pool.start(*waiting.pop())
-            index, result = await pool.next()
-            try:
-                results[index] = result()
-            except Exception as error:
-                errors[index] = error
-    if errors:
-        raise errors[min(errors)]
-    return [results[index] for index in range(len(results))]
+    async def _serve(self, started: concurrent.futures.Future[asyncio.AbstractEventLoop]) -> None:
+        started.set_result(asyncio.get_running_loop())
+        await asyncio.wrap_future(self._closed)

@@ -1,26 +1,29 @@
 """How a run ends: its status, its last message, and its typed output."""
 
-import json
 import uuid
 from typing import Any
 
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.graph.message import push_message
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from mullover.parsing.lenient_json import FormatError, find_object
+from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, plain
+from mullover.parsing.typed import read_typed
 from mullover.runtime.asking import ask, correction
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.journal import configured
-from mullover.runtime.model_calls import Request
-from mullover.runtime.run import Run
+from mullover.runtime.concurrency import setting
+from mullover.runtime.node_run import NodeRun
+from mullover.runtime.request import Request
+from mullover.runtime.spelling import unused_roles
 from mullover.state.contract import Status, Update
 
 OUTPUT_PROMPT = "Give the answer to the task as one JSON object that fits this schema."
 
 
-def output_hint(run: Run) -> str:
+def output_hint(run: NodeRun) -> str:
     """For the prompt of a role that writes the answer; it can save a call."""
     if not (output_type := run.options.output_type):
         return ""
@@ -29,7 +32,7 @@ def output_hint(run: Run) -> str:
 
 
 async def finish(
-    run: Run, status: Status, answer: str, reason: str = "", *, streamed: bool | str = False
+    run: NodeRun, status: Status, answer: str, reason: str = "", *, streamed: bool | str = False
 ) -> Update:
     """The update that ends a run.
 
@@ -43,10 +46,15 @@ async def finish(
             status, reason = "exhausted", f"{spent} before the answer fitted output_type"
         except FormatError as fault:
             status, reason = "exhausted", f"the answer kept failing output_type: {fault}"
+    if run.root is run and (unused := unused_roles(run.settings.prompts, run.budget.usage())):
+        text = f"`prompts` has text for {', '.join(map(repr, unused))}, but no call had that role."
+        run.note("warning", text, roles=unused)
+    streamed = not run.reply_altered and streamed
     message = AIMessage(answer, id=streamed if isinstance(streamed, str) else str(uuid.uuid4()))
     if run.root is run and answer and (not streamed or run.options.output_type):
         metadata = {**run.config["metadata"], "mullover_answer": True}
-        with configured({**run.config, "metadata": metadata}):
+        config: RunnableConfig = {**run.config, "metadata": metadata}
+        with setting(var_child_runnable_config, config):
             push_message(message, state_key=None)
     return {
         "status": status,
@@ -58,14 +66,9 @@ async def finish(
     }
 
 
-async def _typed(run: Run, output_type: type[BaseModel], answer: str) -> tuple[str, Any]:
+async def _typed(run: NodeRun, output_type: type[BaseModel], answer: str) -> tuple[str, Any]:
     def read(text: str) -> Any:
-        try:
-            valid = output_type.model_validate_json(json.dumps(find_object(text)))
-        except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise FormatError("; ".join(faults).lstrip(": ")) from error
-        return plain(valid.model_dump(mode="json"))
+        return plain(read_typed(output_type, text).model_dump(mode="json"))
 
     try:
         return answer, read(answer)

@@ -7,8 +7,8 @@ from mullover.parsing.scores import read_score
 from mullover.parsing.text import as_text
 from mullover.runtime.asking import ask
 from mullover.runtime.model import Model
-from mullover.runtime.model_calls import Request
-from mullover.runtime.run import Run
+from mullover.runtime.node_run import NodeRun
+from mullover.runtime.request import Request
 from mullover.state import schemas
 from mullover.state.contract import Verdict
 
@@ -29,7 +29,7 @@ def read_grade(text: str) -> Verdict:
         return Verdict(score, text)
 
 
-async def grade(run: Run, model: Model, text: str, rubric: str = "") -> Verdict:
+async def grade(run: NodeRun, model: Model, text: str, rubric: str = "") -> Verdict:
     """Raises FormatError if no grade can be read."""
     system = run.prompt("grader", GRADER_PROMPT, rubric, FORM)
     request = Request(model, "grader", partial(run.dialogue, system, text), schema=_SCHEMA)

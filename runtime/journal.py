@@ -1,164 +1,108 @@
 """Work that one node has finished, saved at once so that a resume does not repeat it.
 
-LangGraph saves a node's work when the node returns, but a node here may run a whole plan. Its
-`@task` saves sooner, but matches results by call order, which parallel work does not keep, and
-saves in the background, so a finished step can be lost. The journal files each result under a
-name, as a pending write of the node's checkpoint, before anything can depend on it.
-
-Every use of LangGraph's unpublished config keys is in this file.
+LangGraph saves a node's work when the node returns, but a node here may run a whole plan. The
+journal files each result under a name, as a pending write of the node's checkpoint, before
+anything can depend on it. Those names are part of the stored format.
 """
 
 import itertools
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, TypeVar, cast
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
-from langgraph.runtime import Runtime
+from langgraph.runtime import ExecutionInfo
 
-from mullover.runtime.concurrency import Work, either
-
-T = TypeVar("T")
+from mullover.runtime import internals
+from mullover.runtime.concurrency import T, Work, either, setting
 
 _CHANNEL = "mullover:journal"
-# LangGraph keeps keys with its own prefix out of streams and saved metadata.
-SESSION = "__pregel_mullover_session"
-ENCLOSING = "__pregel_mullover_enclosing"
-SOLE_ANSWER = "__pregel_mullover_answer"
 
-
-def runtime_of(config: RunnableConfig) -> Runtime[Any]:
-    return cast(Runtime[Any], config["configurable"]["__pregel_runtime"])
-
-
-def streams_subgraphs(config: RunnableConfig) -> bool:
-    return "__pregel_stream" in config["configurable"]
-
-
-def has_checkpointer(own: object, configurable: dict[str, Any]) -> bool:
-    return own is not False and bool(configurable.get("__pregel_checkpointer", own))
-
-
-def asked_durability(configurable: dict[str, Any]) -> Any:
-    return configurable.get("__pregel_durability")
-
-
-@contextmanager
-def configured(config: RunnableConfig) -> Iterator[None]:
-    """Make `config` the one that models, tools and graphs inherit."""
-    token = var_child_runnable_config.set(config)
-    try:
-        yield
-    finally:
-        var_child_runnable_config.reset(token)
+# What the nodes of one checkpoint have saved: from an entry's id to its name and value.
+Entries = Mapping[str, Sequence[Any]]
 
 
 class Journal:
-    def __init__(self, config: RunnableConfig) -> None:
-        self._config = config
-        self._keys = config["configurable"]
-        self.saver = self._keys.get("__pregel_checkpointer")
-        self.entries: dict[str, Any] = {}
+    def __init__(self, config: RunnableConfig, task: ExecutionInfo, sole_answer: list[Any]) -> None:
+        self._config, self._task, self._sole_answer = config, task, sole_answer
+        self.saver = internals.checkpointer(config["configurable"])
+        self.entries: Entries = {}
 
     def id_for(self, name: str) -> uuid.UUID:
         """An id for a part of this node's work, which is the same after a resume."""
-        return uuid.uuid5(uuid.NAMESPACE_OID, f"{self._keys['__pregel_task_id']}/{name}")
+        return uuid.uuid5(uuid.NAMESPACE_OID, f"{self._task.task_id}/{name}")
 
     def call_id(self, name: str) -> str:
         """`id_for` as the id of a tool call."""
         return f"call_{self.id_for(name).hex[:24]}"
 
-    async def load(self) -> None:
-        if self.saver and self._keys.get("__pregel_resuming"):
-            saved = await either(self.saver, "get_tuple", self._checkpoint())
-            writes = saved.pending_writes if saved else ()
-            self.entries = {entry[0]: entry[1] for _, key, entry in writes if key == _CHANNEL}
+    async def load(self) -> Entries:
+        if not (self.saver and internals.is_resuming(self._config["configurable"])):
+            return {}
+        saved = await either(self.saver, "get_tuple", self._checkpoint())
+        writes = saved.pending_writes if saved else ()
+        return {str(id_): entry for id_, key, entry in writes if key == _CHANNEL}
+
+    def __contains__(self, name: str) -> bool:
+        """Whether `name` was saved before this resume."""
+        return bool(self.entries) and str(self.id_for(name)) in self.entries
+
+    def __getitem__(self, name: str) -> Any:
+        return self.entries[str(self.id_for(name))][1]
 
     async def put(self, name: str, value: Any) -> None:
         """Save `value`. A name is written once."""
         if self.saver:
-            write = [(_CHANNEL, [name, value])]
-            await either(
-                self.saver, "put_writes", self._checkpoint(), write, str(self.id_for(name))
-            )
+            write, id_ = [(_CHANNEL, [name, value])], str(self.id_for(name))
+            await either(self.saver, "put_writes", self._checkpoint(), write, id_)
 
     async def append(self, kind: str, value: Any) -> None:
         if self.saver:
             await self.put(f"{kind}/{uuid.uuid4().hex}", value)
 
-    def appended(self, kind: str) -> list[Any]:
-        return [value for name, value in self.entries.items() if name.startswith(f"{kind}/")]
-
     async def durable(self, name: str, work: Work[T]) -> T:
         """The saved result of `work`, else run it in a scope of its own and save that."""
-        if name in self.entries:
-            return cast(T, self.entries[name])
-        with configured(self._scope(name)):
-            answers = self._answers(name)
-            try:
+        if name in self:
+            return cast(T, self[name])
+        answers = self._answers(name)
+        scope = internals.scoped(self._config, self.id_for(name).int >> 64, list(answers))
+        try:
+            with setting(var_child_runnable_config, scope):
                 value = await work()
-            except GraphInterrupt as pause:
-                record = {"answers": answers, "ids": [request.id for request in pause.args[0]]}
-                await self.put(f"pause {len(self._pauses(name))}/{name}", record)
-                raise
+        except GraphInterrupt as pause:
+            record = {"answers": answers, "ids": [request.id for request in pause.args[0]]}
+            await self.put(f"pause {len(self._pauses(name))}/{name}", record)
+            raise
         await self.put(name, value)
         return value
 
     def _checkpoint(self) -> RunnableConfig:
-        info = runtime_of(self._config).execution_info
-        assert info is not None
         return {
             "configurable": {
-                "thread_id": str(self._keys["thread_id"]),
-                "checkpoint_ns": self._keys["checkpoint_ns"].rpartition("|")[0],
-                "checkpoint_id": info.checkpoint_id,
+                "thread_id": str(self._task.thread_id),
+                "checkpoint_ns": internals.graph_namespace(self._task.checkpoint_ns),
+                "checkpoint_id": self._task.checkpoint_id,
             }
         }
 
     def _pauses(self, name: str) -> list[dict[str, Any]]:
-        records = (self.entries.get(f"pause {n}/{name}") for n in itertools.count())
-        return [record for record in itertools.takewhile(bool, records) if record]
+        names = (f"pause {number}/{name}" for number in itertools.count())
+        return [self[each] for each in itertools.takewhile(self.__contains__, names)]
 
     def _answers(self, name: str) -> list[Any]:
         """What people have answered to this scope's pauses, in order."""
         if not (pauses := self._pauses(name)):
             return []
-        by_id = self._keys.get("__pregel_resume_map") or {}
-        new = [by_id[id_] for id_ in pauses[-1]["ids"] if id_ in by_id]
-        return [*pauses[-1]["answers"], *(new or self._keys.get(SOLE_ANSWER, ()))]
-
-    def _scope(self, name: str) -> RunnableConfig:
-        """A config in which pauses and nested graphs go by `name`, not by order of arrival."""
-        send = self._keys["__pregel_send"]
-        keys = {
-            **self._keys,
-            # A number, as LangGraph itself tells apart the subgraphs of one node.
-            "checkpoint_ns": f"{self._keys['checkpoint_ns']}|{self.id_for(name).int >> 64}",
-            "__pregel_send": lambda writes: send([w for w in writes if w[0] != "__resume__"]),
-            "__pregel_scratchpad": replace(
-                self._keys["__pregel_scratchpad"],
-                resume=self._answers(name),
-                get_null_resume=lambda consume=False: None,
-                interrupt_counter=itertools.count().__next__,
-                subgraph_counter=itertools.count().__next__,
-            ),
-        }
-        return {**self._config, "configurable": keys}
+        keys, last = self._config["configurable"], pauses[-1]
+        if (by_id := internals.answers_by_id(keys)) is not None:
+            return [*last["answers"], *(by_id[id_] for id_ in last["ids"] if id_ in by_id)]
+        if self._sole_answer:
+            internals.take_sole_answer(keys)
+        return [*last["answers"], *self._sole_answer]
 
 
-async def or_pause(work: Work[T]) -> T | GraphInterrupt:
-    """Return a pause in place of raising it, so that parallel work goes on."""
-    try:
-        return await work()
-    except GraphInterrupt as pause:
-        return pause
-
-
-def raise_pauses(results: Iterable[object]) -> None:
-    """Raise the pauses among `results` as one, which lists each request once."""
-    if requests := [r for p in results if isinstance(p, GraphInterrupt) for r in p.args[0]]:
-        raise GraphInterrupt(tuple(requests))
+def appended(entries: Entries, kind: str) -> list[Any]:
+    """What any node of the checkpoint has appended."""
+    return [value for name, value in entries.values() if name.startswith(f"{kind}/")]

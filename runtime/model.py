@@ -1,7 +1,6 @@
 """A builder's model, loaded at first use."""
 
 import threading
-from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
@@ -11,13 +10,17 @@ from mullover.models.traits import Traits
 
 Loaded = tuple[BaseChatModel, Traits]
 
+_OTHERS_KEPT = 32
+
 
 class Model:
     def __init__(self, model: "BaseChatModel | str | None", *, chosen_by_run: bool = True) -> None:
         self.loaded: dict[str | None, Loaded] = {}
-        self._chosen_by_run = chosen_by_run
+        self._given, self._chosen_by_run = model, chosen_by_run
+        self._others: dict[object, Model] = {}
         self._lock = threading.Lock()
         self._spec = model if isinstance(model, str) else None
+        self.name = self._spec or str(getattr(model, "model_name", type(model).__name__))
         if isinstance(model, str):
             split_spec(model)
         elif isinstance(model, Runnable):
@@ -30,13 +33,20 @@ class Model:
         return model if isinstance(model, Model) else cls(model)
 
     def unless(self, other: "ModelLike") -> "Model":
-        """The model of a role that may have its own, which the `model` setting leaves alone."""
-        if other is None:
-            return self
-        return other if isinstance(other, Model) else Model(other, chosen_by_run=False)
+        """The model of a role that may have its own, which the `model` setting leaves alone.
 
-    def spec(self, settings: dict[str, Any]) -> str | None:
-        return (self._chosen_by_run and settings["model"]) or self._spec
+        It is kept, with its connections and what has been learned of its server.
+        """
+        if other is None or isinstance(other, Model):
+            return other or self
+        if not (found := self._others.get(key := other if isinstance(other, str) else id(other))):
+            if len(self._others) >= _OTHERS_KEPT:
+                self._others = {}
+            found = self._others.setdefault(key, Model(other, chosen_by_run=False))
+        return found
+
+    def spec(self, chosen: str | None) -> str | None:
+        return (self._chosen_by_run and chosen) or self._spec
 
     def load(self, spec: str | None) -> Loaded:
         with self._lock:

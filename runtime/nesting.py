@@ -1,78 +1,104 @@
-"""Running another graph, or a user's judge, inside a run."""
+"""Running another graph inside a run: one of ours, one with our contract, or an agent."""
 
-import math
-from collections.abc import Awaitable, Callable
 from functools import partial
-from numbers import Real
 from typing import Any
 
-from langchain_core.runnables import Runnable
-from langgraph.config import get_config
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
+from langgraph.pregel import Pregel
 
-from mullover.parsing.text import plain
-from mullover.runtime.concurrency import call, either
-from mullover.runtime.journal import configured
-from mullover.runtime.run import Enclosing, Run
-from mullover.state.contract import Verdict
-from mullover.state.settings import Settings
-
-Graph = Runnable[Any, Any]
-Judge = Callable[[str, str], bool | float | Verdict | Awaitable[bool | float | Verdict]]
+from mullover.parsing.text import as_text, clip, plain
+from mullover.runtime.concurrency import either
+from mullover.runtime.middleware import rewritten
+from mullover.runtime.node_run import Enclosing, NodeRun
+from mullover.runtime.options import Subgraph, options_of, unbound
+from mullover.runtime.outside_calls import OutsideCalls
+from mullover.runtime.reply import Reply
 
 # Our own graphs stop at max_seconds by themselves, and hand back what they have.
 _GRACE = 0.4
+_NO_MIDDLEWARE = "Middleware did not run around the calls of {label}, which is no mullover graph."
 
 
 async def run_graph(
-    run: Run, graph: Graph, label: str, task: str, notes: str = ""
+    run: NodeRun, graph: Subgraph, label: str, task: str, notes: str = "", *, history: bool = True
 ) -> dict[str, Any]:
     """The result of `graph` on `task` followed by `notes`. The caller keeps its steps."""
-    request: dict[str, Any] = {"task": f"{task}\n\n{notes}" if notes else task}
-    if run.history:
-        request["messages"] = run.history
-    if getattr(graph, "context_schema", None) is not Settings:
-        run.budget.check()  # It will not do so itself.
+    text, earlier = f"{task}\n\n{notes}" if notes else task, run.history if history else []
+    request: dict[str, Any] = {"task": text} | ({"messages": earlier} if earlier else {})
     enclosing = Enclosing(run, label, run.bare_task if task == run.task else task)
-    config = run.inner_config(get_config(), enclosing)
-    with configured(config):
-        result = await run.budget.in_time(partial(either, graph, "invoke", request), _GRACE)
-    if not isinstance(result, dict) or not {"answer", "status"} <= result.keys():
-        raise TypeError(f"The graph for {label} must return a dict with `answer` and `status`.")
-    if not enclosing.entered:
-        # A graph that is not ours knows no budget: what it reports is counted afterwards.
-        part = " / ".join([*run.path, label])
-        await run.budget.record({**result.get("usage", {}), "seconds": 0, "part": part})
-        result["steps"] = [
-            {"data": {}, **step, "path": [*run.path, label, *(step.get("path") or ())]}
-            for step in result.get("steps", ())
-        ]
-        for step in result["steps"]:
-            run.stream(step)
-    kept = {key: result.get(key) for key in ("status", "output", "plan", "tree")}
+    with enclosing():
+        if options_of(graph):
+            result = await run.budget.in_time(partial(either, graph, "invoke", request), _GRACE)
+        else:
+            result = await _run_foreign(enclosing, graph, request)
+    kept = {key: result.get(key) for key in ("status", "output", "plan", "tree", "usage")}
     texts = {key: plain(str(result.get(key) or "")) for key in ("answer", "reason")}
     return kept | texts | {"steps": result.get("steps", [])}
 
 
-async def call_own(run: Run, label: str, function: Callable[..., Any], *args: Any) -> Any:
-    """Call a user's function within max_seconds. A graph that it invokes shares the budget."""
-    with configured(run.inner_config(get_config(), Enclosing(run, label, shows_steps=False))):
-        return await run.budget.in_time(partial(call, function, *args))
+async def _run_foreign(
+    enclosing: Enclosing, graph: Subgraph, request: dict[str, Any]
+) -> dict[str, Any]:
+    run, label, inner = enclosing.run, enclosing.label, unbound(graph)
+    run.budget.check()
+    async with OutsideCalls(run, label) as seen:
+        if isinstance(inner, Pregel) and inner.channels.keys() & {"task", "messages"} == {
+            "messages"
+        }:
+            asked = [*request.get("messages", ()), HumanMessage(request["task"])]
+            request = {"messages": await rewritten(run, "before_model", asked)}
+        result = await run.budget.in_time(partial(either, graph, "invoke", request), _GRACE)
+    if isinstance(result, dict) and "status" not in result and result.get("messages"):
+        result = _from_messages(run, convert_to_messages(result["messages"]), result)
+    if not isinstance(result, dict) or not {"answer", "status"} <= result.keys():
+        raise TypeError(
+            f"The graph for {label} must return `answer` and `status`, or `messages`, in a dict."
+        )
+    if run.middleware and (seen.usage["model_calls"] or seen.usage["tool_calls"]):
+        run.note("warning", _NO_MIDDLEWARE.format(label=label))
+    if enclosing.entered:  # It wraps a graph of ours, which has counted and streamed for itself.
+        return result
+    # What it reports beyond what LangChain showed of it is counted now.
+    reported, counted = result.get("usage", {}), dict[str, Any](seen.usage)
+    more = _beyond(reported, counted, "model_calls", "input_tokens", "output_tokens")
+    calls = reported.get("tool_calls", {})
+    more["tool_calls"] = _beyond(calls, counted["tool_calls"], *calls)
+    await run.budget.record(more | {"part": " / ".join([*run.path, label])})
+    steps: list[Any] = [
+        {"data": {}, **step, "path": [*run.path, label, *(step.get("path") or ())]}
+        for step in result.get("steps", ())
+    ]
+    for step in steps:
+        run.stream(step)
+    return result | {"steps": steps}
 
 
-async def call_judge(run: Run, judge: Judge, answer: str) -> Verdict:
-    async def verdict() -> list[Any]:
-        return list(as_verdict(await call_own(run, "judge", judge, run.bare_task, answer)))
-
-    return Verdict(*await run.journal.durable("judge", verdict))
+def _beyond(reported: dict[str, Any], counted: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: max(reported.get(key, 0) - counted.get(key, 0), 0) for key in keys}
 
 
-def as_verdict(result: object) -> Verdict:
-    score, feedback = result if isinstance(result, Verdict) else (result, "")
-    return Verdict(checked_score(score, "A judge"), plain(str(feedback or "")))
-
-
-def checked_score(score: Any, source: str) -> float:
-    score = score.item() if hasattr(score, "item") else score  # numpy's numbers and bools
-    if not isinstance(score, Real) or math.isnan(score) or not 0 <= float(score) <= 1:
-        raise ValueError(f"{source} must give a score from 0 to 1, not {score!r}.")
-    return float(score)
+def _from_messages(
+    run: NodeRun, messages: list[BaseMessage], raw: dict[str, Any]
+) -> dict[str, Any]:
+    """An agent's messages as a result."""
+    start = max((i for i, message in enumerate(messages) if message.type == "human"), default=-1)
+    steps: list[dict[str, Any]] = []
+    for message in messages[start + 1 :]:
+        if message.type == "tool":
+            data = {"tool": message.name, "id": getattr(message, "tool_call_id", None)}
+            data["status"] = "error" if getattr(message, "status", "") == "error" else "ok"
+            text = clip(plain(str(message.text)), run.settings.max_observation)
+            steps.append({"kind": "observation", "text": text, "data": data})
+        elif calls := plain(getattr(message, "tool_calls", [])):
+            steps += [{"kind": "thought", "text": plain(str(message.text))}] if message.text else []
+            for call in calls:
+                data = {"tool": call["name"], "args": call["args"], "id": call["id"]}
+                text = f"{call['name']}({as_text(call['args'])})"
+                steps.append({"kind": "action", "text": text, "data": data})
+    last, output = messages[-1], plain(raw.get("structured_response"))
+    reply = Reply.of(last if isinstance(last, AIMessage) else AIMessage(last.content), [])
+    answer = reply.text if output is None else as_text(output)
+    if start == len(messages) - 1 or reply.cut or reply.calls or not answer:
+        reason = "the agent's last message is cut off" if reply.cut else "the agent gave no answer"
+        return {"status": "failed", "answer": "", "reason": reason, "steps": steps}
+    return {"status": "done", "answer": answer, "output": output, "steps": steps}

@@ -1,102 +1,128 @@
-"""From a coroutine to a LangGraph node, and the node that every pattern begins with."""
+"""From a function of the state and the `Run` to a LangGraph node."""
 
+import inspect
 import uuid
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
-from langgraph.types import Overwrite
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.errors import GraphBubbleUp
+from langgraph.types import Command, Overwrite
 
+from mullover.parsing.lenient_json import FormatError
+from mullover.runtime import internals
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import mode, run_blocking
+from mullover.runtime.concurrency import blocking, call, mode, run_blocking, setting
 from mullover.runtime.ending import finish
-from mullover.runtime.journal import Journal
-from mullover.runtime.run import Options, Run
+from mullover.runtime.node_run import Enclosing
+from mullover.runtime.options import Options
+from mullover.runtime.outside_calls import OutsideCalls, unwatched
+from mullover.runtime.run import Run
 from mullover.state.contract import Update, read_task
 
-Body = Callable[[Any, Run], Coroutine[Any, Any, Update]]
+NodeBody = Callable[..., Any]  # From the state and the Run to an update.
+
+_GRACE = 0.5  # After max_seconds, for a user's node to end with what a nested graph hands back.
 
 
-class Node(Runnable[Any, Update]):
+class NodeRunner(Runnable[Any, Any]):
     """Runs `body(state, run)`. A budget that runs out ends the run with its best answer so far."""
 
-    def __init__(self, body: Body, options: Options) -> None:
-        self._body, self._options = body, options
+    def __init__(self, name: str, body: NodeBody, options: Options) -> None:
+        self._label, self._body, self._options = name, body, options
+        self._arity = min(len(inspect.signature(body).parameters), 2)
 
-    def invoke(
-        self, input: Mapping[str, Any], config: RunnableConfig | None = None, **kwargs: Any
-    ) -> Update:
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         return run_blocking(self._run(input, config or {}))
 
-    async def ainvoke(
-        self, input: Mapping[str, Any], config: RunnableConfig | None = None, **kwargs: Any
-    ) -> Update:
-        with mode(blocking=False):
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        with setting(mode, "async"):
             return await self._run(input, config or {})
 
-    async def _run(self, state: Mapping[str, Any], config: RunnableConfig) -> Update:
-        if state.get("status", "running") != "running":
-            return {}  # The node before ran out of time, and ended the run.
-        journal = Journal(config)
-        await journal.load()
-        run = Run(self._options, state, config, journal)
+    async def _run(self, input: Any, config: RunnableConfig) -> Any:
+        state = internals.whole_state(config, input, self._options.state_keys)
+        if state.get("status", "running") != "running":  # An earlier node ended the run.
+            config["configurable"][internals.SESSION].stopped = True
+            return {}
+        run = await Run(self._options, state, config).entered()
         try:
-            update = await self._body(state, run)
-        except BudgetExceeded as spent:
-            update = await finish(run, "exhausted", state.get("answer", ""), str(spent))
-        except Exception:  # A pause or an outage: the time until now still counts.
-            await journal.append("spent", {"seconds": run.budget.seconds()})
+            with setting(var_child_runnable_config, run.config), unwatched():
+                result = await self._result(input, run)
+        except Exception as error:  # A pause or an outage: the time until now still counts.
+            run.session.stopped |= isinstance(error, GraphBubbleUp)
+            await run.journal.append("spent", {"seconds": run.budget.seconds()})
             raise
         finally:
             run.budget.closed = True
-        return run.changes() | update
+        update = _update_of(result, self._label)
+        run.session.stopped |= update.get("status", "running") != "running"
+        update = run.changes() | update
+        if isinstance(update.get("steps"), list) and update["steps"] is not run.steps:
+            update["steps"] = run.steps + update["steps"]
+        return replace(result, update=update) if isinstance(result, Command) else update
+
+    async def _result(self, input: Any, run: Run) -> Any:
+        best = run.state.get("answer", "")
+        try:
+            if not self._options.custom:
+                return await self._body(input, run)
+            result = await run.budget.in_time(partial(self._custom, input, run), _GRACE)
+        except BudgetExceeded as spent:
+            result, run.spent = {}, str(spent)
+        except FormatError as fault:
+            return await finish(run, "failed", best, f"the model's replies were unusable: {fault}")
+        if not run.spent or "status" in (update := _update_of(result, self._label)):
+            return result
+        if run.superstep.ended:  # By a node beside this one.
+            return update
+        run.superstep.ended = True
+        return update | await finish(run, "exhausted", update.get("answer", best), run.spent)
+
+    async def _custom(self, input: Any, run: Run) -> Any:
+        work = partial(call, self._body, *(input, run)[: self._arity])
+        async with OutsideCalls(run, self._label):
+            with Enclosing(run, self._label, shows_steps=False)():
+                return run.session.loop.run(work) if blocking() else await work()
 
 
-class Begin(Node):
-    """Checks the input, and clears what the thread's last task left."""
+def _update_of(result: Any, node: str) -> Update:
+    update = (result.update if isinstance(result, Command) else result) or {}
+    if not isinstance(update, dict):
+        hint = " Is an `await` missing?" if inspect.isawaitable(update) else ""
+        raise TypeError(f"The node {node} must return a dict of updates, not {update!r}.{hint}")
+    return update
 
-    def __init__(self, fresh: Body, options: Options) -> None:
-        async def begin(state: Mapping[str, Any], run: Run) -> Update:
-            messages = state.get("messages", [])
-            task = read_task(state.get("task"), messages)
-            asked = bool(messages) and messages[-1].type == "human" and messages[-1].text == task
-            question = {"type": "human", "content": task, "id": str(uuid.uuid4())}
-            run.state = {**state, "goal": task}
-            return {
-                "goal": task,
-                "asked_at": len(messages) - asked,
-                "messages": [] if asked else [question],
-                "status": "running",
-                "answer": "",
-                "reason": "",
-                "output": None,
-                "steps": Overwrite([]),
-                "once": Overwrite({}),
-            } | await fresh(state, run)
 
-        super().__init__(begin, options)
+class BeginRunner(NodeRunner):
+    """The first node: it reads the task, and clears what the thread's last task left."""
 
-    async def _run(self, state: Mapping[str, Any], config: RunnableConfig) -> Update:
-        kept = {
-            k: value
-            for k, value in state.items()
-            if k not in ("status", "answer", "usage", "settings")
+    def __init__(self, own: NodeBody, options: Options) -> None:
+        super().__init__("begin", own, options)
+
+    async def _run(self, input: Mapping[str, Any], config: RunnableConfig) -> Any:
+        stale = ("status", "answer", "usage", "settings")
+        return await super()._run({k: v for k, v in input.items() if k not in stale}, config)
+
+    async def _result(self, input: Any, run: Run) -> Any:
+        messages = input.get("messages", [])
+        task = read_task(input.get("task"), messages)
+        asked = bool(messages) and messages[-1].type == "human" and messages[-1].text == task
+        question = {"type": "human", "content": task, "id": str(uuid.uuid4())}
+        start = {"goal": task, "asked_at": len(messages) - asked}
+        run.state = {**input, **start}
+        update = start | {
+            "messages": [] if asked else [question],
+            "status": "running",
+            "answer": "",
+            "reason": "",
+            "output": None,
+            "steps": Overwrite([]),
+            "once": Overwrite({}),
         }
-        return await super()._run(kept, config)
-
-
-class Router(Runnable[Mapping[str, Any], str]):
-    """A conditional edge that, unlike a plain function, costs no thread under `ainvoke`."""
-
-    def __init__(self, route: Callable[[Any], str]) -> None:
-        self._route, self.name = route, route.__name__
-
-    def invoke(
-        self, input: Mapping[str, Any], config: RunnableConfig | None = None, **kwargs: Any
-    ) -> str:
-        return self._route(input)
-
-    async def ainvoke(
-        self, input: Mapping[str, Any], config: RunnableConfig | None = None, **kwargs: Any
-    ) -> str:
-        return self._route(input)
+        try:
+            return update | await self._body(input, run)
+        except BudgetExceeded as spent:
+            return update | await finish(run, "exhausted", "", str(spent))

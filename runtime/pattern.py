@@ -1,160 +1,166 @@
-"""The wiring that all patterns share."""
+"""`Pattern`: a graph builder with the shared input, result, budget and resuming."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from contextlib import aclosing, closing
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self, get_origin
 
-from langchain_core.messages import convert_to_messages
-from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import DEFAULT_RECURSION_LIMIT, ensure_config
+from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.graph import END, START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
-from langgraph.pregel import Pregel
+from langgraph.graph import END, START
 from langgraph.store.base import BaseStore
-from langgraph.types import Command
+from langgraph.types import Overwrite
 from pydantic import BaseModel
 
-from mullover.runtime import journal
-from mullover.runtime.concurrency import call, mode
+from mullover.runtime.compiled import Builder, CompiledPattern
+from mullover.runtime.edges import PathMap, Router, targets
+from mullover.runtime.middleware import checked_middleware
 from mullover.runtime.model import Model, ModelLike
-from mullover.runtime.node import Begin, Body, Node, Router
-from mullover.runtime.run import Options
-from mullover.runtime.session import Session
-from mullover.state.contract import Input, Result, read_task
-from mullover.state.plan import Plan
-from mullover.state.planning import PlanInput
-from mullover.state.settings import Settings
+from mullover.runtime.node import BeginRunner, NodeBody, NodeRunner
+from mullover.runtime.options import (
+    Approve,
+    Middleware,
+    Options,
+    SettingsLike,
+    Subgraph,
+    approval_rules,
+    graphs_in,
+    tool_names,
+)
+from mullover.runtime.run import Run
+from mullover.runtime.spelling import check_tools
+from mullover.runtime.toolbox import Toolbox, ToolLike
+from mullover.state.contract import Input, Result, State, Update
+from mullover.state.settings import Limits, Settings
 
-Graph = CompiledStateGraph[Any, Settings, Any, Any]
 Checkpointer = BaseCheckpointSaver[Any] | bool | None
 
 
-class Pattern(CompiledStateGraph[Any, Settings, Any, Any]):
-    """A compiled graph that gives each run a session. Every way to run one ends up in `stream`."""
+class Pattern:
+    """A reasoning pattern, wired like a LangGraph `StateGraph`.
 
-    def stream(self, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
-        input = self._checked(input)
-        session, config = self._prepare(input, config, kwargs)
-        try:
-            with closing(super().stream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
-                yield from chunks
-        finally:
-            if session.outermost:
-                session.connections.close()
+    A node is a function of the state and a `Run`, and returns an update. The run ends when a node
+    returns `await run.finish(answer)`, or when the budget is spent.
 
-    async def astream(self, input: Any, config: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
-        input = self._checked(input)
-        session, config = self._prepare(input, config, kwargs)
-        try:
-            async with aclosing(super().astream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
-                async for chunk in chunks:
-                    yield chunk
-        finally:
-            if session.outermost and session.connections.used:
-                with mode(blocking=False):
-                    await call(session.connections.close)
+    Args:
+        name: The graph's name.
+        model: A chat model, a spec such as "deepseek:deepseek-flash", or None for the default.
+        tools: Functions, LangChain tools and MCP servers.
+        state: A subclass of `State` with the pattern's own keys. A new task clears them.
+        once: Names of tools whose calls are never repeated with the same arguments in a run.
+        approve: Names of tools whose calls pause for a decision; or a dict from a name to True,
+            or to a function of the arguments that says whether this call needs approval.
+        middleware: LangChain `AgentMiddleware` objects, run around every model and tool call.
+        output_type: A pydantic model that the answer must fit. The value is the `output`.
+        settings: The graph's own settings. A subclass of `Settings`, or an instance of one,
+            becomes the context schema.
+        checkpointer: A LangGraph checkpointer, for pauses, resuming and follow-ups.
+        store: A LangGraph store, for tools and for lessons.
+    """
 
-    def _checked(self, input: Any) -> Any:
-        """Refuse a bad input before it is saved on the thread."""
-        if input is None or isinstance(input, Command):
-            return input
-        given: Mapping[str, Any] = input if isinstance(input, Mapping) else {}
-        messages = given.get("messages") or []
-        last = messages[-1:] if isinstance(messages, list) else [messages]
-        read_task(given.get("task"), convert_to_messages(last))
-        if self.builder.input_schema is not PlanInput:
-            return input
-        # `plan` is a key of the result too, so it must be cleared when none is given.
-        plan = given.get("plan")
-        return {**given, "plan": plan.to_dict() if isinstance(plan, Plan) else plan}
-
-    def _prepare(
-        self, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
-    ) -> tuple[Session, RunnableConfig]:
-        config = {**(config or {})}
-        own = config.get("configurable") or {}
-        # A graph that is given a thread of its own is a run of its own, even inside a tool.
-        inherited = {} if "thread_id" in own else ensure_config()["configurable"]
-        keys = {**(self.config or {}).get("configurable", {}), **inherited, **own}
-        session = Session(keys.get(journal.SESSION))
-        config["configurable"] = {**own, journal.SESSION: session}
-        if isinstance(input, Command) and input.resume is not None and not _is_by_id(input.resume):
-            config["configurable"][journal.SOLE_ANSWER] = [input.resume]
-        # The settings bound a run. LangChain's 25 steps, which `batch` fills in, would cut it.
-        if config.get("recursion_limit", DEFAULT_RECURSION_LIMIT) == DEFAULT_RECURSION_LIMIT:
-            config["recursion_limit"] = 10**7
-        # The journal hangs on a node's checkpoint, which must be saved before the node starts.
-        if journal.has_checkpointer(self.checkpointer, keys) and not kwargs.get("durability"):
-            kwargs["durability"] = journal.asked_durability(keys) or "sync"
-        return session, config
-
-
-def _is_by_id(resume: object) -> bool:
-    return isinstance(resume, dict) and all(len(str(key)) == 32 for key in resume)
-
-
-def names(tools: Iterable[str]) -> frozenset[str]:
-    found = frozenset(tools)
-    if isinstance(tools, str) or not all(isinstance(name, str) for name in found):
-        raise TypeError(f"`once` and `approve` are lists of tool names, not {tools!r}.")
-    return found
-
-
-class Wiring:
-    """A StateGraph with the shared contract, a `begin` node, and coroutines for nodes."""
+    # What the built-in patterns change.
+    _custom = True
+    _input: type = Input
+    _result: type = Result
 
     def __init__(
         self,
-        state: type,
-        fresh: Body,
-        model: ModelLike,
-        output_type: type[BaseModel] | None,
-        settings: Settings | None,
+        name: str,
+        model: ModelLike = None,
+        tools: Iterable[ToolLike] = (),
         *,
+        state: type = State,
         once: Iterable[str] = (),
-        approve: Iterable[str] = (),
-        input: type = Input,
-        result: type = Result,
+        approve: Approve = (),
+        middleware: Iterable[Middleware] = (),
+        output_type: type[BaseModel] | None = None,
+        settings: SettingsLike = None,
+        checkpointer: Checkpointer = None,
+        store: BaseStore | None = None,
     ) -> None:
         if output_type and not (
             isinstance(output_type, type) and issubclass(output_type, BaseModel)
         ):
             raise TypeError(f"output_type must be a pydantic model, not {output_type!r}.")
-        self.model = Model.of(model)
-        valid = None if settings is None else Settings.model_validate(settings)
-        self.options = Options(self.model, output_type, valid, names(once), names(approve))
-        self.guarded = self.options.once | self.options.approve
-        self._nested: dict[str, object] = {}
-        self._graph: StateGraph[Any, Settings, Any, Any] = StateGraph(
-            state, Settings, input_schema=input, output_schema=result
+        if not getattr(state, "__annotations__", {}).keys() >= State.__annotations__.keys():
+            raise TypeError(f"`state` must be a subclass of mullover.State, not {state!r}.")
+        schema, own = _read_settings(settings)
+        self._name, self._checkpointer, self._store = name, checkpointer, store
+        self._graph = Builder(state, schema, input_schema=self._input, output_schema=self._result)
+        self._options = self._graph.options = Options(
+            model=Model.of(model),
+            toolbox=Toolbox(tools),
+            output_type=output_type,
+            schema=schema,
+            settings=own,
+            once=frozenset(tool_names(once)),
+            approve=approval_rules(approve),
+            middleware=checked_middleware(middleware),
+            custom=self._custom,
+            state_keys=list(self._graph.channels),
         )
-        self._graph.add_node("begin", Begin(fresh, self.options))
+        self._graph.nested, self._graph.read_input = {}, dict
+        self._following: dict[str, list[str]] = defaultdict(list)
+        self._graph.add_node("begin", BeginRunner(self._begin, self._options))
         self._graph.add_edge(START, "begin")
 
-    def node(self, name: str, body: Body, *, runs: object = None) -> None:
-        """`runs` is the graph that the node runs, for Studio to draw inside it."""
-        self._graph.add_node(name, Node(body, self.options))
-        self._nested[name] = runs
+    def add_node(
+        self, name: str, node: NodeBody, *, runs: Subgraph | None = None, **options: Any
+    ) -> Self:
+        """Add `node(state, run)`. `runs` is a graph that it runs, for Studio to draw inside it;
+        one that the function names is found. Other keywords are `StateGraph.add_node`'s."""
+        self._graph.add_node(name, NodeRunner(name, node, self._options), **options)
+        self._graph.nested[name] = [runs] if runs else list(graphs_in(node))
+        self._options.nested += self._graph.nested[name]
+        return self
 
-    def edge(self, source: str, target: str) -> None:
-        self._graph.add_edge(source, target)
+    def add_edge(self, source: str | list[str], target: str) -> Self:
+        """Run `target` after `source`, or after all of a list of nodes."""
+        if isinstance(source, str):
+            if self._leads(target, source):  # A loop needs a way out for a run that has ended.
+                return self.add_conditional_edges(source, lambda state: target, [target])
+            self._following[source].append(target)
+        self._graph.add_edge("begin" if source == START else source, target)
+        return self
 
-    def then(self, source: str, *targets: str, by: Callable[[Any], str] | None = None) -> None:
-        """Go to the end if `source` ended the run, else to the target that `by` names."""
+    def add_conditional_edges(
+        self, source: str, path: Callable[[Any], Any], path_map: PathMap = None
+    ) -> Self:
+        """After `source`, go where `path(state)` says: to a node, to `END`, or by `Send`s."""
+        source = "begin" if source == START else source
+        self._graph.add_conditional_edges(source, Router(source, path), targets(path, path_map))
+        return self
 
-        def route(state: Mapping[str, Any]) -> str:
-            if state["status"] != "running":
-                return END
-            return by(state) if by else targets[0]
+    def compile(
+        self, checkpointer: Checkpointer = None, *, store: BaseStore | None = None, **options: Any
+    ) -> CompiledPattern:
+        """The graph, ready to invoke. Other keywords are `StateGraph.compile`'s."""
+        if not (self._following[START] or self._graph.branches.get("begin")):
+            raise ValueError("The pattern has no first node: add an edge from START.")
+        if self._options.guarded:
+            check_tools(self._options)
+        saver = self._checkpointer if checkpointer is None else checkpointer
+        options = {"name": self._name, "store": self._store if store is None else store} | options
+        return self._graph.compile(saver, **options)
 
-        route.__name__ = f"after_{source}"
-        self._graph.add_conditional_edges(source, Router(route), [*targets, END])
+    def _leads(self, start: str, goal: str) -> bool:
+        return start == goal or any(
+            self._leads(n, goal) for n in self._following[start] if n != END
+        )
 
-    def compile(self, name: str, checkpointer: Checkpointer, store: BaseStore | None) -> Graph:
-        graph = self._graph.compile(checkpointer, store=store, name=name)
-        graph.__class__ = Pattern  # StateGraph.compile offers no choice of class.
-        for node, nested in self._nested.items():
-            if isinstance(nested, Pregel):
-                graph.nodes[node].subgraphs = [nested]
-        return graph
+    async def _begin(self, state: Mapping[str, Any], run: Run) -> Update:
+        """Empty the pattern's own keys, which hold what the thread's last task left."""
+        update: Update = {}
+        for key in state.keys() - State.__annotations__.keys() if "goal" in state else ():
+            if channel := self._graph.channels.get(key):
+                kind = get_origin(channel.ValueType) or channel.ValueType
+                empty = kind() if kind in (list, dict, set, str, int, float, bool) else None
+                update[key] = empty if isinstance(channel, LastValue) else Overwrite(empty)
+        return update
+
+
+def _read_settings(settings: SettingsLike) -> tuple[type[Settings], Settings | None]:
+    """The context schema, and the graph's own values."""
+    if settings is None or (isinstance(settings, type) and issubclass(settings, Settings)):
+        return settings or Settings, None
+    own = Settings.model_validate(settings)
+    return Settings if type(own) is Limits else type(own), own

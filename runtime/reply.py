@@ -34,13 +34,13 @@ class Reply:
     room: int | None = None  # How far the request had to be shortened to fit.
 
     @classmethod
-    def of(cls, message: AIMessage, streamed: list[RawCall], room: int | None) -> "Reply":
+    def of(cls, message: AIMessage, streamed: list[RawCall]) -> "Reply":
         thinking, text = _split_thinking(plain(str(message.text)))
         reasoning = plain(message.additional_kwargs.get("reasoning_content") or thinking)
         cut = any(str(message.response_metadata.get(key)).lower() in _CUT for key in _ENDINGS)
         written: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
         calls = streamed or [RawCall(c["name"] or "", c["args"] or "", c["id"]) for c in written]
-        return cls(message, text.strip(), reasoning.strip(), cut, calls, room)
+        return cls(message, text.strip(), reasoning.strip(), cut, calls)
 
 
 def _split_thinking(text: str) -> tuple[str, str]:

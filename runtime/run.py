@@ -1,148 +1,152 @@
-"""Everything that a node needs besides its state: settings, budget, steps and history."""
+"""`Run`: what a node is given beside its state."""
 
-import os
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
-from dataclasses import dataclass
-from functools import cached_property, reduce
-from typing import Any
+import inspect
+from collections import Counter
+from collections.abc import Awaitable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property, partial
+from typing import Any, TypeVar, overload
 
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
-from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphInterrupt
 from pydantic import BaseModel
 
-from mullover.parsing.text import clip
-from mullover.runtime.budget import Budget
-from mullover.runtime.journal import ENCLOSING, SESSION, Journal, runtime_of
-from mullover.runtime.model import Model
-from mullover.runtime.session import Session
-from mullover.state.contract import Step, Update, add_usage, conversation, no_usage
-from mullover.state.settings import BUDGETS, DEFAULTS, Role, Settings, capped, ceilings_of, chosen
+from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.text import as_text, clip, digest, plain
+from mullover.parsing.typed import read_typed
+from mullover.runtime import asking, ending, nesting, scheduler
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.concurrency import T, escaping, setting
+from mullover.runtime.model import ModelLike
+from mullover.runtime.node_run import NodeRun
+from mullover.runtime.options import Subgraph
+from mullover.runtime.request import Request
+from mullover.runtime.tool_calls import note_action, run_tool
+from mullover.state.contract import Status, Update
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+JSON_FORM = "Reply with one JSON object that fits this schema: {schema}"
+_branch: ContextVar[tuple[int, ...]] = ContextVar("branch", default=())
 
 
-@dataclass(frozen=True)
-class Options:
-    """What a builder was given that all patterns use."""
-
-    model: Model
-    output_type: type[BaseModel] | None = None
-    settings: Settings | None = None
-    once: frozenset[str] = frozenset()
-    approve: frozenset[str] = frozenset()
+class ToolError(Exception):
+    """A tool call gave no value: it was invalid or rejected, raised, or timed out."""
 
 
-@dataclass
-class Enclosing:
-    """What a nested graph learns of the run around it."""
+class Run(NodeRun):
+    """A run, as one node sees it. Public are `task`, `settings`, `note` and the methods below.
 
-    run: "Run"
-    label: str
-    task: str | None = None  # Without the lessons or other notes that were added to it.
-    shows_steps: bool = True
-    entered: bool = False  # Whether a graph of ours has run inside, counting for itself.
+    After a pause or a crash the node starts again, and each `ask`, `call_tool` or `run_graph`
+    that had finished with the same arguments gives its saved result.
+    """
 
+    spent = ""  # Which budget has refused this node a call.
 
-class Run:
-    """One graph's run, as one node sees it."""
+    @overload
+    async def ask(
+        self, prompt: str, *, role: str, schema: None = None, model: ModelLike = None
+    ) -> str: ...
+    @overload
+    async def ask(
+        self, prompt: str, *, role: str, schema: type[Schema], model: ModelLike = None
+    ) -> Schema: ...
+    async def ask(
+        self, prompt: str, *, role: str, schema: type[Schema] | None = None, model: ModelLike = None
+    ) -> str | Schema:
+        """One reply of the model, as text or as an instance of the pydantic `schema`.
 
-    def __init__(
-        self, options: Options, state: Mapping[str, Any], config: RunnableConfig, journal: Journal
-    ) -> None:
-        self.options, self.state, self.config, self.journal = options, state, config, journal
-        self.runtime = runtime_of(config)
-        self.session: Session = config["configurable"].get(SESSION) or Session()
-        self.enclosing: Enclosing | None = config["configurable"].get(ENCLOSING)
-        outer = self.enclosing.run if self.enclosing else None
-        self.path: list[str] = []
-        self.stream: Callable[[Step], None] = self.runtime.stream_writer
-        self.once, self.approve = options.once, options.approve
-        if self.enclosing and outer:
-            self.enclosing.entered = True
-            self.path = [*outer.path, self.enclosing.label]
-            self.stream = outer.stream if self.enclosing.shows_steps else lambda step: None
-            self.once, self.approve = self.once | outer.once, self.approve | outer.approve
-        limits = self._resolve_settings(outer)
-        usage = reduce(add_usage, journal.appended("spent"), state.get("usage") or no_usage())
-        # A server's client can edit the state, and could lift the operator's budgets that way.
-        if any(isinstance(spent, int | float) and spent < 0 for spent in usage.values()):
-            raise ValueError("The usage in this thread's state is below zero.")
-        origin = self.session.origin(usage["seconds"])
-        self.budget: Budget = Budget(limits, usage, origin, journal, outer and outer.budget)
-        self.steps: list[Step] = []
-        # The root's alone: outcomes of `once` calls that its state lacks, and those under way.
-        self.new_once: dict[str, Any] = dict(journal.appended("once"))
-        self.once_under_way: dict[str, Future[None]] = {}
+        `Settings.prompts[role]` is the system prompt, and `model` replaces the pattern's. A reply
+        that is empty, cut off or unfit is asked for again twice; then the run ends `failed`.
+        """
+        wanted = schema.model_json_schema() if schema else None
+        system = self.prompt(role, "", JSON_FORM.format(schema=as_text(wanted)) if wanted else "")
+        chat = self.options.model.unless(model)
+        name = self._name("ask", role, prompt, wanted, chat.name)
+        request = Request(chat, role, partial(self.dialogue, system, plain(prompt)), schema=wanted)
+        read: Any = partial(read_typed, schema) if schema else str
+        with self._stopping():
+            reply: str | Schema = await asking.ask(self, request, read, name=name)
+        return reply
 
-    def _resolve_settings(self, outer: "Run | None") -> dict[str, Any]:
-        """Set `self.settings`, and return the budgets that this graph itself enforces."""
-        ceilings = ceilings_of(self.options.settings)
-        own = chosen(self.options.settings)
-        own = {name: own[name] for name in own if name in BUDGETS or name not in ceilings}
-        inherits_context = outer is not None and self.runtime.context is outer.runtime.context
-        given = {} if inherits_context else chosen(self.runtime.context)
-        self._given: dict[str, Any] = self.state.get("settings", {}) | given
-        self._of_run: dict[str, Any] = (outer._of_run if outer else {}) | self._given
-        self._of_graphs: dict[str, Any] = (outer._of_graphs if outer else {}) | own
-        self._ceilings: dict[str, Any] = ceilings | (outer._ceilings if outer else {})
-        self.settings = capped({**DEFAULTS, **self._of_graphs, **self._of_run}, self._ceilings)
-        if spec := self.settings["model"]:
-            listed = os.environ.get("MULLOVER_MODELS", "").replace(",", " ").split()
-            if spec not in listed:
-                raise ValueError(f"The model setting must be one of MULLOVER_MODELS: {listed}.")
-        limits = capped(own | self._given, ceilings) if outer else self.settings
-        return {name: limits.get(name) for name in BUDGETS}
+    async def call_tool(self, name: str, args: Mapping[str, Any]) -> Any:
+        """The value of one of the pattern's tools, as JSON. A failure raises `ToolError`.
 
-    @property
-    def root(self) -> "Run":
-        """The outermost run. Not stored: a reference cycle leaves each state to the collector."""
-        return self.enclosing.run.root if self.enclosing else self
+        The call goes through middleware, approval, `once` and `tool_timeout`, and adds steps.
+        """
+        with self._stopping():
+            try:
+                tool = (await self.tools()).find(name)
+                fitted = tool.parameters.fit(dict(args))
+            except FormatError as fault:
+                self.note("correction", text := f"{name} was not called: {fault}", tool=name)
+                raise ToolError(text) from None
+            id_ = self.journal.call_id(work := self._name("tool", tool.name, fitted))
+            if work not in self.journal:
+                self.budget.check_time()
+            note_action(self, work, tool, fitted, id=id_)
+            outcome = await self.journal.durable(work, partial(run_tool, self, tool, fitted, id_))
+            self.steps += outcome.get("steps", ())
+            text, status = as_text(outcome["value"]), outcome["status"]
+            shown = clip(text, self.settings.max_observation)
+            self.note_once(work, "observation", shown, tool=tool.name, id=id_, status=status)
+            if status != "ok":
+                self.budget.check_time()
+                raise ToolError(text.removeprefix("Error: "))
+        return outcome["value"]
 
-    @property
-    def task(self) -> str:
-        return str(self.state["goal"])
+    async def run_graph(self, graph: Subgraph, task: str) -> dict[str, Any]:
+        """The result of another pattern on `task`, under this run's budget, without `messages`."""
+        label = graph.get_name()
+        work = partial(nesting.run_graph, self, graph, label, task)
+        with self._stopping():
+            result = await self.journal.durable(self._name("graph", label, task), work)
+        self.steps += result["steps"]
+        if result["status"] != "done":
+            self.spent = self.budget.why_spent()
+        return result
 
-    @property
-    def bare_task(self) -> str:
-        """The task as the user wrote it, for code that parses it."""
-        return (self.enclosing and self.enclosing.task) or self.task
+    async def gather(self, awaitables: Iterable[Awaitable[T]]) -> list[T]:
+        """Their results in order. `max_concurrency` run at once, and a pause holds up no other."""
+        waiting, around = list(awaitables), _branch.get()
+
+        async def branch(number: int) -> T:
+            with setting(_branch, (*around, number)):
+                return await waiting[number]
+
+        jobs = [partial(branch, number) for number in range(len(waiting))]
+        try:
+            with self._stopping():
+                return await scheduler.gather(jobs, self.settings.max_concurrency)
+        finally:
+            for each in filter(inspect.iscoroutine, waiting):
+                if inspect.getcoroutinestate(each) == inspect.CORO_CREATED:
+                    each.close()  # An error came before its turn.
+
+    async def finish(self, answer: Any, *, status: Status = "done", reason: str = "") -> Update:
+        """The update that ends the run, for the node to return. An answer that is not text
+        becomes JSON. With `output_type`, a `done` answer is validated, and corrected if need be."""
+        if status not in ("done", "exhausted", "failed"):
+            raise ValueError(f"A run ends done, exhausted or failed, not {status!r}.")
+        if self.spent:
+            status, reason = "exhausted", self.spent
+        return await ending.finish(self, status, as_text(plain(answer)), reason)
 
     @cached_property
-    def history(self) -> list[BaseMessage]:
-        return conversation(self.state["messages"][: self.state["asked_at"]])
+    def _seen(self) -> Counter[str]:
+        return Counter()
 
-    def note(self, kind: str, text: str, /, *, live: bool = True, **data: Any) -> None:
-        """Record a step, and stream it unless it was streamed before a resume."""
-        step = Step(kind=kind, text=text, path=self.path, data=data)
-        self.steps.append(step)
-        if live:
-            self.stream(step)
+    def _name(self, kind: str, *parts: Any) -> str:
+        """A journal name that goes by what is asked: parallel work keeps no order."""
+        self._seen[key := digest(kind, _branch.get(), *parts)] += 1
+        return f"{kind} {key} {self._seen[key]}"
 
-    def prompt(self, role: Role, own: str, *parts: str) -> str:
-        """A role's system text. `parts`, such as the reply's format, survive an override."""
-        earlier = [message.text for message in self.history if message.type == "system"]
-        texts = [self.settings["prompts"].get(role, own), *parts, *earlier]
-        return "\n\n".join(filter(None, [*texts, self.settings["instructions"]]))
-
-    def dialogue(
-        self, system: str, request: str | BaseMessage, room: int | None
-    ) -> list[BaseMessage]:
-        """The system text, the earlier turns (shortened to `room`), and the request."""
-        earlier = [message for message in self.history if message.type != "system"]
-        if room is not None:
-            earlier = [type(m)(content=clip(m.text, room)) for m in earlier] if room else []
-        last = HumanMessage(request) if isinstance(request, str) else request
-        return [SystemMessage(system), *earlier, last]
-
-    def inner_config(self, config: RunnableConfig, enclosing: Enclosing) -> RunnableConfig:
-        """`config`, such that a graph invoked with it shares this run's budget."""
-        return {**config, "configurable": {**config["configurable"], ENCLOSING: enclosing}}
-
-    def changes(self) -> Update:
-        update: Update = {"usage": self.budget.usage()}
-        if self.steps:
-            update["steps"] = self.steps
-        if self.new_once:
-            update["once"] = self.new_once
-        if self._given != self.state.get("settings"):
-            update["settings"] = self._given
-        return update
+    @contextmanager
+    def _stopping(self) -> Iterator[None]:
+        """A node's `except Exception` must catch neither a pause nor a spent budget."""
+        with escaping(BudgetExceeded, GraphInterrupt):
+            try:
+                yield
+            except BudgetExceeded as spent:
+                self.spent = str(spent)
+                raise

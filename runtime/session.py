@@ -1,67 +1,55 @@
-"""What lives as long as one `invoke` or `stream`: its clock and its connections."""
+"""What lives as long as one `invoke` or `stream` of one graph."""
 
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack
-from typing import Protocol, runtime_checkable
+from collections.abc import Mapping
+from concurrent.futures import Future
+from functools import reduce
+from typing import Any
 
-from langchain_core.tools import BaseTool
-
-from mullover.runtime.tool import Tool
-
-
-@runtime_checkable
-class ToolSource(Protocol):
-    """Tools behind a connection, such as an MCP server's, that each run opens for itself."""
-
-    def connect(self) -> AbstractContextManager[Sequence[BaseTool]]: ...
+from mullover.runtime.budget import Meter
+from mullover.runtime.concurrency import EventLoop
+from mullover.runtime.connections import Connections
+from mullover.runtime.journal import Entries, Journal, appended
+from mullover.runtime.settings import RunSettings
+from mullover.state.contract import add_usage, no_usage
 
 
-class Connections:
-    """Shared by a run and the graphs nested in it."""
+class Superstep:
+    """What the nodes that run side by side share, since none sees another's update."""
 
-    def __init__(self) -> None:
-        self._stack = ExitStack()
-        self._tools: dict[int, list[Tool]] = {}
-        self._lock = threading.Lock()
-        self._closed = False
-        self.used = False
-
-    def opened(self, source: ToolSource) -> list[Tool] | None:
-        return self._tools.get(id(source))
-
-    def tools_of(self, source: ToolSource) -> list[Tool]:
-        with self._lock:
-            if self._closed:
-                raise RuntimeError("The run has ended.")
-            if id(source) not in self._tools:
-                opened = self._stack.enter_context(source.connect())
-                self._tools[id(source)] = [Tool(tool) for tool in opened]
-            return self._tools[id(source)]
-
-    def close(self) -> None:
-        # A server that hangs while it starts must not hold up a run that has run out of time.
-        if self._lock.locked():
-            threading.Thread(target=self._close, daemon=True).start()
-        else:
-            self._close()
-
-    def _close(self) -> None:
-        with self._lock:
-            self._closed = True
-            self._stack.close()
+    def __init__(self, number: int, entries: Entries, meter: Meter) -> None:
+        self.number, self.entries, self.meter = number, entries, meter
+        self.ended = False  # Whether a node has ended the run for want of budget.
+        # The outermost graph's alone: `once` outcomes that its state lacks, and calls under way.
+        self.once: dict[str, Any] = dict(appended(entries, "once"))
+        self.once_under_way: dict[str, Future[None]] = {}
 
 
 class Session:
     def __init__(self, enclosing: "Session | None" = None) -> None:
         self.connections: Connections = enclosing.connections if enclosing else Connections()
         self.outermost = enclosing is None
-        self._started = time.monotonic()
-        self._origin: float | None = None
+        self.sole_answer: list[Any] = enclosing.sole_answer if enclosing else []
+        self.loop = EventLoop()
+        self.settings: RunSettings | None = None
+        self.stopped = False  # Whether a node has ended or paused the run.
+        self.superstep: Superstep | None = None
+        self._origin = time.monotonic()  # When the run would have started, had it never stopped.
+        self._lock = threading.Lock()
 
-    def origin(self, seconds_spent: float) -> float:
-        """When the run would have started, had it never been stopped."""
-        if self._origin is None:
-            self._origin = self._started - seconds_spent
-        return self._origin
+    async def enter(self, number: int, state: Mapping[str, Any], journal: Journal) -> Superstep:
+        # Only the first superstep can have been under way before.
+        entries = await journal.load() if self.superstep is None else {}
+        with self._lock:
+            if self.superstep is None or self.superstep.number != number:
+                saved = state.get("usage") or no_usage()
+                usage = reduce(add_usage, appended(entries, "spent"), saved)
+                # A server's client can edit the state, and so lift the operator's budgets.
+                if any(isinstance(spent, int | float) and spent < 0 for spent in usage.values()):
+                    raise ValueError("The usage in this thread's state is below zero.")
+                if self.superstep is None:
+                    self._origin -= usage["seconds"]
+                self.superstep = Superstep(number, entries, Meter(usage, self._origin))
+            journal.entries = self.superstep.entries
+            return self.superstep

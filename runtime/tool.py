@@ -4,32 +4,48 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from typing import Any, get_origin, get_type_hints
+from typing import Any, Literal, NotRequired, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
+from langgraph.runtime import get_runtime
+from typing_extensions import TypedDict
 
 from mullover.parsing.arguments import Parameters
 from mullover.runtime.concurrency import blocking, call
-from mullover.runtime.journal import runtime_of
+from mullover.state.contract import Step
 
 # LangChain hands back a tool's result as text, but a plan needs the value itself.
 _returned: ContextVar[list[Any]] = ContextVar("returned")
 _RESERVED = ("args", "kwargs", "config", "run_manager")
 
 
+class Outcome(TypedDict):
+    status: Literal["ok", "error", "unknown", "refused"]
+    value: Any  # The result, or text that says what went wrong.
+    args: dict[str, Any]  # As it ran: a person may have edited them.
+    steps: NotRequired[list[Step]]  # Of a graph that is the tool.
+    exception: NotRequired[Exception]  # For middleware; never saved.
+
+
 class Tool:
     def __init__(self, tool: BaseTool | Callable[..., Any]) -> None:
-        self._tool = _keeping_results(tool if isinstance(tool, BaseTool) else _from_function(tool))
-        self.name = self._tool.name
-        self.spec = convert_to_openai_tool(self._tool)
+        self.langchain_tool = _keeping_results(
+            tool if isinstance(tool, BaseTool) else _from_function(tool)
+        )
+        self.name = self.langchain_tool.name
+        self.spec = convert_to_openai_tool(self.langchain_tool)
         self.parameters = Parameters(self.spec["function"].get("parameters") or {})
         # The argument that is a thought, for a tool that the model thinks with.
-        self.thought_argument: str | None = (self._tool.metadata or {}).get("thought_argument")
-        self._injected = _injected(self._tool)
+        self.thought_argument: str | None = (self.langchain_tool.metadata or {}).get(
+            "thought_argument"
+        )
+        self.function = _function_of(self.langchain_tool)
+        self.is_graph = bool((self.langchain_tool.metadata or {}).get("mullover_graph"))
+        self._injected = _injected(self.langchain_tool)
 
     def describe(self) -> str:
         description = " ".join(self.spec["function"].get("description", "").split())
@@ -38,22 +54,12 @@ class Tool:
     async def invoke(
         self, args: dict[str, Any], call_id: str, state: Mapping[str, Any], config: RunnableConfig
     ) -> Any:
-        runtime = runtime_of(config)
         args = dict(args)
         for name, kind in self._injected.items():
             if kind is ToolRuntime:
-                args[name] = ToolRuntime(
-                    state=state,
-                    context=runtime.context,
-                    config=config,
-                    stream_writer=runtime.stream_writer,
-                    tool_call_id=call_id,
-                    store=runtime.store,
-                    execution_info=runtime.execution_info,
-                    server_info=runtime.server_info,
-                )
+                args[name] = tool_runtime(call_id, state, config)
             elif kind is InjectedStore:
-                args[name] = runtime.store
+                args[name] = get_runtime().store
             else:
                 args[name] = state[kind.field] if getattr(kind, "field", None) else dict(state)
         request = {"type": "tool_call", "name": self.name, "args": args, "id": call_id}
@@ -67,20 +73,38 @@ class Tool:
             return message
         if message.status == "error":
             raise ToolException(message.text)
-        if returned and self._tool.response_format == "content":
+        if returned and self.langchain_tool.response_format == "content":
             return str(message.text) if isinstance(returned[-1], ToolMessage) else returned[-1]
         return str(message.text) or message.content
 
     def _entry(self) -> Callable[..., Any]:
         # Not `ainvoke` for a sync tool: that would queue it on the event loop's few threads.
-        if hasattr(self._tool, "coroutine"):
-            is_async = self._tool.coroutine is not None
+        if hasattr(self.langchain_tool, "coroutine"):
+            is_async = self.langchain_tool.coroutine is not None
         else:
-            is_async = type(self._tool)._arun is not BaseTool._arun
-        has_sync = getattr(self._tool, "func", True) is not None
+            is_async = type(self.langchain_tool)._arun is not BaseTool._arun
+        has_sync = getattr(self.langchain_tool, "func", True) is not None
         return (
-            self._tool.ainvoke if is_async and not (has_sync and blocking()) else self._tool.invoke
+            self.langchain_tool.ainvoke
+            if is_async and not (has_sync and blocking())
+            else self.langchain_tool.invoke
         )
+
+
+def tool_runtime(
+    call_id: str, state: Mapping[str, Any], config: RunnableConfig
+) -> ToolRuntime[Any, Any]:
+    runtime = get_runtime()
+    return ToolRuntime(
+        state=state,
+        context=runtime.context,
+        config=config,
+        stream_writer=runtime.stream_writer,
+        tool_call_id=call_id,
+        store=runtime.store,
+        execution_info=runtime.execution_info,
+        server_info=runtime.server_info,
+    )
 
 
 def _from_function(function: Callable[..., Any]) -> BaseTool:
@@ -131,10 +155,13 @@ def _keeping_results(tool: BaseTool) -> BaseTool:
     return tool.model_copy(update=update) if update else tool
 
 
+def _function_of(tool: BaseTool) -> Any:
+    return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+
+
 def _injected(tool: BaseTool) -> dict[str, Any]:
     """The arguments that come from the run, with what each asks for."""
-    function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-    hints = get_type_hints(inspect.unwrap(function), include_extras=True)
+    hints = get_type_hints(inspect.unwrap(_function_of(tool)), include_extras=True)
     if isinstance(tool.args_schema, type):
         hints |= get_type_hints(tool.args_schema, include_extras=True)
     found: dict[str, Any] = {}

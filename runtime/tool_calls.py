@@ -1,36 +1,26 @@
 """The one way to run a tool: approved, at most once if so marked, in time, and never raising."""
 
-import hashlib
 import json
 import reprlib
 from concurrent.futures import Future
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 from langchain_core.tools import ToolException
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
-from typing_extensions import TypedDict
 
 from mullover.models.errors import ModelError
 from mullover.parsing.lenient_json import FormatError
-from mullover.parsing.text import as_text, plain
-from mullover.runtime.approval import PauseError, decide
+from mullover.parsing.text import as_text, digest, plain
+from mullover.runtime.approval import Decision, PauseError, decide, needs_approval
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import DeadlineExceeded, result_of, within
-from mullover.runtime.journal import configured
-from mullover.runtime.run import Enclosing, Run
-from mullover.runtime.tool import Tool
-
-
-class Outcome(TypedDict):
-    status: Literal["ok", "error", "unknown", "refused"]
-    value: Any  # The result, or text that says what went wrong.
-    args: dict[str, Any]  # As it ran: a person may have edited them.
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+from mullover.runtime.concurrency import result_of
+from mullover.runtime.node_run import Enclosing, NodeRun
+from mullover.runtime.outside_calls import unwatched
+from mullover.runtime.scheduler import DeadlineExceeded, within
+from mullover.runtime.tool import Outcome, Tool
+from mullover.runtime.tool_middleware import perform_through_middleware
 
 
 def call_key(tool: Tool, args: dict[str, Any]) -> str:
@@ -43,64 +33,84 @@ def _whole_if_possible(text: str) -> float:
     return int(number) if (number := float(text)).is_integer() else number
 
 
-def note_action(run: Run, tool: Tool, args: dict[str, Any], **data: Any) -> None:
+def note_action(run: NodeRun, work: str, tool: Tool, args: dict[str, Any], **data: Any) -> None:
     if tool.thought_argument in args:
         details = {key: value for key, value in args.items() if key != tool.thought_argument}
-        run.note("thought", as_text(args[tool.thought_argument]), details=details, **data)
+        run.note_once(
+            work, "thought", as_text(args[tool.thought_argument]), details=details, **data
+        )
     shown = ", ".join(f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in args.items())
-    run.note("action", f"{tool.name}({shown})", tool=tool.name, args=args, **data)
+    run.note_once(work, "action", f"{tool.name}({shown})", tool=tool.name, args=args, **data)
 
 
-async def run_tool(run: Run, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
+async def run_tool(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
     """Run a call whose `args` have been checked. Call it inside `run.journal.durable`."""
-    if tool.name in run.approve and not _earlier(run, tool, args):
-        decision = decide(run, {"kind": "tool", "tool": tool.name, "args": args})
-        if decision.decision == "reject":
-            why = f" They said: {decision.feedback}" if decision.feedback else ""
-            text = f"The user rejected this call, so it was not run.{why}"
-            return Outcome(status="refused", value=text, args=args)
-        if decision.decision == "edit":
-            try:
-                args = tool.parameters.fit(decision.args or {})
-            except FormatError as fault:
-                raise PauseError(f"The edited arguments do not fit {tool.name}: {fault}") from None
-    if tool.name not in run.once:
-        return await _invoke(run, tool, args, call_id)
+    decided: dict[str, Decision] = {}  # A retry by middleware is not asked about again.
+
+    async def perform(tool: Tool, args: dict[str, Any]) -> Outcome:
+        if await needs_approval(run, tool, args) and not _earlier(run, tool, args):
+            if (key := call_key(tool, args)) not in decided:
+                decided[key] = decide(run, {"kind": "tool", "tool": tool.name, "args": args})
+            if (decision := decided[key]).decision == "reject":
+                why = f" They said: {decision.feedback}" if decision.feedback else ""
+                text = f"The user rejected this call, so it was not run.{why}"
+                return Outcome(status="refused", value=text, args=args)
+            args = _edited(tool, decision) if decision.decision == "edit" else args
+        once = any(tool.name in level.options.once for level in run.levels())
+        return await (_invoke_once if once else _invoke)(run, tool, args, call_id)
+
+    if run.middleware:
+        outcome = await perform_through_middleware(run, tool, args, call_id, perform)
+    else:
+        outcome = await perform(tool, args)
+    outcome.pop("exception", None)
+    return outcome
+
+
+def _edited(tool: Tool, decision: Decision) -> dict[str, Any]:
+    try:
+        return tool.parameters.fit(decision.args or {})
+    except FormatError as fault:
+        raise PauseError(f"The edited arguments do not fit {tool.name}: {fault}") from None
+
+
+async def _invoke_once(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
     root, key, mine = run.root, call_key(tool, args), Future[None]()
-    while (other := root.once_under_way.setdefault(key, mine)) is not mine:
+    while (other := root.superstep.once_under_way.setdefault(key, mine)) is not mine:
         await result_of(other)
     try:
         if earlier := _earlier(run, tool, args):
             return earlier
         outcome = await _invoke(run, tool, args, call_id)
         if outcome["status"] != "error":  # A call that timed out may have succeeded.
-            root.new_once[key] = outcome
-            await root.journal.append("once", [key, outcome])
+            root.superstep.once[key] = kept = {k: v for k, v in outcome.items() if k != "steps"}
+            await root.journal.append("once", [key, kept])
         return outcome
     finally:
-        del root.once_under_way[key]
+        del root.superstep.once_under_way[key]
         mine.set_result(None)
 
 
-def _earlier(run: Run, tool: Tool, args: dict[str, Any]) -> Outcome | None:
-    key = call_key(tool, args)
-    found: Outcome | None = run.root.new_once.get(key) or run.root.state.get("once", {}).get(key)
+def _earlier(run: NodeRun, tool: Tool, args: dict[str, Any]) -> Outcome | None:
+    key, root = call_key(tool, args), run.root
+    found: Outcome | None = root.superstep.once.get(key) or root.state.get("once", {}).get(key)
     return found
 
 
-async def _invoke(run: Run, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
+async def _invoke(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
     try:
         run.budget.check_time()
     except BudgetExceeded as spent:
         return Outcome(status="error", value=f"Error: not run, because {spent}.", args=args)
-    limit, left = run.settings["tool_timeout"], run.budget.seconds_left()
+    limit, left = run.settings.tool_timeout, run.budget.seconds_left()
     setting, seconds = ("max_seconds", left) if left and left < limit else ("tool_timeout", limit)
-    config = run.inner_config(get_config(), Enclosing(run, tool.name, shows_steps=False))
+    enclosing = Enclosing(run, tool.name, shows_steps=False)
     outcome = Outcome(status="ok", value=None, args=args)
     try:
-        with configured(config):
-            work = partial(tool.invoke, args, call_id, run.state, config)
-            outcome["value"] = _storable(await within(seconds, work))
+        with enclosing(), unwatched():
+            work = partial(tool.invoke, args, call_id, run.state, get_config())
+            # A graph stops itself at max_seconds, and each of its tools has the time limit.
+            outcome["value"] = _storable(await within(None if tool.is_graph else seconds, work))
     except DeadlineExceeded:
         outcome["status"] = "unknown"
         outcome["value"] = (
@@ -112,6 +122,9 @@ async def _invoke(run: Run, tool: Tool, args: dict[str, Any], call_id: str) -> O
     except Exception as error:
         kind = "" if isinstance(error, ToolException) else f"{type(error).__name__}: "
         outcome["status"], outcome["value"] = "error", plain(f"Error: {kind}{error}")
+        outcome["exception"] = error
+    if enclosing.steps:
+        outcome["steps"] = enclosing.steps
     await run.budget.record({"tool_calls": {tool.name: 1}})
     return outcome
 

@@ -1,14 +1,14 @@
 """The input, the result and the working state that all patterns share."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple, cast
+from typing import Annotated, Any, Literal, NamedTuple
 
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, convert_to_messages
-from langgraph.channels import DeltaChannel, EphemeralValue
-from langgraph.graph import add_messages
+from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
+from langgraph.channels import EphemeralValue
 from typing_extensions import TypedDict
 
 from mullover.parsing.text import plain
+from mullover.state.channels import LastWrite, LatestUsage, delta, extend, merge, merge_messages
 
 Status = Literal["done", "exhausted", "failed", "running"]
 Update = dict[str, Any]
@@ -60,28 +60,7 @@ def add_usage(usage: Usage, more: dict[str, Any]) -> Usage:
     )
 
 
-def delta(reducer: Any) -> DeltaChannel[Any]:
-    """A channel that stores only what each node adds, so that checkpoints grow linearly."""
-    return DeltaChannel(reducer, snapshot_frequency=5000)
-
-
-def extend(items: list[Any], writes: Sequence[list[Any]]) -> list[Any]:
-    return items + [item for write in writes for item in write]
-
-
-def merge(items: dict[str, Any], writes: Sequence[dict[str, Any]]) -> dict[str, Any]:
-    return items | {key: value for write in writes for key, value in write.items()}
-
-
-def _merge_messages(messages: list[AnyMessage], writes: Sequence[Any]) -> list[AnyMessage]:
-    new = convert_to_messages([m for w in writes for m in (w if isinstance(w, list) else [w])])
-    known = {message.id for message in messages}
-    if all(m.id and m.id not in known and m.type != "remove" for m in new):
-        return cast(list[AnyMessage], messages + new)
-    return cast(list[AnyMessage], add_messages(cast(Any, messages), cast(Any, new)))
-
-
-Messages = Annotated[list[AnyMessage], delta(_merge_messages)]
+Messages = Annotated[list[AnyMessage], delta(merge_messages)]
 
 
 class Input(TypedDict, total=False):
@@ -91,20 +70,23 @@ class Input(TypedDict, total=False):
 
 
 class Result(TypedDict):
-    answer: str
-    status: Status
-    reason: str
+    answer: Annotated[str, LastWrite]
+    status: Annotated[Status, LastWrite]
+    reason: Annotated[str, LastWrite]
     steps: Annotated[list[Step], delta(extend)]
-    usage: Usage
+    usage: Annotated[Usage, LatestUsage]
     messages: Messages
-    output: dict[str, Any] | None
+    output: Annotated[dict[str, Any] | None, LastWrite]
 
 
 class State(Result):
+    """The keys that every pattern keeps. A pattern's own state is a subclass that adds more."""
+
     task: Annotated[str, EphemeralValue]
     goal: str  # The task, kept for the whole run.
     asked_at: int  # Where the task stands in `messages`.
-    settings: dict[str, Any]  # The run's own: LangGraph does not save the context.
+    # The run's own settings: LangGraph does not save the context.
+    settings: Annotated[dict[str, Any], LastWrite]
     once: Annotated[dict[str, Any], delta(merge)]  # Outcomes of calls that must not be repeated.
 
 

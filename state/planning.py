@@ -4,7 +4,7 @@ A record is a step as a dict, with its `status` (pending, done, failed or blocke
 has run, its `result` or `error`, `started` and `seconds`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -115,3 +115,9 @@ def repaired(
         kept = again if fault == "execution" else [r for r in records if r["id"] not in ids]
     repair = Repair(fault=fault, feedback=review["feedback"], replaced=replaced)
     return PlanRecord(steps=kept, repairs=[*current["repairs"], repair]), known
+
+
+def with_ready_plan(given: Mapping[str, Any]) -> Mapping[str, Any]:
+    """`plan` is a key of the result too, so an input without one must clear it."""
+    plan = given.get("plan")
+    return {**given, "plan": plan.to_dict() if isinstance(plan, Plan) else plan}

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 from typing_extensions import TypedDict
 
 from mullover.parsing.moves import CheckedCall
-from mullover.state.contract import State, delta, extend
+from mullover.state.channels import delta, extend
+from mullover.state.contract import State
 
 
 class Progress(TypedDict):

@@ -6,7 +6,8 @@ from typing import Annotated, Any, cast
 
 from typing_extensions import TypedDict
 
-from mullover.state.contract import Result, State, delta
+from mullover.state.channels import delta
+from mullover.state.contract import Result, State
 from mullover.state.mermaid import mermaid_label
 
 

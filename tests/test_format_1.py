@@ -29,18 +29,6 @@ from tests.format_1.scenarios import (
 )
 
 RUNS = json.loads(lzma.decompress(FIXTURE.read_bytes()))
-# Killed after a nested graph's last node, and before its caller saved the result. No call is
-# repeated, but the resume counts the nested graph's usage twice, as the first release does.
-COUNTED_TWICE = {
-    "plan": (19, 20),
-    "plan, approval": (21, 22),
-    "plan, review": (24, 25),
-    "reflexion": (15, 16, 39, 40),
-    "deliberate": (7, 8, 26, 27, 47, 48, 52, 53),
-    "auto": (18, 19),
-    "nest": (24, 25, 32, 33),
-    "tree, nested": (33, 34),
-}
 
 
 def is_tried(name, number, stop):
@@ -92,9 +80,6 @@ def test_a_run_ends_as_it_would_have_and_repeats_no_finished_call(name, stop, go
     assert (result["status"], result["answer"]) == ("done", SCENARIOS[name].answer)
     assert Counter(made) == Counter(RUNS[name]["calls"]) - Counter(stop["finished"])
     ended, unbroken = outcome(result), RUNS[name]["outcome"]
-    if ended != unbroken and RUNS[name]["stops"].index(stop) in COUNTED_TWICE.get(name, ()):
-        assert ended | {key: unbroken[key] for key in ("tokens", "tool_calls")} == unbroken
-        pytest.xfail("a finished nested graph's usage is counted twice")
     assert ended == unbroken
 
 

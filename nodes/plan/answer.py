@@ -10,8 +10,9 @@ from mullover.parsing.text import as_text, clip
 from mullover.runtime.asking import ask
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.ending import finish, output_hint
-from mullover.runtime.model_calls import Request, loaded
-from mullover.runtime.nesting import Judge, call_judge
+from mullover.runtime.judging import Judge, call_judge
+from mullover.runtime.model_calls import loaded
+from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.state.contract import Status, Update, Verdict
 from mullover.state.planning import PlanState, Review, settled
@@ -47,10 +48,10 @@ async def _judged(state: PlanState, run: Run, text: str, verdict: Verdict) -> Up
     review = state["review"] or Review(score=0, fault="none", failed_steps=[], feedback="")
     feedback = " ".join(filter(None, [verdict.feedback, review["feedback"]]))
     review = review | {"score": verdict.score, "feedback": feedback}
-    if verdict.score >= run.settings["pass_score"]:
+    if verdict.score >= run.settings.pass_score:
         noted(run, review | {"fault": "none", "failed_steps": []})
         return await _end(state, run, "done", text, "")
-    review = noted(run, settled(review, state["plan"]["steps"], run.settings["pass_score"]))
+    review = noted(run, settled(review, state["plan"]["steps"], run.settings.pass_score))
     best = text if verdict.score > state["best_score"] else state["answer"]
     update = repair(state, run, review)
     if "shortfall" in update:
@@ -80,7 +81,7 @@ def _loose_ends(state: PlanState, run: Run) -> str:
     done = [record for record in state["plan"]["steps"] if record["status"] == "done"]
     used = {need for record in done for need in record["depends_on"]}
     text = "\n".join(as_text(record["result"]) for record in done if record["id"] not in used)
-    return clip(text, run.settings["max_observation"])
+    return clip(text, run.settings.max_observation)
 
 
 async def _end(

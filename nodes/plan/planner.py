@@ -14,9 +14,10 @@ from mullover.runtime.approval import decide
 from mullover.runtime.asking import ask
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.model import Model
-from mullover.runtime.model_calls import Request, loaded
+from mullover.runtime.model_calls import loaded
+from mullover.runtime.request import Request
 from mullover.runtime.run import Run
-from mullover.runtime.toolbox import Toolbox, Tools
+from mullover.runtime.toolbox import Tools
 from mullover.state.contract import Update
 from mullover.state.plan import Plan, PlanStep, read_steps
 from mullover.state.planning import (
@@ -47,16 +48,16 @@ FOLLOW_UP = (
     "If this task revises the last one, revise its plan. An identical call keeps its result; "
     'add "fresh": true to a step whose result may be out of date.'
 )
+REJECTED = "the user rejected the plan"
 _ANY_PLAN = {"type": "object", "properties": {"steps": {"type": "array"}}, "required": ["steps"]}
 
 
 @dataclass(frozen=True)
 class Planner:
     model: Model
-    toolbox: Toolbox
     reviewed: bool
 
-    async def fresh(self, state: PlanState, run: Run) -> Update:
+    async def begin(self, state: PlanState, run: Run) -> Update:
         ready, current = state.get("plan"), PlanRecord(steps=[], repairs=[])
         update: Update = {
             "known": {},
@@ -67,7 +68,7 @@ class Planner:
             "next": "planner",
         }
         if ready is not None:
-            current["steps"] = carried_over(_from_user(ready, await self.toolbox.open(run)), ())
+            current["steps"] = carried_over(_from_user(ready, await run.tools()), ())
             update["next"] = "ready"
         return update | {"plan": current}
 
@@ -92,7 +93,7 @@ class Planner:
         return self._planned(run, current | {"steps": records}) | {"known": known, "objection": ""}
 
     async def review(self, state: PlanState, run: Run) -> Update:
-        current, tools = state["plan"], await self.toolbox.open(run)
+        current, tools = state["plan"], await run.tools()
 
         async def decided() -> Update:
             decision = decide(run, {"kind": "plan", "plan": plan_of(current["steps"]).to_dict()})
@@ -123,7 +124,7 @@ class Planner:
     ) -> tuple[list[StepRecord], set[str | None]]:
         """The new records, and the tools whose earlier results the planner calls out of date."""
         run.budget.check()
-        tools, (_, traits) = await self.toolbox.open(run), await loaded(run, self.model)
+        tools, (_, traits) = await run.tools(), await loaded(run, self.model)
         small = traits.small and bool(tools)
         kept = [] if state["objection"] else state["plan"]["steps"]
 
@@ -149,11 +150,8 @@ class Planner:
             new = [step for step in new if not _same(step, old_plan.steps.get(step.id))]
             return carried_over(Plan([*old_plan.steps.values(), *new]), old), stale
 
-        schema = small_schema(tools) if small else _ANY_PLAN
-        return await ask(run, Request(self.model, "planner", render, schema=schema), read)
-
-
-REJECTED = "the user rejected the plan"
+        schema = small_schema if small else _ANY_PLAN
+        return await ask(run, Request(self.model, "planner", render, tools, schema=schema), read)
 
 
 def _situation(

@@ -11,7 +11,8 @@ from mullover.parsing.text import as_text, clip
 from mullover.runtime.asking import ask
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.model import Model
-from mullover.runtime.model_calls import Request, loaded
+from mullover.runtime.model_calls import loaded
+from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.state import schemas
 from mullover.state.contract import Update
@@ -51,7 +52,7 @@ class Reflector:
             return {"review": None, "shortfall": "" if judged else why, "next": "answer"}
         if judged:
             return {"review": review, "next": "answer"}
-        review = noted(run, settled(review, records, run.settings["pass_score"]))
+        review = noted(run, settled(review, records, run.settings.pass_score))
         return {"next": "answer"} if review["fault"] == "none" else repair(state, run, review)
 
     async def _review(self, state: PlanState, run: Run) -> Review:
@@ -72,7 +73,7 @@ class Reflector:
 
 
 def repair(state: PlanState, run: Run, review: Review) -> Update:
-    if len(state["plan"]["repairs"]) >= (limit := run.settings["max_replans"]):
+    if len(state["plan"]["repairs"]) >= (limit := run.settings.max_replans):
         failed = with_status(state["plan"]["steps"], "failed")
         detail = f"step {', '.join(failed)} failed" if failed else review["feedback"]
         why = f"max_replans ({limit}) was reached" + (f": {clip(detail, 300)}" if detail else "")

@@ -8,7 +8,7 @@ from mullover.state.planning import StepRecord
 
 
 def report(run: Run, records: Iterable[StepRecord], room: int | None) -> str:
-    limit = run.settings["max_observation"] if room is None else max(room, 50)
+    limit = run.settings.max_observation if room is None else max(room, 50)
     return "\n".join(_line(record, limit) for record in records) or "(no steps)"
 
 

@@ -15,17 +15,19 @@ from mullover.nodes.react.transcript import transcript
 from mullover.parsing.labels import find_labels
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.moves import CheckedCall, Move
-from mullover.parsing.text import as_text, clip, plain
+from mullover.parsing.text import as_text, clip, digest, plain
 from mullover.runtime.asking import correction
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import gather
 from mullover.runtime.ending import finish
-from mullover.runtime.journal import or_pause, raise_pauses
-from mullover.runtime.model_calls import Request, ToolsRefused, call_model, loaded
+from mullover.runtime.exchange import ToolsRefused
+from mullover.runtime.model_calls import call_model, loaded
 from mullover.runtime.reply import Reply
+from mullover.runtime.request import Request
 from mullover.runtime.run import Run
-from mullover.runtime.tool_calls import Outcome, digest, note_action, run_tool
-from mullover.runtime.toolbox import Toolbox
+from mullover.runtime.scheduler import gather
+from mullover.runtime.tool import Outcome
+from mullover.runtime.tool_calls import note_action, run_tool
+from mullover.runtime.toolbox import Tools
 from mullover.state.contract import Update
 from mullover.state.examples import Example
 from mullover.state.react import Pending, Progress, ReActState
@@ -41,7 +43,7 @@ LAST_WORD = (
 _STRIKES = 3
 
 
-async def fresh(state: ReActState, run: Run) -> Update:
+async def begin(state: ReActState, run: Run) -> Update:
     progress = Progress(turns=0, strikes=0, mistakes=[], room=None, loop="")
     return {"progress": progress, "pending": None, "seen": Overwrite([])}
 
@@ -52,7 +54,6 @@ def after_reason(state: ReActState) -> str:
 
 @dataclass(frozen=True)
 class ReAct:
-    toolbox: Toolbox
     protocol: str
     examples: Sequence[Example]
     thoughts: bool
@@ -86,11 +87,13 @@ class ReAct:
         pending = _pending(state, run, reply, move)
         for call in pending["calls"]:
             if not call["fault"]:
-                note_action(run, protocol.tools[call["name"]], call["args"], id=call["id"])
+                note_action(
+                    run, call["id"], protocol.tools[call["name"]], call["args"], id=call["id"]
+                )
         return {"progress": progress, "pending": pending}
 
     async def act(self, state: ReActState, run: Run) -> Update:
-        pending, tools = state["pending"], await self.toolbox.open(run)
+        pending, tools = state["pending"], await run.tools()
         assert pending is not None
         # A tool that reads the state finds its own call last, as under LangGraph's ToolNode.
         asked = [{"name": c["name"], "args": c["args"], "id": c["id"]} for c in pending["calls"]]
@@ -101,15 +104,13 @@ class ReAct:
                 text = f"Error: the call was not run, because {call['fault']}."
                 return Outcome(status="error", value=text, args=call["args"])
             outcome = await run_tool(run, tools[call["name"]], call["args"], call["id"])
-            shown = clip(as_text(outcome["value"]), run.settings["max_observation"])
+            shown = clip(as_text(outcome["value"]), run.settings.max_observation)
             return outcome | {"value": shown}
 
-        async def job(call: CheckedCall) -> Any:
-            return await or_pause(partial(run.journal.durable, call["id"], partial(perform, call)))
-
-        jobs = [partial(job, call) for call in pending["calls"]]
-        outcomes = await gather(jobs, run.settings["max_concurrency"])
-        raise_pauses(outcomes)
+        jobs = [
+            partial(run.journal.durable, c["id"], partial(perform, c)) for c in pending["calls"]
+        ]
+        outcomes = await gather(jobs, run.settings.max_concurrency)
         return {"pending": pending | {"outcomes": outcomes}}
 
     async def observe(self, state: ReActState, run: Run) -> Update:
@@ -124,6 +125,7 @@ class ReAct:
             if repeats >= 2:
                 progress = progress | {"loop": name}
             kind = "correction" if call["fault"] else "observation"
+            run.steps += outcome.get("steps", ())
             run.note(kind, text, tool=name, id=call["id"], status=status)
             calls.append({"name": name, "args": outcome["args"], "id": call["id"]})
             results.append(
@@ -141,23 +143,28 @@ class ReAct:
     async def _protocol(self, run: Run, name: str) -> Protocol:
         run.budget.check()
         _, traits = await loaded(run, run.options.model)
-        return choose(name, await self.toolbox.open(run), self.thoughts, traits)
+        return choose(name, await run.tools(), self.thoughts, traits)
 
     async def _ask(self, state: ReActState, run: Run) -> tuple[Protocol, Reply]:
         protocol, progress = await self._protocol(run, self.protocol), state["progress"]
-        usable = set(protocol.tools) - (_stuck_on(state) if protocol.small else set())
+        stuck = _stuck_on(state) if protocol.small else set()
         mistakes = progress["mistakes"]
         last_reply, last_fault = mistakes[-1] if mistakes else (None, None)
-        # DeepSeek's JSON mode can come back empty.
-        schema = None if last_reply == "" else protocol.schema(usable, last_fault != UNGROUNDED)
-        if schema and last_fault == UNGROUNDED:  # The schema forces a call; words would confuse.
+
+        def schema(tools: Tools) -> dict[str, Any] | None:
+            if last_reply == "":  # DeepSeek's JSON mode can come back empty.
+                return None
+            return protocol.schema(tools.keys() - stuck, last_fault != UNGROUNDED)
+
+        if last_fault == UNGROUNDED and schema(protocol.tools):  # It forces a call.
             mistakes = mistakes[:-1]
         corrections = [m for reply, fault in mistakes for m in correction(reply, fault)]
         request = Request(
             run.options.model,
             "reason",
             lambda room: [*transcript(run, protocol, self.examples, room), *corrections],
-            tools=[tool.spec for tool in protocol.tools.values()] if protocol.native else (),
+            tools=protocol.tools,
+            native=protocol.native,
             schema=schema,
             stop=protocol.stop,
             room=progress["room"],
@@ -182,7 +189,9 @@ class ReAct:
                 return [*earlier, HumanMessage(f"{last.text}\n\n{LAST_WORD}")]
 
             schema, room = protocol.schema(()), state["progress"]["room"]
-            request = Request(run.options.model, "reason", render, schema=schema, room=room)
+            request = Request(
+                run.options.model, "reason", render, protocol.tools, schema=schema, room=room
+            )
             reply = await call_model(run, request)
         except BudgetExceeded:
             return ""
@@ -204,8 +213,8 @@ def _why_stop(progress: Progress, run: Run) -> str:
         return f"a loop: the same call of {progress['loop']} gave the same result three times"
     if progress["strikes"] >= _STRIKES:
         return f"a loop: {_STRIKES} replies in a row were unreadable or invalid"
-    if progress["turns"] >= run.settings["max_steps"]:
-        return f"max_steps ({run.settings['max_steps']}) was reached"
+    if progress["turns"] >= run.settings.max_steps:
+        return f"max_steps ({run.settings.max_steps}) was reached"
     if progress["turns"] and run.budget.calls_left() <= 1:
         return str(run.budget.out_of_calls())
     return ""

@@ -7,9 +7,8 @@ from typing import Any, Literal
 from langgraph.store.base import BaseStore, SearchItem
 
 from mullover.parsing.similarity import overlap, words
-from mullover.parsing.text import clip
+from mullover.parsing.text import clip, digest
 from mullover.runtime.concurrency import either, run_blocking
-from mullover.runtime.tool_calls import digest
 
 FORMAT = 1
 CAPACITY = 200  # Of each kind, in each namespace; the least recently learned go first.

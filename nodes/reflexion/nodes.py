@@ -12,12 +12,15 @@ from mullover.parsing.text import as_text, clip
 from mullover.runtime.asking import ask
 from mullover.runtime.ending import finish, output_hint
 from mullover.runtime.grading import FORM, GRADER_PROMPT, grade, read_grade, to_grade
+from mullover.runtime.judging import Judge, call_judge
 from mullover.runtime.model import Model
-from mullover.runtime.model_calls import Request
-from mullover.runtime.nesting import Graph, Judge, call_judge, run_graph
+from mullover.runtime.nesting import run_graph
+from mullover.runtime.options import Subgraph
+from mullover.runtime.request import Request
 from mullover.runtime.run import Run
-from mullover.state.combined import CombinedState, passed_on
+from mullover.state.combined import passed_on
 from mullover.state.contract import Step, Update, Verdict
+from mullover.state.reflexion import ReflexionState
 
 CRITIC_PROMPT = (
     "An attempt at a task has failed. In one or two sentences, in the language of the task, say "
@@ -29,25 +32,17 @@ VERIFY = "Use your tool to check it before you grade."
 _LESSON_LENGTH, _LESSONS_SHOWN = 600, 5
 
 
-class ReflexionState(CombinedState):
-    attempts: int
-    latest: dict[str, Any]  # The last attempt's result, and then its score and feedback.
-    best_score: float
-    recalled: list[str]
-    lessons: list[str]
-
-
-async def fresh(state: ReflexionState, run: Run) -> Update:
+async def begin(state: ReflexionState, run: Run) -> Update:
     counts = {"attempts": 0, "best_score": -1.0}
     return {**counts, "latest": {}, "recalled": [], "lessons": [], "plan": None, "tree": None}
 
 
 @dataclass(frozen=True)
 class Reflexion:
-    actor: Graph
+    actor: Subgraph
     critic: Model
     judge: Judge | None
-    verifying_critic: Graph | None
+    verifying_critic: Subgraph | None
     refine: bool
 
     async def attempt(self, state: ReflexionState, run: Run) -> Update:
@@ -75,7 +70,7 @@ class Reflexion:
         latest, number = state["latest"], state["attempts"]
         verdict, graded = await self._verdict(run, latest)
         score, feedback = verdict.score, clip(verdict.feedback, 2000)
-        passed = graded and score >= run.settings["pass_score"]
+        passed = graded and score >= run.settings.pass_score
         shown = score if graded else None
         run.note(
             "review", feedback or ("Passed." if passed else "Failed."), score=shown, attempt=number
@@ -88,7 +83,7 @@ class Reflexion:
                 example = {"steps": _worked(_attempt_steps(state, run)), "answer": latest["answer"]}
                 await memory.add(run.bare_task, example)
             return update | await finish(run, "done", latest["answer"])
-        if number >= run.settings["max_attempts"] and not run.runtime.store:
+        if number >= run.settings.max_attempts and not run.runtime.store:
             return update | await _out_of_attempts(run, update.get("answer", state["answer"]))
         return update  # With a store, even the last failure is worth a lesson.
 
@@ -115,7 +110,7 @@ class Reflexion:
         if lesson:
             run.note("lesson", lesson, attempt=state["attempts"])
             lessons = [*(old for old in lessons if old != lesson), lesson][-_LESSONS_SHOWN:]
-        if state["attempts"] >= run.settings["max_attempts"]:
+        if state["attempts"] >= run.settings.max_attempts:
             return await _out_of_attempts(run, state["answer"])
         return {"lessons": lessons}
 
@@ -130,7 +125,7 @@ class Reflexion:
         try:
             if not self.verifying_critic:
                 return await grade(run, self.critic, text), True
-            prompt = run.settings["prompts"].get("grader", GRADER_PROMPT)
+            prompt = run.settings.prompts.get("grader", GRADER_PROMPT)
             request = "\n\n".join([prompt, text, VERIFY, FORM])
             result = await run_graph(run, self.verifying_critic, "critic", request)
             run.steps += result["steps"]
@@ -142,7 +137,7 @@ class Reflexion:
 
 
 async def _out_of_attempts(run: Run, answer: str) -> Update:
-    reason = f"max_attempts ({run.settings['max_attempts']}) was reached with no pass"
+    reason = f"max_attempts ({run.settings.max_attempts}) was reached with no pass"
     if spent := run.budget.why_spent():
         reason += f", and {spent}"
     return await finish(run, "exhausted", answer, reason)
@@ -153,7 +148,7 @@ def _memory(run: Run, kind: Literal["lessons", "examples"]) -> MemoryCollection 
         return None
     user = run.runtime.server_info and run.runtime.server_info.user
     # On a server the user decides, or any client could name another's namespace.
-    owner = f"user:{user.identity}" if user and user.identity else run.settings["namespace"]
+    owner = f"user:{user.identity}" if user and user.identity else run.settings.namespace
     return MemoryCollection(run.runtime.store, kind, owner)
 
 

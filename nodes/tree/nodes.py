@@ -14,12 +14,12 @@ from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import plain
 from mullover.runtime.asking import Question, ask_each
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import gather
 from mullover.runtime.ending import finish
+from mullover.runtime.judging import call_own, checked_score
 from mullover.runtime.model import Model
 from mullover.runtime.model_calls import loaded
-from mullover.runtime.nesting import call_own, checked_score
 from mullover.runtime.run import Run
+from mullover.runtime.scheduler import gather
 from mullover.state.contract import Status, Update
 from mullover.state.problem import Problem
 from mullover.state.search import advance
@@ -38,7 +38,7 @@ class Search:
     problem: Problem | None
     evaluator: Model
 
-    async def fresh(self, state: TreeState, run: Run) -> Update:
+    async def begin(self, state: TreeState, run: Run) -> Update:
         start = _text(self.problem.start(run.bare_task), "start") if self.problem else None
         solved = self.problem and start is not None and self.problem.solved(start)
         tree = Tree({})
@@ -62,7 +62,7 @@ class Search:
             grown, full = _grow(run, tree, known, id_, steps)
             fresh += grown
             if full:
-                shortfall = shortfall or f"max_nodes ({run.settings['max_nodes']}) was reached"
+                shortfall = shortfall or f"max_nodes ({run.settings.max_nodes}) was reached"
         return {"tree": tree.changes(), "fresh": list(dict.fromkeys(fresh)), "shortfall": shortfall}
 
     async def evaluate(self, state: TreeState, run: Run) -> Update:
@@ -77,7 +77,7 @@ class Search:
                     continue
                 tree.update(id_, score=score)
                 if tree.nodes[id_]["is_answer"]:
-                    passed = score is not None and score >= run.settings["pass_score"]
+                    passed = score is not None and score >= run.settings.pass_score
                     tree.update(id_, fate="solved" if passed else "rejected")
         for id_ in state["fresh"]:
             node: dict[str, Any] = dict(tree.nodes[id_])
@@ -92,8 +92,9 @@ class Search:
         except BudgetExceeded as spent:
             shortfall = shortfall or str(spent)
         if not shortfall and not tree.having("solved"):
-            names = ("strategy", "beam_width", "min_score", "lookahead")
-            chosen = advance(tree, *(settings[name] for name in names))
+            chosen = advance(
+                tree, settings.strategy, settings.beam_width, settings.min_score, settings.lookahead
+            )
             fates = {str(n["id"]): n["fate"] for n in tree.changes()["nodes"] if n["fate"] != "new"}
             cut = sum(fate in ("pruned", "dropped") for fate in fates.values())
             run.note("prune", f"{cut} cut, {len(chosen)} to expand", fates=fates)
@@ -103,7 +104,7 @@ class Search:
                 "new"
             ):  # Seen only by looking ahead from a branch that was cut.
                 tree.update(node["id"], fate="dropped")
-        best, (status, reason) = tree.best(), _ending(tree, shortfall, settings["max_depth"])
+        best, (status, reason) = tree.best(), _ending(tree, shortfall, settings.max_depth)
         path = [best] if best["is_answer"] else tree.path(best["id"])
         answer = "\n".join(node["thought"] for node in path)
         update = {"tree": tree.changes() | {"best": best["id"]}, "chosen": []}
@@ -117,7 +118,7 @@ class Search:
             return proposals
         if not (problem := self.problem):
             return [_Step(thought, is_answer, None, "new") for thought, is_answer in proposals]
-        unsolved = "too_deep" if parent["depth"] + 1 >= run.settings["max_depth"] else "new"
+        unsolved = "too_deep" if parent["depth"] + 1 >= run.settings.max_depth else "new"
 
         def legal() -> list[_Step]:
             steps = []
@@ -154,9 +155,9 @@ class Search:
             return dict.fromkeys((node["id"] for node in nodes), ask)
         groups = defaultdict(list)
         for node in nodes:
-            voted = run.settings["scoring"] == "vote" and not node["is_answer"]
+            voted = run.settings.scoring == "vote" and not node["is_answer"]
             groups[f"vote {node['parent']}" if voted else f"score {node['id']}"].append(node)
-        samples = range(run.settings["score_samples"])
+        samples = range(run.settings.score_samples)
         questions: dict[str, Question[float]] = {
             f"{name} {sample}": ask.vote(group) if len(group) > 1 else ask.score(group[0])
             for name, group in groups.items()
@@ -189,14 +190,14 @@ def _grow(
     # A solution takes the last place in the tree before any other step does.
     for step in sorted(steps, key=lambda step: step.fate != "solved"):
         if step.state is None or (target := known.get(step.state)) is None:
-            if len(tree.nodes) >= run.settings["max_nodes"]:
+            if len(tree.nodes) >= run.settings.max_nodes:
                 full = True
                 continue
             known[step.state] = target = tree.add(id_, step.thought, step.state, step.fate)
             tree.update(target, is_answer=step.is_answer)
             grown.append(target)
         moves.append([step.thought, target])
-    return grown + tree.link(id_, moves, run.settings["max_depth"]), full
+    return grown + tree.link(id_, moves, run.settings.max_depth), full
 
 
 async def _each_own(
@@ -217,7 +218,7 @@ async def _each_own(
         except BudgetExceeded as spent:
             return spent
 
-    results = await gather([partial(one, node) for node in nodes], run.settings["max_concurrency"])
+    results = await gather([partial(one, node) for node in nodes], run.settings.max_concurrency)
     return {node["id"]: result for node, result in zip(nodes, results, strict=True)}
 
 

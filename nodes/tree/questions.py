@@ -13,11 +13,10 @@ from mullover.parsing.text import as_text
 from mullover.runtime.asking import Question
 from mullover.runtime.ending import output_hint
 from mullover.runtime.model import Model
-from mullover.runtime.model_calls import Request
+from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.state import schemas
 from mullover.state.problem import Problem
-from mullover.state.settings import Role
 from mullover.state.tree import Tree, TreeNode
 
 PROPOSER_PROMPT = "Propose different next steps towards solving the task, in its language."
@@ -51,13 +50,13 @@ class Questions:
 
     def following(self, node: TreeNode) -> Question[list[Proposal]]:
         """Thoughts, or the answer once the path is as long as it may be."""
-        deepest = min(self.run.settings["max_depth"], _SMALL_DEPTH if self.small else math.inf)
+        deepest = min(self.run.settings.max_depth, _SMALL_DEPTH if self.small else math.inf)
         if node["depth"] >= deepest and not self.problem:
             return self._answer(node)
         return self._thoughts(node)
 
     def _thoughts(self, node: TreeNode) -> Question[list[Proposal]]:
-        count = self.run.settings["branches"]
+        count = self.run.settings.branches
         form = THOUGHTS_FORM.format(count=count)
         may_answer = not self.problem and (node["depth"] > 0 or not self.small)
         thought = schemas.text(200 if self.small else None)
@@ -99,11 +98,11 @@ class Questions:
         return "\n\n".join(filter(None, [*parts, node["state"] and f"State now: {node['state']}"]))
 
     def _request(
-        self, role: Role, parts: tuple[str, ...], text: str, schema: dict[str, Any] | None
+        self, role: str, parts: tuple[str, ...], text: str, schema: dict[str, Any] | None
     ) -> Request:
         own, *form = parts
         system = self.run.prompt(role, own, self.problem.rules if self.problem else "", *form)
-        varied = role == "evaluator" and self.run.settings["score_samples"] > 1
+        varied = role == "evaluator" and self.run.settings.score_samples > 1
         render = partial(self.run.dialogue, system, text)
         return Request(self.model, role, render, schema=schema, varied=varied)
 

@@ -23,6 +23,11 @@ if TYPE_CHECKING:
     from mullover.state.problem import Problem as Problem
     from mullover.state.settings import Limits as Limits
     from mullover.state.settings import Settings as Settings
+    from mullover.runtime.pattern import Pattern as Pattern
+    from mullover.runtime.run import Run as Run
+    from mullover.runtime.run import ToolError as ToolError
+    from mullover.state.contract import State as State
+    from mullover.runtime.as_tool import as_tool as as_tool
     from mullover.state.tree import tree_to_mermaid as tree_to_mermaid
 
 # Names load at first use: LangGraph takes a second to import, and `mullover --help` needs none.
@@ -30,10 +35,15 @@ _MODULES = {
     "Limits": "state.settings",
     "Memory": "nodes.reflexion.memory",
     "ModelError": "models.errors",
+    "Pattern": "runtime.pattern",
     "Plan": "state.plan",
     "Problem": "state.problem",
+    "Run": "runtime.run",
     "Settings": "state.settings",
+    "State": "state.contract",
+    "ToolError": "runtime.run",
     "Verdict": "state.contract",
+    "as_tool": "runtime.as_tool",
     "auto": "graphs.auto",
     "chain_of_thought": "graphs.chain_of_thought",
     "compare": "evals.comparison",

@@ -1,0 +1,38 @@
+"""What the built-in patterns add to `Pattern`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from mullover.runtime.node import NodeBody
+from mullover.runtime.pattern import Pattern
+from mullover.runtime.run import Run
+from mullover.state.contract import Input, Result, Update
+
+
+class BuiltIn(Pattern):
+    """Its nodes await only the runtime, so under `invoke` they need no event loop.
+
+    `begin` sets the pattern's own keys for a new task. `input`, `read_input` and `result` are for
+    a pattern that takes or gives more than the shared keys.
+    """
+
+    _custom = False
+
+    def __init__(
+        self,
+        *args: Any,
+        begin: NodeBody | None = None,
+        input: type = Input,
+        read_input: Callable[[Mapping[str, Any]], Mapping[str, Any]] = dict,
+        result: type = Result,
+        **shared: Any,
+    ) -> None:
+        self._own_begin, self._input, self._result = begin, input, result
+        super().__init__(*args, **shared)
+        self._graph.read_input = read_input
+
+    def add_edge_unless_ended(self, source: str, target: str) -> None:
+        self.add_conditional_edges(source, lambda state: target, [target])
+
+    async def _begin(self, state: Mapping[str, Any], run: Run) -> Update:
+        return await self._own_begin(state, run) if self._own_begin else {}

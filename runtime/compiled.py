@@ -1,0 +1,134 @@
+"""The compiled graph of every pattern. Every way to run one ends up in `stream` or `astream`."""
+
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import aclosing, closing
+from typing import Any, Self
+
+from langchain_core.messages import convert_to_messages
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import DEFAULT_RECURSION_LIMIT, ensure_config
+from langgraph.graph import StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command
+
+from mullover.runtime import internals
+from mullover.runtime.concurrency import call, mode, setting
+from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.options import Options, Subgraph
+from mullover.runtime.session import Session
+from mullover.runtime.settings import read_context
+from mullover.state.contract import read_task
+from mullover.state.settings import Settings
+
+_NO_RECURSION_LIMIT = 10**7  # The budget bounds a run.
+
+
+class Builder(StateGraph[Any, Settings, Any, Any]):
+    """A StateGraph with what its pattern was built with, which so survives a copy of the graph."""
+
+    options: Options
+    nested: dict[str, list[Subgraph]]
+    read_input: Callable[[Mapping[str, Any]], Mapping[str, Any]]
+
+    def compile(self, *args: Any, **kwargs: Any) -> "CompiledPattern":
+        return internals.recast(super().compile(*args, **kwargs), CompiledPattern, self.nested)
+
+
+class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
+    builder: Builder
+
+    def with_model(self, model: ModelLike) -> Self:
+        """A copy whose runs use `model` in place of the builder's."""
+        swap = self.builder.options.model, Model.of(model)
+        return self.with_config(configurable={internals.OTHER_MODEL: swap})
+
+    def stream(self, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
+        input = self._checked(input)
+        session, config = self._prepare(input, config, kwargs)
+        try:
+            with closing(super().stream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
+                yield from chunks
+            self._check_ending(session, kwargs)
+        finally:
+            session.loop.close()
+            if session.outermost:
+                session.connections.close()
+
+    async def astream(self, input: Any, config: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
+        input = self._checked(input)
+        session, config = self._prepare(input, config, kwargs)
+        try:
+            async with aclosing(super().astream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
+                async for chunk in chunks:
+                    yield chunk
+            self._check_ending(session, kwargs)
+        finally:
+            if session.outermost and session.connections.used:
+                with setting(mode, "async"):
+                    await call(session.connections.close)
+
+    def batch(self, inputs: list[Any], config: Any = None, **kwargs: Any) -> list[Any]:
+        return super().batch(inputs, _marked(config), **kwargs)
+
+    async def abatch(self, inputs: list[Any], config: Any = None, **kwargs: Any) -> list[Any]:
+        return await super().abatch(inputs, _marked(config), **kwargs)
+
+    def _checked(self, input: Any) -> Any:
+        """Refuse a bad input before it is saved on the thread."""
+        if input is None or isinstance(input, Command):
+            return input
+        given: Mapping[str, Any] = input if isinstance(input, Mapping) else {}
+        messages = given.get("messages") or []
+        last = messages[-1:] if isinstance(messages, list) else [messages]
+        read_task(given.get("task"), convert_to_messages(last))
+        return self.builder.read_input(given)
+
+    def _prepare(
+        self, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
+    ) -> tuple[Session, RunnableConfig]:
+        config, built, options = config or {}, self.config or {}, self.builder.options
+        own = config.get("configurable") or {}
+        # A graph that is given a thread of its own is a run of its own, even inside a tool.
+        inherited = {} if "thread_id" in own else ensure_config()["configurable"]
+        keys = {**built.get("configurable", {}), **inherited, **own}
+        session = Session(keys.get(internals.SESSION))
+        if enclosing := keys.get(internals.ENCLOSING):
+            enclosing.entered = True
+        if isinstance(input, Command) and input.resume is not None:
+            session.sole_answer = [input.resume]
+        limit = _recursion_limit(config) or _recursion_limit(built) or _NO_RECURSION_LIMIT
+        config = {**config, "recursion_limit": limit}
+        config["configurable"] = {**own, internals.SESSION: session}
+        kwargs["context"] = read_context(options.schema, options.settings, kwargs.get("context"))
+        # The journal hangs on a node's checkpoint, which must be saved before the node starts.
+        if internals.checkpointer(keys, self.checkpointer) and not kwargs.get("durability"):
+            kwargs["durability"] = internals.durability(keys) or "sync"
+        return session, config
+
+    def _check_ending(self, session: Session, kwargs: Mapping[str, Any]) -> None:
+        breakpoints = kwargs.get("interrupt_before") or kwargs.get("interrupt_after")
+        if breakpoints or self.interrupt_before_nodes or self.interrupt_after_nodes:
+            return
+        if self.builder.options.custom and session.superstep and not session.stopped:
+            raise ValueError(
+                f"The pattern {self.name} reached its end with no result: its last node must "
+                "return `await run.finish(answer)`."
+            )
+
+
+class _Given(int):
+    """A recursion_limit that is known to be the caller's."""
+
+
+def _marked(config: Any) -> Any:
+    if isinstance(config, list | tuple):
+        return [_marked(each) for each in config]
+    limit = _recursion_limit(config or {})
+    return {**config, "recursion_limit": _Given(limit)} if limit else config
+
+
+def _recursion_limit(config: Mapping[str, Any]) -> int | None:
+    """The caller's limit. A chain or a batch fills in every key of a config, this one with 25."""
+    limit = config.get("recursion_limit")
+    filled_in = config.keys() >= {"tags", "metadata", "callbacks"} and type(limit) is int
+    return None if filled_in and limit == DEFAULT_RECURSION_LIMIT else limit

@@ -1,0 +1,159 @@
+"""One counted exchange with a provider, with retries, around what its server refuses."""
+
+import logging
+import random
+import re
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+from langgraph.config import get_config
+
+from mullover.models.errors import Fault, ModelError, diagnose
+from mullover.models.traits import Traits
+from mullover.runtime import internals
+from mullover.runtime.concurrency import either, sleep
+from mullover.runtime.model import Loaded
+from mullover.runtime.node_run import NodeRun
+from mullover.runtime.outside_calls import unwatched
+from mullover.runtime.reply import Reply, StreamedCalls
+from mullover.runtime.request import Request
+from mullover.runtime.tokens import tokens_used
+
+_log = logging.getLogger("mullover")
+_LONGEST_WAIT = 60
+
+
+class ToolsRefused(ModelError):
+    """The model has no native tool calls."""
+
+
+class ContextOverflow(ModelError):
+    """The prompt is longer than the model's context window."""
+
+
+async def exchange(
+    run: NodeRun, request: Request, model: Loaded, messages: list[BaseMessage]
+) -> Reply:
+    part = " / ".join([*run.path, request.role])
+    await run.budget.save(run.budget.reserve_call(part))
+    try:
+        with unwatched():
+            reply = await _with_retries(run, request, *model, messages)
+    except ModelError:  # A call that is cancelled or out of time stays counted: it was sent.
+        await run.budget.record({"model_calls": -1, "part": part})
+        raise
+    await run.budget.record(tokens_used(messages, reply.message) | {"part": part})
+    return reply
+
+
+async def _with_retries(
+    run: NodeRun, request: Request, chat: Any, traits: Traits, messages: list[BaseMessage]
+) -> Reply:
+    failures = 0
+    while True:
+        refused = set(traits.refused)
+        streamed = StreamedCalls()
+        try:
+            send = partial(_send, run, request, chat, traits, messages, streamed)
+            return Reply.of(await run.budget.in_time(send), streamed.calls())
+        except Exception as error:
+            if not (fault := diagnose(error, traits.provider)):
+                raise
+            if fault.kind == "refused" and (feature := _used(fault.feature, request, refused)):
+                traits.refused.add(feature)
+            elif (
+                fault.kind == "passing" and (wait := _backoff(fault, failures, traits)) is not None
+            ):
+                failures += 1
+                _log.info("Retrying a model call in %.1f s after %s", wait, type(error).__name__)
+                await run.budget.in_time(partial(sleep, wait))
+            else:
+                # Not chained: a server may quote the key in its error.
+                raise _model_error(error, fault, chat) from None
+
+
+async def _send(
+    run: NodeRun,
+    request: Request,
+    chat: Any,
+    traits: Traits,
+    messages: list[BaseMessage],
+    streamed: StreamedCalls,
+) -> AIMessage:
+    ours, schema = traits.provider is not None, request.json_schema()
+    options: dict[str, Any] = dict(request.options)
+    if tools := request.tool_specs():
+        if "tools" in traits.refused:
+            raise ToolsRefused('This model has no tool calls: use protocol="auto" or "json".')
+        if ours and "tool_choice" not in options:
+            options["tools"] = tools
+        else:
+            choice = {"tool_choice": options.pop("tool_choice")} if "tool_choice" in options else {}
+            try:
+                chat = chat.bind_tools(tools, **choice)
+            except (NotImplementedError, AttributeError):
+                traits.refused.add("tools")
+                return await _send(run, request, chat, traits, messages, streamed)
+    if request.stop and "stop" not in traits.refused:
+        options["stop"] = list(request.stop)
+    if ours and schema and "json_object" not in traits.refused:
+        options["json_format"] = {"type": "json_object"}
+        if "json_schema" not in traits.refused:
+            named = {"name": re.sub(r"[^\w-]", "_", request.role, flags=re.A), "schema": schema}
+            options["json_format"] = {"type": "json_schema", "json_schema": named}
+        elif "json" not in messages[0].text.lower():  # json_object is refused without the word.
+            first = messages[0].model_copy(
+                update={"content": f"{messages[0].text}\n\nReply in JSON."}
+            )
+            messages = [first, *messages[1:]]
+    if "not_streaming" in traits.refused:
+        options["stream"] = True
+    if request.varied and traits.small and not getattr(chat, "temperature", None):
+        options.setdefault("temperature", 0.7)
+    config = _config(run, request, streamed if tools else None)
+    reply = await either(chat, "invoke", messages, config, **options)
+    return reply if isinstance(reply, AIMessage) else AIMessage(reply)
+
+
+def _config(run: NodeRun, request: Request, streamed: StreamedCalls | None) -> RunnableConfig:
+    root = run.root
+    metadata: dict[str, Any] = {"mullover_role": request.role, "mullover_path": run.path}
+    if request.is_answer and root is run and not run.options.output_type:
+        metadata["mullover_answer"] = True
+    if root is not run and not internals.streams_subgraphs(root.config["configurable"]):
+        # LangGraph drops the tokens of a nested graph; to the caller, a pattern is one graph.
+        metadata["langgraph_checkpoint_ns"] = root.config["metadata"]["langgraph_checkpoint_ns"]
+    extra: RunnableConfig = {"metadata": metadata}
+    if streamed:
+        extra["callbacks"] = [streamed]
+    return merge_configs(get_config(), extra)
+
+
+def _used(feature: str, request: Request, refused: set[str]) -> str | None:
+    """What to leave out next time, if the request had it at all."""
+    if feature == "response_format" and request.json_schema():
+        feature = "json_object" if "json_schema" in refused else "json_schema"
+    elif feature == "response_format" or (feature == "tools" and not request.tool_specs()):
+        return None
+    return None if feature in refused else feature
+
+
+def _backoff(fault: Fault, failures: int, traits: Traits) -> float | None:
+    if failures >= traits.retries or (fault.retry_after or 0) > _LONGEST_WAIT:
+        return None
+    if fault.retry_after is not None:
+        return fault.retry_after
+    return float(min(0.5 * 2**failures, 8) * random.uniform(0.5, 1))
+
+
+def _model_error(error: Exception, fault: Fault, chat: Any) -> ModelError:
+    detail = " ".join(str(error).split()) or type(error).__name__
+    key = getattr(getattr(chat, "root_client", None), "api_key", "")
+    detail = detail.replace(key, "[key]") if isinstance(key, str) and len(key) > 3 else detail
+    name = getattr(chat, "model_name", None) or type(chat).__name__
+    wait = f" It asks for a wait of {fault.retry_after:.0f} s." if fault.retry_after else ""
+    kind = ContextOverflow if fault.kind == "overflow" else ModelError
+    return kind(f"{name} failed: {detail[:400].rstrip('.')}. {fault.advice}{wait}")

@@ -1,0 +1,98 @@
+"""Every use of what LangGraph does not publish. tests/test_internals.py fails when one changes."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
+from langgraph.runtime import Runtime
+
+T = TypeVar("T")
+Keys = Mapping[str, Any]  # A config's `configurable`.
+
+# LangGraph keeps keys with its own prefix out of streams and saved metadata.
+SESSION = "__pregel_mullover_session"
+ENCLOSING = "__pregel_mullover_enclosing"
+OTHER_MODEL = "__pregel_mullover_model"
+
+
+def with_keys(config: RunnableConfig, keys: Keys) -> RunnableConfig:
+    return {**config, "configurable": {**config.get("configurable", {}), **keys}}
+
+
+def with_runtime(config: RunnableConfig, runtime: Runtime[Any]) -> RunnableConfig:
+    """A config under which `get_runtime` gives `runtime`."""
+    return with_keys(config, {"__pregel_runtime": runtime})
+
+
+def checkpointer(keys: Keys, own: Any = None) -> BaseCheckpointSaver[Any] | None:
+    """The one in force, for a graph that was compiled with `own`."""
+    found = own is not False and keys.get("__pregel_checkpointer", own)
+    return found if isinstance(found, BaseCheckpointSaver) else None
+
+
+def durability(keys: Keys) -> Any:
+    """What the caller of an enclosing graph asked for."""
+    return keys.get("__pregel_durability")
+
+
+def streams_subgraphs(keys: Keys) -> bool:
+    return "__pregel_stream" in keys
+
+
+def is_resuming(keys: Keys) -> bool:
+    return bool(keys.get("__pregel_resuming"))
+
+
+def answers_by_id(keys: Keys) -> Mapping[str, Any] | None:
+    """`Command(resume=...)`, if LangGraph read it as a map from interrupt ids."""
+    return keys.get("__pregel_resume_map")
+
+
+def take_sole_answer(keys: Keys) -> Any:
+    """`Command(resume=...)` without an id, which no later `interrupt()` then gets."""
+    return keys["__pregel_scratchpad"].get_null_resume(True)
+
+
+def whole_state(config: RunnableConfig, input: Any, names: Sequence[str]) -> Mapping[str, Any]:
+    """The graph's state, also for a node whose `input` came from a `Send`."""
+    if "__pregel_push" not in config["metadata"]["langgraph_triggers"]:
+        return cast(Mapping[str, Any], input)
+    return cast(Mapping[str, Any], config["configurable"]["__pregel_read"](list(names), False))
+
+
+def graph_namespace(task_namespace: str) -> str:
+    """The `checkpoint_ns` under which a task's graph is saved."""
+    return task_namespace.rpartition("|")[0]
+
+
+def scoped(config: RunnableConfig, number: int, answers: list[Any]) -> RunnableConfig:
+    """A config in which interrupts and nested graphs go by `number`, not by order of arrival."""
+    keys = config["configurable"]
+    send = keys["__pregel_send"]
+    own = {
+        # A number, as LangGraph itself tells apart the subgraphs of one node.
+        "checkpoint_ns": f"{keys['checkpoint_ns']}|{number}",
+        "__pregel_send": lambda writes: send([w for w in writes if w[0] != "__resume__"]),
+        "__pregel_scratchpad": replace(
+            keys["__pregel_scratchpad"],
+            resume=answers,
+            get_null_resume=lambda consume=False: None,
+            interrupt_counter=itertools.count().__next__,
+            subgraph_counter=itertools.count().__next__,
+        ),
+    }
+    return with_keys(config, own)
+
+
+def recast(graph: CompiledStateGraph[Any, Any, Any, Any], cls: type[T], nested: Keys) -> T:
+    """`graph` as a `cls`, which `compile` offers no choice of, with the graphs that each node
+    runs, for Studio to draw inside it."""
+    graph.__class__ = cls  # type: ignore[assignment]
+    for name, graphs in nested.items():
+        graph.nodes[name].subgraphs = [each for each in graphs if isinstance(each, Pregel)]
+    return cast(T, graph)

@@ -1,0 +1,104 @@
+"""LangChain's middleware: which of it a pattern can run, and how to call its hooks."""
+
+import asyncio
+import uuid
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
+from typing import Any, cast
+
+from langchain_core.messages import BaseMessage
+from langgraph.graph import add_messages
+from langgraph.types import Command
+
+from mullover.runtime.concurrency import blocking, call, in_thread, run_blocking
+from mullover.runtime.node_run import NodeRun
+from mullover.runtime.options import Middleware
+
+Handler = Callable[[Any], Awaitable[Any]]
+
+
+def checked_middleware(given: Iterable[Middleware]) -> list[Middleware]:
+    listed = list(given)
+    for each in listed:
+        if need := _needs(each):
+            raise ValueError(
+                f"A pattern cannot run the middleware {each.name}: {need}. Give it to a "
+                "`create_agent` that is the pattern's actor or executor."
+            )
+    return listed
+
+
+def _needs(middleware: Middleware) -> str:
+    """What `middleware` needs that only `create_agent`'s graph has, if anything."""
+    from langchain.agents import middleware as known
+
+    if not isinstance(middleware, known.AgentMiddleware):
+        raise TypeError(f"`middleware` holds LangChain AgentMiddleware objects: {middleware!r}.")
+    if isinstance(middleware, known.PIIMiddleware):  # Its state is a cache, and it never jumps.
+        return ""
+    if isinstance(middleware, known.SummarizationMiddleware):
+        return "it rewrites the agent's saved messages"
+    if keys := middleware.state_schema.__annotations__.keys() - known.AgentState.__annotations__:
+        return f"it keeps {', '.join(sorted(keys))} in the agent's state"
+    for name in ("before_agent", "after_agent"):
+        if any(_hooks(middleware, name)):
+            return f"it has the hook {name}"
+    hooks = (*_hooks(middleware, "before_model"), *_hooks(middleware, "after_model"))
+    if any(getattr(hook, "__can_jump_to__", None) for hook in hooks):
+        return "it jumps to the agent's nodes"
+    return "it brings tools of its own" if getattr(middleware, "tools", None) else ""
+
+
+def _hooks(middleware: Middleware, name: str) -> list[Any]:
+    """The sync and the async hook of this name; None for one that is not written."""
+    from langchain.agents.middleware import AgentMiddleware
+
+    return [
+        None
+        if getattr(type(middleware), n) is getattr(AgentMiddleware, n)
+        else getattr(middleware, n)
+        for n in (name, f"a{name}")
+    ]
+
+
+async def rewritten(run: NodeRun, name: str, messages: list[BaseMessage]) -> list[BaseMessage]:
+    """`messages` after each `before_model` or `after_model`."""
+    for middleware in run.middleware[:: 1 if name == "before_model" else -1]:
+        sync, native = _hooks(middleware, name)
+        if not (hook := (sync or native) if blocking() else (native or sync)):
+            continue
+        # An update replaces a message by its id.
+        lent = {index: str(uuid.uuid4()) for index, m in enumerate(messages) if not m.id}
+        shown = [m.model_copy(update={"id": m.id or lent[i]}) for i, m in enumerate(messages)]
+        update = await call(hook, {"messages": shown}, run.runtime) or {}
+        if isinstance(update, Command) or update.get("jump_to"):
+            raise ValueError(f"{middleware.name}.{name} may replace messages, but not jump.")
+        messages = cast(Any, add_messages(cast(Any, shown), update.get("messages") or []))
+        ids = set(lent.values())
+        messages = [m.model_copy(update={"id": None}) if m.id in ids else m for m in messages]
+    return messages
+
+
+def wrapped(run: NodeRun, name: str, handler: Handler, read: Callable[[Any], Any]) -> Handler:
+    """`handler` inside each hook of this name, the first outermost. `read` is applied to what a
+    hook returns. A hook that is written only sync or only async serves both ways to run."""
+
+    async def around(sync: Any, native: Any, inner: Any, request: Any) -> Any:
+        if blocking() and sync:
+            return read(sync(request, lambda given: run_blocking(inner(given))))
+        if blocking():
+
+            async def in_a_thread(given: Any) -> Any:
+                return await asyncio.wrap_future(in_thread(lambda: run_blocking(inner(given))))
+
+            return read(await call(native, request, in_a_thread))
+        if native:
+            return read(await native(request, inner))
+        on_loop = partial(asyncio.run_coroutine_threadsafe, loop=asyncio.get_running_loop())
+        return read(await call(sync, request, lambda given: on_loop(inner(given)).result()))
+
+    for middleware in reversed(run.middleware):
+        sync, native = _hooks(middleware, name)
+        if sync or native:
+            handler = partial(around, sync, native, handler)
+    return handler

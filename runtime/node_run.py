@@ -1,0 +1,165 @@
+"""One graph's run as one of its nodes sees it: what the runtime's mechanisms work on."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self, cast
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.config import get_config
+from langgraph.runtime import get_runtime
+
+from mullover.parsing.text import clip
+from mullover.runtime import internals
+from mullover.runtime.budget import Budget
+from mullover.runtime.concurrency import setting
+from mullover.runtime.journal import Journal
+from mullover.runtime.options import Middleware, Options
+from mullover.runtime.session import Session
+from mullover.runtime.settings import RunSettings, has_own_fields
+from mullover.runtime.spelling import check_roles, check_tools
+from mullover.runtime.toolbox import Tools
+from mullover.state.contract import Step, Update, conversation
+from mullover.state.settings import ResolvedSettings, Settings
+
+
+@dataclass
+class Enclosing:
+    """What a nested graph learns of the run around it."""
+
+    run: "NodeRun"
+    label: str
+    task: str | None = None  # Without the lessons or other notes that were added to it.
+    shows_steps: bool = True
+    entered: bool = False  # Whether a graph of ours has run inside, counting for itself.
+    steps: list[Step] = field(default_factory=list)  # Those of a graph that is a tool.
+
+    def __call__(self) -> AbstractContextManager[None]:
+        """A block in which any graph that is invoked shares the run's budget."""
+        config = internals.with_keys(get_config(), {internals.ENCLOSING: self})
+        return setting(var_child_runnable_config, config)
+
+
+class NodeRun:
+    def __init__(self, options: Options, state: Mapping[str, Any], config: RunnableConfig) -> None:
+        self.options, self.state, self.config = options, state, config
+        self.runtime = get_runtime(Settings)
+        self.session: Session = config["configurable"][internals.SESSION]
+        self.enclosing: Enclosing | None = config["configurable"].get(internals.ENCLOSING)
+        self.outer = outer = self.enclosing.run if self.enclosing else None
+        self.path: list[str] = []
+        self.stream: Callable[[Step], None] = self.runtime.stream_writer
+        self.middleware: list[Middleware] = options.middleware
+        if self.enclosing and outer:
+            self.path = [*outer.path, self.enclosing.label]
+            self.stream = outer.stream if self.enclosing.shows_steps else lambda step: None
+            own = [each for each in options.middleware if each not in outer.middleware]
+            self.middleware = [*outer.middleware, *own]
+        self._resolved = self.session.settings = self.session.settings or self._resolve_settings()
+        self.settings: ResolvedSettings = self._resolved.values
+        if has_own_fields(self._resolved.schema) and isinstance(
+            self.runtime.context, Settings | None
+        ):
+            self.runtime = self.runtime.override(context=cast(Settings, self.settings))
+            self.config = internals.with_runtime(config, self.runtime)
+        assert self.runtime.execution_info is not None
+        self.journal = Journal(self.config, self.runtime.execution_info, self.session.sole_answer)
+        self.steps: list[Step] = []
+        self.reply_altered = False  # Whether middleware kept a reply's own tokens from the caller.
+
+    async def entered(self) -> Self:
+        number = self.config["metadata"]["langgraph_step"]
+        self.superstep = await self.session.enter(number, self.state, self.journal)
+        around = self.outer.budget if self.outer else None
+        self.budget: Budget = Budget(
+            self._resolved.budgets, self.superstep.meter, self.journal, around
+        )
+        return self
+
+    def _resolve_settings(self) -> RunSettings:
+        options, outer, context = self.options, self.outer, self.runtime.context
+        given = None if outer and context is outer.runtime.context else context
+        saved, around = self.state.get("settings", {}), outer._resolved if outer else None
+        resolved = RunSettings(options.schema, options.settings, given, saved, around)
+        if not outer:
+            check_roles(options, resolved.values.prompts)
+        return resolved
+
+    def levels(self) -> Iterator["NodeRun"]:
+        """This run and those around it. Not stored: a cycle leaves each state to the collector."""
+        yield self
+        yield from self.outer.levels() if self.outer else ()
+
+    @property
+    def root(self) -> "NodeRun":
+        return self.outer.root if self.outer else self
+
+    @property
+    def task(self) -> str:
+        """The task's text."""
+        return str(self.state["goal"])
+
+    @property
+    def bare_task(self) -> str:
+        """The task as the user wrote it, for code that parses it."""
+        return (self.enclosing and self.enclosing.task) or self.task
+
+    @cached_property
+    def history(self) -> list[BaseMessage]:
+        return conversation(self.state["messages"][: self.state["asked_at"]])
+
+    async def tools(self) -> Tools:
+        """This graph's tools, with those of its servers."""
+        connections = self.session.connections
+        tools = await self.options.toolbox.open(connections, self.budget)
+        for options in (level.options for level in self.levels() if level.options.guarded):
+            served = [each.toolbox for each in options.family if each and each.toolbox.sources]
+            if served or options.opaque:
+                found = [
+                    name for box in served for name in await box.open(connections, self.budget)
+                ]
+                check_tools(options, [*tools, *found], connected=True)
+        return tools
+
+    def note(self, kind: str, text: str, /, **data: Any) -> None:
+        """Add a step to the result, and stream it."""
+        self.stream(self.add_step(kind, text, data))
+
+    def add_step(self, kind: str, text: str, data: dict[str, Any]) -> Step:
+        self.steps.append(step := Step(kind=kind, text=text, path=self.path, data=data))
+        return step
+
+    def note_once(self, work: str, kind: str, text: str, /, **data: Any) -> None:
+        """`note`, but not streamed again if the journal had `work` before a resume."""
+        step = self.add_step(kind, text, data)
+        if work not in self.journal:
+            self.stream(step)
+
+    def prompt(self, role: str, own: str, *parts: str) -> str:
+        """A role's system text. `parts`, such as the reply's format, survive an override."""
+        earlier = [message.text for message in self.history if message.type == "system"]
+        texts = [self.settings.prompts.get(role, own), *parts, *earlier]
+        return "\n\n".join(filter(None, [*texts, self.settings.instructions]))
+
+    def dialogue(
+        self, system: str, request: str | BaseMessage, room: int | None
+    ) -> list[BaseMessage]:
+        """The system text, the earlier turns (shortened to `room`), and the request."""
+        earlier = [message for message in self.history if message.type != "system"]
+        if room is not None:
+            earlier = [type(m)(content=clip(m.text, room)) for m in earlier] if room else []
+        last = HumanMessage(request) if isinstance(request, str) else request
+        return [*([SystemMessage(system)] if system else []), *earlier, last]
+
+    def changes(self) -> Update:
+        update: Update = {"usage": self.budget.usage()}
+        if self.steps:
+            update["steps"] = self.steps
+        if self.superstep.once:
+            update["once"] = dict(self.superstep.once)
+        if self._resolved.to_save != self.state.get("settings"):
+            update["settings"] = self._resolved.to_save
+        return update

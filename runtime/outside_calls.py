@@ -1,0 +1,88 @@
+"""Model and tool calls that do not go through the runtime: those of middleware, of a user's node
+and of a graph that is not ours. LangChain's callbacks show them, so the budget binds them too."""
+
+import asyncio
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from typing import Any, Self
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import LLMResult
+from langchain_core.tracers.context import register_configure_hook
+
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.concurrency import Escape, escaping, mode, run_blocking, setting
+from mullover.runtime.node_run import NodeRun
+from mullover.runtime.tokens import tokens_used
+from mullover.state.contract import add_usage, no_usage
+
+_watcher: ContextVar[BaseCallbackHandler | None] = ContextVar("watcher", default=None)
+register_configure_hook(_watcher, inheritable=True)
+
+
+def unwatched() -> AbstractContextManager[None]:
+    """A block whose calls the runtime counts itself."""
+    return setting(_watcher, None)
+
+
+class OutsideCalls(BaseCallbackHandler):
+    """A block around code that is not ours. An `Escape` ends here, as the error that it holds."""
+
+    run_inline = raise_error = True
+    ignore_chain = True
+
+    def __init__(self, run: NodeRun, label: str) -> None:
+        self._run, self._part = run, " / ".join([*run.path, label])
+        self._loop = asyncio.get_running_loop() if mode.get() == "async" else None
+        self._prompts: dict[UUID, list[BaseMessage]] = {}
+        self._saving: list[Future[None]] = []
+        self.usage = no_usage()
+
+    async def __aenter__(self) -> Self:
+        self._token = _watcher.set(self)
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        _watcher.reset(self._token)
+        for saved in self._saving:
+            await asyncio.wrap_future(saved)
+        while isinstance(error, BaseExceptionGroup) and (found := error.subgroup(Escape)):
+            error = found.exceptions[0]
+        if isinstance(error, Escape):
+            raise error.error from None
+
+    def on_chat_model_start(
+        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **_: Any
+    ) -> None:
+        if _watcher.get() is self:  # A nested block inherits this handler, and has its own.
+            with escaping(BudgetExceeded):
+                self._save(self._run.budget.reserve_call(self._part))
+            self._prompts[run_id] = messages[0]
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        if (prompt := self._prompts.pop(run_id, None)) is not None:
+            reply = getattr(response.generations[0][0], "message", None)
+            self._record(tokens_used(prompt, reply) if reply else {})
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if self._prompts.pop(run_id, None) is not None and isinstance(error, Exception):
+            self._record({"model_calls": -1})
+
+    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **_: Any) -> None:
+        if _watcher.get() is self:
+            self._record({"tool_calls": {serialized["name"]: 1}}, part=None)
+
+    def _record(self, counts: dict[str, Any], **other: Any) -> None:
+        self._run.budget.add(counts := counts | {"part": self._part} | other)
+        self._save(counts)
+
+    def _save(self, counts: dict[str, Any]) -> None:
+        self.usage = add_usage(self.usage, counts)
+        saving = self._run.budget.save(counts)
+        if self._loop:  # A callback may run on that very loop, so it cannot wait.
+            self._saving.append(asyncio.run_coroutine_threadsafe(saving, self._loop))
+        else:
+            run_blocking(saving)

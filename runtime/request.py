@@ -1,0 +1,36 @@
+"""What a role asks of a model."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+
+from mullover.runtime.model import Model
+from mullover.runtime.toolbox import Tools
+
+Schema = dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Request:
+    model: Model
+    role: str
+    # From the room for each observation (None: no limit) to the messages.
+    render: Callable[[int | None], list[BaseMessage]]
+    tools: Tools | None = None  # Those on offer; unless `native`, the prompt has their `listing`.
+    native: bool = False
+    schema: Schema | Callable[[Tools], Schema] = None  # A function, if it depends on the tools.
+    stop: Sequence[str] = ()
+    room: int | None = None
+    varied: bool = False  # One of several tries that are meant to differ.
+    is_answer: bool = False  # The reply's text is the answer as it stands.
+    extra_tools: Sequence[dict[str, Any]] = ()  # From middleware, as are the options.
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def tool_specs(self) -> list[dict[str, Any]]:
+        offered = [tool.spec for tool in self.tools.values()] if self.native and self.tools else []
+        return [*offered, *self.extra_tools]
+
+    def json_schema(self) -> Schema:
+        return self.schema(self.tools or Tools(())) if callable(self.schema) else self.schema

@@ -1,0 +1,122 @@
+"""Running jobs side by side, or within a time."""
+
+import asyncio
+import concurrent.futures
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar
+
+from langgraph.errors import GraphInterrupt
+
+from mullover.runtime.concurrency import (
+    Escape,
+    T,
+    Work,
+    blocking,
+    deadline,
+    in_thread,
+    run_blocking,
+    setting,
+)
+
+K = TypeVar("K")
+
+
+class DeadlineExceeded(Exception):
+    """`within` stopped waiting. Not TimeoutError, which the work itself may raise."""
+
+
+class Pool(Generic[K, T]):
+    """Jobs under way. Leaving the `with` block cancels or abandons those that still are."""
+
+    def __init__(self) -> None:
+        self._jobs: dict[Any, K] = {}
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def __enter__(self) -> "Pool[K, T]":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for job in self._jobs:
+            job.cancel()
+            job.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+
+    def start(self, key: K, work: Work[T]) -> None:
+        if blocking():
+            self._jobs[in_thread(lambda: run_blocking(work()))] = key
+        else:
+            self._jobs[asyncio.ensure_future(work())] = key
+
+    async def next(self, seconds: float | None = None) -> tuple[K, Callable[[], T]]:
+        """The key of a job that has ended, and a function that returns or raises as it did."""
+        ended: set[Any]
+        if blocking():
+            seconds = seconds and min(seconds, threading.TIMEOUT_MAX)
+            ended, _ = concurrent.futures.wait(self._jobs, seconds, "FIRST_COMPLETED")
+        else:
+            ended, _ = await asyncio.wait(
+                self._jobs, timeout=seconds, return_when="FIRST_COMPLETED"
+            )
+        if not ended:
+            raise DeadlineExceeded
+        job = next(job for job in self._jobs if job in ended)
+        return self._jobs.pop(job), job.result
+
+
+async def within(seconds: float | None, work: Work[T]) -> T:
+    """The result of `work`, or DeadlineExceeded once `seconds` have passed, even if it hangs."""
+    if seconds is None:
+        return await work()
+    with Pool[None, T]() as pool:
+        with setting(deadline, time.monotonic() + seconds):
+            pool.start(None, work)
+        _, result = await pool.next(seconds)
+        return result()
+
+
+async def schedule(
+    ready: deque[K], start: Callable[[K], Work[T]], ended: Callable[[K, T], object], limit: int
+) -> None:
+    """Run the jobs in `ready`, `limit` at once. `ended` gets each result, and may add more jobs.
+
+    A job that pauses holds up no other, and the pauses are raised as one at the end. After an
+    error no job starts, but those under way finish, so that what they cost is saved.
+    """
+    pauses: dict[int, GraphInterrupt] = {}
+    errors: dict[int, BaseException] = {}
+    started = 0
+    with Pool[tuple[int, K], T]() as pool:
+        while pool or (ready and not errors):
+            place, started = started, started + 1
+            try:
+                if not ready or errors or len(pool) >= limit:
+                    (place, key), result = await pool.next()
+                    ended(key, result())
+                elif pool or len(ready) > 1:
+                    key = ready.popleft()
+                    pool.start((place, key), start(key))
+                else:  # Alone, it needs no thread or task.
+                    key = ready.popleft()
+                    ended(key, await start(key)())
+            except (Exception, Escape) as error:
+                cause = error.error if isinstance(error, Escape) else error
+                if isinstance(cause, GraphInterrupt):
+                    pauses[place] = cause
+                else:
+                    errors[place] = error
+    if errors:
+        raise errors[min(errors)]
+    if pauses:
+        raise GraphInterrupt(tuple(r for place in sorted(pauses) for r in pauses[place].args[0]))
+
+
+async def gather(jobs: Iterable[Work[T]], limit: int) -> list[T]:
+    """The results of `jobs`, in order."""
+    listed = list(jobs)
+    results: dict[int, T] = {}
+    await schedule(deque(range(len(listed))), listed.__getitem__, results.__setitem__, limit)
+    return [results[index] for index in range(len(listed))]

@@ -1,0 +1,138 @@
+"""The settings in force for one graph: its run's, its own and its enclosing graphs'."""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, cast
+
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from mullover.state.settings import BUDGETS, DEFAULTS, Limits, ResolvedSettings, Settings, chosen
+
+_UNSAVED = "(unsaved)"
+_SECRET = re.compile(r"api_?key|token$|secret|password|credential", re.I)
+
+
+class RunSettings:
+    def __init__(
+        self,
+        schema: type[Settings],
+        built_with: Settings | None,
+        context: object,
+        saved: Mapping[str, Any],
+        outer: "RunSettings | None",
+    ) -> None:
+        kinds = [schema, *([type(context)] if isinstance(context, Settings) else [])]
+        self.schema: type[Settings] = _joined(*kinds, *([outer.schema] if outer else []))
+        own = _class_defaults(schema) | chosen(built_with)
+        caps = _caps(own) if isinstance(built_with, Limits) or issubclass(schema, Limits) else {}
+        own = {name: own[name] for name in own if name in BUDGETS or name not in caps}
+        given = _restored(self.schema, saved, chosen(context))
+        self.to_save = _saveable(self.schema, given)
+        self._of_run: dict[str, Any] = (outer._of_run if outer else {}) | given
+        self._of_graphs: dict[str, Any] = (outer._of_graphs if outer else {}) | own
+        self._caps: dict[str, Any] = caps | (outer._caps if outer else {})
+        values = DEFAULTS | _class_defaults(self.schema) | self._of_graphs | self._of_run
+        values = _capped(values, self._caps)
+        _check(self.schema, values)
+        self.values = cast(ResolvedSettings, self.schema.model_construct(**values))
+        # A nested graph enforces only its own budgets: each enclosing graph has its own count.
+        enforced = _capped(own | given, caps) if outer else values
+        self.budgets = {name: enforced.get(name) for name in BUDGETS}
+
+
+def has_own_fields(schema: type[Settings]) -> bool:
+    return len(schema.model_fields) > len(DEFAULTS)
+
+
+def read_context(schema: type[Settings], built_with: Settings | None, context: Any) -> Any:
+    """A run's `context`, which as a dict may leave out the fields that the builder was given."""
+    if not isinstance(context, dict) or not has_own_fields(schema):
+        return context
+    valid = schema.model_validate(chosen(built_with) | context)
+    return schema.model_construct(set(context), **dict(valid))
+
+
+@cache
+def _joined(*kinds: type[Settings]) -> type[Settings]:
+    """A class with the fields of all."""
+    own = [
+        k for k in dict.fromkeys(kinds) if not any(o is not k and issubclass(o, k) for o in kinds)
+    ]
+    return own[0] if len(own) == 1 else type(own[0].__name__, tuple(own), {})
+
+
+@cache
+def _class_defaults(schema: type[Settings]) -> dict[str, Any]:
+    """The defaults that a subclass has given to the shared fields."""
+    fields = ((name, schema.model_fields[name]) for name in DEFAULTS)
+    return {name: f.default for name, f in fields if f.default is not None and not f.is_required()}
+
+
+def _caps(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The numbers that `Limits` bounds. A mark such as pass_score is not one of them."""
+    return {
+        name: value
+        for name, value in values.items()
+        if name in DEFAULTS and isinstance(value, int | float) and not name.endswith("_score")
+    }
+
+
+def _capped(values: dict[str, Any], caps: Mapping[str, Any]) -> dict[str, Any]:
+    return values | {name: min(values[name], cap) for name, cap in caps.items() if name in values}
+
+
+def _check(schema: type[Settings], values: Mapping[str, Any]) -> None:
+    if missing := [
+        n for n, f in schema.model_fields.items() if n not in values and f.is_required()
+    ]:
+        raise ValueError(f"{schema.__name__} needs {', '.join(missing)}: give it in `context`.")
+    if spec := values["model"]:
+        listed = os.environ.get("MULLOVER_MODELS", "").replace(",", " ").split()
+        if spec not in listed:
+            raise ValueError(f"The model setting must be one of MULLOVER_MODELS: {listed}.")
+
+
+@cache
+def _adapter(schema: type[Settings], name: str) -> TypeAdapter[Any]:
+    return TypeAdapter(cast(Any, schema.model_fields[name].annotation))
+
+
+def _saveable(schema: type[Settings], given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given` as JSON. Of secrets and live objects, only the names are saved."""
+    saved: dict[str, Any] = {}
+    for name, value in given.items():
+        if name in DEFAULTS or name not in schema.model_fields:
+            saved[name] = value
+        elif not (schema.model_fields[name].exclude or _SECRET.search(name)) and _survives(
+            schema, name, value
+        ):
+            saved[name] = to_jsonable_python(value)
+        else:
+            saved.setdefault(_UNSAVED, []).append(name)
+    return saved
+
+
+def _survives(schema: type[Settings], name: str, value: Any) -> bool:
+    try:
+        return bool(_adapter(schema, name).validate_python(to_jsonable_python(value)) == value)
+    except (ValueError, TypeError, RuntimeError):  # As pydantic refuses a type or a value.
+        return False
+
+
+def _restored(
+    schema: type[Settings], saved: Mapping[str, Any], given: dict[str, Any]
+) -> dict[str, Any]:
+    if missing := [name for name in saved.get(_UNSAVED, ()) if name not in given]:
+        raise ValueError(
+            f"The run was given {', '.join(missing)}, which is a secret or not JSON, and so was "
+            "not saved: give it again in `context` to resume."
+        )
+    own = schema.model_fields.keys() - DEFAULTS.keys()
+    return {
+        name: _adapter(schema, name).validate_python(value) if name in own else value
+        for name, value in saved.items()
+        if name != _UNSAVED
+    } | given

@@ -1,0 +1,7 @@
+"""Auto's working state."""
+
+from mullover.state.combined import CombinedState
+
+
+class AutoState(CombinedState):
+    pattern: str
