@@ -15,6 +15,11 @@ from mullover.cli.saved_run import SavedRun
 from mullover.cli.terminal import say_json, tell
 from mullover.runtime.compiled import CompiledPattern
 
+_STUCK = (
+    "The graph stopped without a result: it reached a breakpoint, or it no longer has the nodes "
+    "that this run was saved with."
+)
+
 
 class Runner:
     """`start`, `follow` and `resume` return the command's exit status."""
@@ -53,6 +58,8 @@ class Runner:
             tell(f"Run {run.id}: {run.pattern} on {run.model or 'its own model'}")
             result = self._saved.result(run.id, graph)
             display = Display(result["steps"])
+            if run.status == "paused" and "__interrupt__" not in result:
+                raise ValueError(_STUCK)
             while not run.ended:
                 if run.status == "paused" and not answers:
                     answers = interrupts.ask(result["__interrupt__"])
@@ -83,10 +90,7 @@ class Runner:
         run.status = "paused" if run.asked else result["status"]
         self._saved.put(run)
         if run.status == "running":
-            raise ValueError(
-                "The graph stopped without a result. Its last node must return `await "
-                "run.finish(...)`, and a resumed run needs the nodes that it was saved with."
-            )
+            raise ValueError(_STUCK)
         return result
 
     @contextmanager

@@ -7,7 +7,7 @@ from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, Field, Secret, SecretBytes, SecretStr
+from pydantic import BaseModel, Field
 
 from mullover.cli.environment import load_env
 from mullover.cli.options import flag, resolve
@@ -20,6 +20,7 @@ from mullover.graphs.catalog import BUILDERS
 from mullover.models.providers import PROVIDERS, default_spec, load_model, split_spec
 from mullover.parsing.text import plain
 from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.settings import saveable
 from mullover.state.settings import Settings
 
 
@@ -101,12 +102,17 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
         if self.model is None and builder.needs_model:
             self.use_model(default_spec())
         problem = keywords.get("problem")
-        unused = not self.model or (problem and problem.propose and problem.score)
-        graph = builder.build(self.model if unused else load_model(self.model), **keywords)
-        values = read_values(settings_class(graph) or Settings, self.settings)
-        for name, value in values.items():
-            if isinstance(value, Secret | SecretStr | SecretBytes):
-                raise ValueError(f"{name} is a secret, and --set would save it with the run.")
+        unused = problem and problem.propose and problem.score
+        # A compiled graph loads its model at the first call: it may never make one.
+        lazy = not self.model or unused or not builder.takes("model")
+        graph = builder.build(self.model if lazy else load_model(self.model), **keywords)
+        if self.model is None and graph.uses_default_model:
+            self.use_model(default_spec())  # So that a resume finds the same one.
+            return self.graph()
+        schema = settings_class(graph) or Settings
+        values = read_values(schema, self.settings)
+        if unsaved := sorted(values.keys() - saveable(schema, values).keys()):
+            raise ValueError(f"{unsaved[0]} is a secret or not JSON, so --set cannot save it.")
         self.settings = plain(values)
         return graph
 

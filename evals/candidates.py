@@ -15,7 +15,8 @@ from mullover.models.providers import load_model
 from mullover.runtime.judging import Judge
 from mullover.runtime.model import ModelLike
 from mullover.runtime.options import Subgraph
-from mullover.state.settings import Settings
+from mullover.runtime.settings import has_own_fields
+from mullover.state.settings import Settings, chosen
 
 Patterns = Iterable[str] | Mapping[str, str | Subgraph]
 
@@ -30,6 +31,7 @@ class Candidate:
     model: ModelLike = None
     options: dict[str, Any] = field(default_factory=dict)  # The builder's other keywords.
     judged_by: str = ""  # "expected" or "grader", if the pattern may ask whether it is right.
+    schema: type[Settings] = Settings
 
     def graph(self, task: Task, grader: Judge | None) -> Subgraph:
         if not isinstance(self.pattern, Builder):
@@ -47,12 +49,10 @@ def read_candidates(
     settings: Settings | Mapping[str, Any],
 ) -> list[Candidate]:
     """Each of `options` and of `settings` goes to the patterns that take it."""
-    shared = {name: value for name, value in dict(settings).items() if value is not None}
-    if isinstance(settings, Settings):
-        shared = {name: shared[name] for name in shared if name in settings.model_fields_set}
-        if type(settings).model_fields.keys() != Settings.model_fields.keys():
-            options = options | {"settings": settings}  # For its own fields to reach the tools.
-    model = shared.pop("model", model)
+    shared = chosen(settings) if isinstance(settings, Settings) else dict(settings)
+    if isinstance(settings, Settings) and has_own_fields(type(settings)):
+        options = options | {"settings": settings}  # For its own fields to reach the tools.
+    model = shared.pop("model", None) or model
     given: Iterable[tuple[str, object]]
     if isinstance(patterns, Mapping):
         given = patterns.items()
@@ -66,7 +66,7 @@ def read_candidates(
             except ValueError as error:
                 raise ValueError(f"In the pattern {spec!r}: {error}") from None
         elif isinstance(spec, Runnable) and label:
-            candidate = Candidate(label, spec, _settings(spec, shared, {}))
+            candidate = _with_settings(Candidate(label, spec), spec, shared, {})
         else:
             raise TypeError('Give patterns as ["direct", "cot"], or as {"label": spec or graph}.')
         if candidates.setdefault(candidate.label, candidate) is not candidate:
@@ -103,13 +103,15 @@ def _from_spec(
     label = label or own_label or spec.strip()
     candidate = Candidate(label, builder, {}, model, options, judged_by)
     graph = candidate.graph(Task("", "0"), match_judge(0))  # Only to learn its settings.
-    return replace(candidate, settings=_settings(graph, shared, values))
+    return _with_settings(candidate, graph, shared, values)
 
 
-def _settings(graph: Subgraph, shared: dict[str, Any], own: dict[str, str]) -> dict[str, Any]:
+def _with_settings(
+    candidate: Candidate, graph: Subgraph, shared: dict[str, Any], own: dict[str, str]
+) -> Candidate:
     schema = settings_class(graph) or Settings
     known = {name: value for name, value in shared.items() if name in schema.model_fields}
-    return read_values(schema, known | own)
+    return replace(candidate, schema=schema, settings=read_values(schema, known | own))
 
 
 def _check_used(

@@ -21,12 +21,13 @@ from mullover.evals.tasks import Task, read_tasks
 from mullover.evals.trial import Trial, grade, run_trial
 from mullover.models.providers import load_model
 from mullover.parsing.answers import matches
-from mullover.parsing.text import digest, plain
+from mullover.parsing.text import digest
 from mullover.runtime.budget import RunCancelled
 from mullover.runtime.concurrency import T, Work, run_blocking
 from mullover.runtime.judging import Judge
 from mullover.runtime.model import ModelLike
 from mullover.runtime.scheduler import DeadlineExceeded, Pool, gather
+from mullover.runtime.settings import saveable
 from mullover.runtime.toolbox import ToolLike
 from mullover.state.problem import Problem
 from mullover.state.settings import DEFAULTS, Settings
@@ -186,6 +187,6 @@ def _setup(candidate: Candidate) -> dict[str, Any]:
     return {
         "pattern": candidate.pattern.name if isinstance(candidate.pattern, Builder) else None,
         "model": None if model is None else str(name),
-        "settings": plain(candidate.settings),
+        "settings": saveable(candidate.schema, candidate.settings),
         "judge": candidate.judged_by or None,
     }

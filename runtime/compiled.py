@@ -37,6 +37,11 @@ class Builder(StateGraph[Any, Settings, Any, Any]):
 class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
     builder: Builder
 
+    @property
+    def uses_default_model(self) -> bool:
+        swapped = internals.OTHER_MODEL in (self.config or {}).get("configurable", {})
+        return self.builder.options.model.is_default and not swapped
+
     def with_model(self, model: ModelLike) -> Self:
         """A copy whose runs use `model` in place of the builder's."""
         swap = self.builder.options.model, Model.of(model)

@@ -17,6 +17,7 @@ class Model:
     def __init__(self, model: "BaseChatModel | str | None", *, chosen_by_run: bool = True) -> None:
         self.loaded: dict[str | None, Loaded] = {}
         self._given, self._chosen_by_run = model, chosen_by_run
+        self.is_default = model is None
         self._others: dict[object, Model] = {}
         self._lock = threading.Lock()
         self._spec = model if isinstance(model, str) else None

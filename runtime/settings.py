@@ -30,7 +30,7 @@ class RunSettings:
         caps = _caps(own) if isinstance(built_with, Limits) or issubclass(schema, Limits) else {}
         own = {name: own[name] for name in own if name in BUDGETS or name not in caps}
         given = _restored(self.schema, saved, chosen(context))
-        self.to_save = _saveable(self.schema, given)
+        self.to_save = saveable(self.schema, given)
         self._of_run: dict[str, Any] = (outer._of_run if outer else {}) | given
         self._of_graphs: dict[str, Any] = (outer._of_graphs if outer else {}) | own
         self._caps: dict[str, Any] = caps | (outer._caps if outer else {})
@@ -100,7 +100,7 @@ def _adapter(schema: type[Settings], name: str) -> TypeAdapter[Any]:
     return TypeAdapter(cast(Any, schema.model_fields[name].annotation))
 
 
-def _saveable(schema: type[Settings], given: Mapping[str, Any]) -> dict[str, Any]:
+def saveable(schema: type[Settings], given: Mapping[str, Any]) -> dict[str, Any]:
     """`given` as JSON. Of secrets and live objects, only the names are saved."""
     saved: dict[str, Any] = {}
     for name, value in given.items():

@@ -57,6 +57,14 @@ def adder(model, tools, approve=()):
     return of(add_up, model, tools, approve=approve)
 
 
+def waiter(model, tools):
+    async def wait(state, run: Run):
+        await run.ask(run.task, role="clerk")
+        return await run.finish(await run.call_tool("wait", {}))
+
+    return of(wait, model, tools)
+
+
 def choosy(model="openai:mine"):
     return react(model)
 

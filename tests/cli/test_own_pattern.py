@@ -1,3 +1,4 @@
+import json
 import os
 import runpy
 import shutil
@@ -5,10 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from langgraph.prebuilt import ToolRuntime
 
+from harness.endpoint import call
 from harness.solver import solver
 from mullover import compare
-from tests.cli.command import ADD
+from tests.cli.command import ADD, WAIT, until
 from tests.cli.own_patterns import Shop, shop
 from tests.cli.test_display import as_terminal
 
@@ -38,6 +41,7 @@ def test_the_debate_from_run_to_follow_up_and_page(cli):
     assert "Argument (side: against, round: 2): Because." in cli("run", "Tabs?", *options).stdout
     assert len(endpoint.requests) == 5 and "Be fair." in endpoint.requests[4].system
     run_id = cli.last_run()["id"]
+    assert cli.last_run()["model"] == "openai:x"
     assert "side: against · round: 2" in page(cli, run_id)
     assert cli.json("run", "Why?", "--follow", run_id)["usage"]["model_calls"] == 5
     limited = cli.json("run", "Why?", "--follow", run_id, "--max-model-calls", "2")
@@ -114,6 +118,25 @@ def test_a_pause_is_resumed_from_another_folder_and_outlives_its_file(cli, monke
     assert "Cannot import 'mine.py'" in cli.error("resume", paused)
 
 
+def test_a_killed_run_repeats_no_finished_call(cli):
+    endpoint = cli.model("Sure")
+    process = cli.spawn("run", "Wait", *own("waiter"), "--tool", WAIT)
+    until(Path("waiting").exists, process)
+    process.kill()
+    process.wait()
+    Path("go").touch()
+    assert cli.json("resume", cli.last_run()["id"])["answer"] == "gone"
+    assert len(endpoint.requests) == 1
+
+
+def test_a_run_whose_nodes_have_changed_is_not_resumed(cli):
+    file = Path(shutil.copy(FILE, "mine.py"))
+    run_id = cli.json("run", "Hi", "--pattern", "mine.py:asking")["run_id"]
+    file.write_text(file.read_text().replace('"only"', '"renamed"'))
+    process = cli.spawn("resume", run_id)
+    assert "no longer has the nodes" in process.communicate()[1] and process.returncode == 1
+
+
 def test_a_nodes_own_interrupt(cli):
     assert cli.json("run", "Hi", *own("asking"), input="a few\n")["answer"] == "'a few'"
     paused = cli.json("run", "Hi", *own("asking"))
@@ -156,3 +179,14 @@ def test_compare_keeps_a_graphs_own_settings(settings, answer):
     patterns = {"graph": shop, "named": f"{FILE}:shop"}
     found = compare(["?"], patterns, settings=settings, progress=False)
     assert [trial.result["answer"] for trial in found.trials] == [answer] * 2
+
+
+def test_compare_gives_own_settings_to_tools_and_reports_no_secret(serve):
+    def whoami(runtime: ToolRuntime[Shop]) -> str:
+        """Name the shop."""
+        return runtime.context.shop
+
+    endpoint, settings = serve(call("whoami"), "Done"), Shop(shop="mall", token="hunter2")
+    found = compare(["?"], ["react"], model=endpoint.model(), tools=[whoami], settings=settings)
+    assert endpoint.requests[1].observations == ["mall"]
+    assert "hunter2" not in json.dumps(found.to_dict())
