@@ -21,6 +21,7 @@ from mullover.models.providers import PROVIDERS, default_spec, load_model, split
 from mullover.parsing.text import plain
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.settings import saveable
+from mullover.runtime.spelling import check_roles
 from mullover.state.settings import Settings
 
 
@@ -113,6 +114,7 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
         values = read_values(schema, self.settings)
         if unsaved := sorted(values.keys() - saveable(schema, values).keys()):
             raise ValueError(f"{unsaved[0]} is a secret or not JSON, so --set cannot save it.")
+        check_roles(graph.builder.options, values.get("prompts") or ())
         self.settings = plain(values)
         return graph
 

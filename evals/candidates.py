@@ -12,10 +12,12 @@ from mullover.evals.setting_values import read_pairs, read_values
 from mullover.evals.tasks import Task
 from mullover.graphs.judges import match_judge
 from mullover.models.providers import load_model
+from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
 from mullover.runtime.model import ModelLike
 from mullover.runtime.options import Subgraph
 from mullover.runtime.settings import has_own_fields
+from mullover.runtime.spelling import check_roles
 from mullover.state.settings import Settings, chosen
 
 Patterns = Iterable[str] | Mapping[str, str | Subgraph]
@@ -111,7 +113,10 @@ def _with_settings(
 ) -> Candidate:
     schema = settings_class(graph) or Settings
     known = {name: value for name, value in shared.items() if name in schema.model_fields}
-    return replace(candidate, schema=schema, settings=read_values(schema, known | own))
+    values = read_values(schema, known | own)
+    if isinstance(graph, CompiledPattern):  # Now, or every one of its runs would be an error.
+        check_roles(graph.builder.options, values.get("prompts") or ())
+    return replace(candidate, schema=schema, settings=values)
 
 
 def _check_used(

@@ -102,7 +102,7 @@ def test_a_run_that_is_not_done_exits_1(cli):
         ("--pattern plan --judge math:pi", "not a function"),
         ("--protocol nope", "protocol"),
         ("--max-steps 0", "--max-steps: Input should be greater"),
-        ("--prompts nobody=x", "--prompts: Input should be"),
+        ("--prompts reasn=x", "did you mean 'reason'"),
         ("--prompts x", "ROLE=TEXT"),
         ("--model nope", "PROVIDER:NAME"),
         ("--follow ../x", "no saved run"),
