@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
-from langchain_core._api import LangChainBetaWarning
 from langchain_core.tools import BaseTool, StructuredTool
 
 # Tools that a model thinks with: the named argument is shown among the steps as a thought.
@@ -63,7 +62,7 @@ def _connect(
     portal: BlockingPortal, stack: ExitStack, name: str, server: dict[str, Any]
 ) -> list[BaseTool]:
     with warnings.catch_warnings():  # That the adapter is in beta is our concern, not the user's.
-        warnings.simplefilter("ignore", LangChainBetaWarning)
+        warnings.filterwarnings("ignore", ".* beta")
         from langchain.mcp import MCPAdapter
 
     # Without this, the server's process outlives its connection.
