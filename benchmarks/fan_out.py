@@ -12,7 +12,7 @@ def round_seconds(graph, concurrency):
     settings, ended = {"max_concurrency": concurrency}, {}
     for update in graph.stream({"task": "Go"}, context=settings, stream_mode="updates"):
         ended.update(dict.fromkeys(update, time.perf_counter()))
-    return ended["evaluate"] - ended["expand"]
+    return ended["prune"] - ended["grow"]
 
 
 if __name__ == "__main__":

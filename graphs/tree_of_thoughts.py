@@ -7,7 +7,9 @@ from langgraph.store.base import BaseStore
 from pydantic import BaseModel
 
 from mullover.graphs.built_in import BuiltIn
-from mullover.nodes.tree.nodes import Search
+from mullover.nodes.tree.branches import Branches
+from mullover.nodes.tree.fan_out import send_branches
+from mullover.nodes.tree.rounds import Rounds
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.model import Model, ModelLike
 from mullover.runtime.options import Middleware, SettingsLike
@@ -36,23 +38,25 @@ def tree_of_thoughts(
     The other arguments are those of `Pattern`.
     """
     model = Model.of(model)
-    search = Search(problem, model.unless(evaluator))
+    rounds, branches = Rounds(problem), Branches(problem, model.unless(evaluator))
     graph = BuiltIn(
         "tree",
         model,
         state=TreeState,
-        begin=search.begin,
+        begin=rounds.begin,
         result=TreeResult,
         middleware=middleware,
         output_type=output_type,
         settings=settings,
     )
-    graph.add_node("expand", search.expand)
-    graph.add_node("evaluate", search.evaluate)
-    graph.add_node("prune", search.prune)
+    graph.add_node("expand", branches.expand)
+    graph.add_node("grow", rounds.grow)
+    graph.add_node("evaluate", branches.evaluate)
+    graph.add_node("prune", rounds.prune)
 
-    graph.add_edge(START, "expand")
-    graph.add_edge("expand", "evaluate")
+    graph.add_conditional_edges(START, send_branches, ["expand", "prune"])
+    graph.add_edge("expand", "grow")
+    graph.add_conditional_edges("grow", send_branches, ["expand", "evaluate", "prune"])
     graph.add_edge("evaluate", "prune")
-    graph.add_edge_unless_ended("prune", "expand")
+    graph.add_conditional_edges("prune", send_branches, ["expand", "evaluate"])
     return graph.compile(checkpointer, store=store)

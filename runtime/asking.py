@@ -78,12 +78,13 @@ async def ask_each(
 async def _reply(run: NodeRun, key: str, request: Request) -> dict[str, Any] | BudgetExceeded:
     if key in run.journal:
         return dict(run.journal[key])
-    try:
-        reply = await call_model(run, request)
-    except BudgetExceeded as spent:
-        return spent
-    saved = {"text": reply.text, "cut": reply.cut}
-    await run.journal.put(key, saved)
+    async with run.slot():
+        try:
+            reply = await call_model(run, request)
+        except BudgetExceeded as spent:
+            return spent
+        saved = {"text": reply.text, "cut": reply.cut}
+        await run.journal.put(key, saved)
     return saved
 
 

@@ -17,6 +17,7 @@ from mullover.runtime.model import Model, ModelLike
 from mullover.runtime.options import Options, Subgraph
 from mullover.runtime.session import Session
 from mullover.runtime.settings import read_context
+from mullover.runtime.slots import ANY_CONCURRENCY
 from mullover.state.contract import read_task
 from mullover.state.settings import Settings
 
@@ -103,6 +104,8 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
             session.sole_answer = [input.resume]
         limit = _recursion_limit(config) or _recursion_limit(built) or _NO_RECURSION_LIMIT
         config = {**config, "recursion_limit": limit}
+        if not (config.get("max_concurrency") or built.get("max_concurrency")):
+            config["max_concurrency"] = ensure_config().get("max_concurrency") or ANY_CONCURRENCY
         config["configurable"] = {**own, internals.SESSION: session}
         kwargs["context"] = read_context(options.schema, options.settings, kwargs.get("context"))
         # The journal hangs on a node's checkpoint, which must be saved before the node starts.

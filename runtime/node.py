@@ -21,6 +21,7 @@ from mullover.runtime.node_run import Enclosing
 from mullover.runtime.options import Options
 from mullover.runtime.outside_calls import OutsideCalls, unwatched
 from mullover.runtime.run import Run
+from mullover.runtime.slots import ANY_CONCURRENCY
 from mullover.state.contract import Update, read_task
 
 NodeBody = Callable[..., Any]  # From the state and the Run to an update.
@@ -47,12 +48,17 @@ class NodeRunner(Runnable[Any, Any]):
         if state.get("status", "running") != "running":  # An earlier node ended the run.
             config["configurable"][internals.SESSION].stopped = True
             return {}
+        if config.get("max_concurrency") == ANY_CONCURRENCY:  # Not for a batch inside the node.
+            config = {**config, "max_concurrency": None}
         run = await Run(self._options, state, config).entered()
         try:
             with setting(var_child_runnable_config, run.config), unwatched():
                 result = await self._result(input, run)
         except Exception as error:  # A pause or an outage: the time until now still counts.
             run.session.stopped |= isinstance(error, GraphBubbleUp)
+            # A user's node may have a retry policy, so its error need not end the run.
+            if not (self._options.custom or isinstance(error, GraphBubbleUp)):
+                await run.superstep.slots.close(error)
             await run.journal.append("spent", {"seconds": run.budget.seconds()})
             raise
         finally:

@@ -1,7 +1,7 @@
 """One graph's run as one of its nodes sees it: what the runtime's mechanisms work on."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self, cast
@@ -123,6 +123,10 @@ class NodeRun:
                 ]
                 check_tools(options, [*tools, *found], connected=True)
         return tools
+
+    def slot(self) -> AbstractAsyncContextManager[None]:
+        """A block for one call: `max_concurrency` run at once, across parallel nodes too."""
+        return self.superstep.slots.take("call", self.settings.max_concurrency)
 
     def note(self, kind: str, text: str, /, **data: Any) -> None:
         """Add a step to the result, and stream it."""

@@ -12,6 +12,7 @@ from mullover.runtime.concurrency import EventLoop
 from mullover.runtime.connections import Connections
 from mullover.runtime.journal import Entries, Journal, appended
 from mullover.runtime.settings import RunSettings
+from mullover.runtime.slots import Slots
 from mullover.state.contract import add_usage, no_usage
 
 
@@ -20,6 +21,7 @@ class Superstep:
 
     def __init__(self, number: int, entries: Entries, meter: Meter) -> None:
         self.number, self.entries, self.meter = number, entries, meter
+        self.slots = Slots()
         self.ended = False  # Whether a node has ended the run for want of budget.
         # The outermost graph's alone: `once` outcomes that its state lacks, and calls under way.
         self.once: dict[str, Any] = dict(appended(entries, "once"))

@@ -1,12 +1,14 @@
 """A search tree as plain data, and the bookkeeping that every strategy shares."""
 
+import operator
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, cast
 
 from typing_extensions import TypedDict
 
-from mullover.state.channels import delta
+from mullover.parsing.text import plain
+from mullover.state.channels import LastWrite, delta
 from mullover.state.contract import Result, State
 from mullover.state.mermaid import mermaid_label
 
@@ -22,9 +24,26 @@ class TreeNode(TypedDict):
     # too_deep, solved, or rejected (an answer that the evaluator did not pass).
     fate: str
     is_answer: bool
-    due: bool  # A step from an expanded node leads here; lookahead alone does not count.
+    due: bool  # A move from an expanded node leads here; lookahead alone does not count.
     promise: float | None  # The best score within `lookahead` levels, once judged.
-    moves: list[list[Any]] | None  # [thought, id] for each legal step, once proposed from.
+    moves: list[list[Any]] | None  # [thought, id] for each legal move, once proposed from.
+
+
+class Move(TypedDict):
+    """A legal thought, and the node that it would make."""
+
+    thought: str
+    is_answer: bool
+    state: str | None
+    fate: str
+
+
+class Expansion(TypedDict, total=False):
+    """What `expand` found for one node. It has one of these keys."""
+
+    moves: list[Move]
+    fault: str  # Why the model's reply could not be read.
+    shortfall: str
 
 
 def _merge_tree(tree: dict[str, Any], writes: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -45,13 +64,31 @@ class TreeResult(Result):
 
 class TreeState(State):
     tree: TreeChannel
-    chosen: list[int]  # To propose from.
-    fresh: list[int]  # To score.
-    shortfall: str  # The limit that ends the search, if one does.
+    chosen: list[int]  # The nodes that this round expands, until it has.
+    expansions: Annotated[dict[str, Expansion], operator.or_]  # By the id of a chosen node.
+    fresh: list[int]  # The nodes that this round added or reopened.
+    batch: list[list[int]]  # For each task that starts next, the ids of its nodes.
+    waiting: list[list[int]]  # The same for the tasks that start after those.
+    shortfall: Annotated[str, LastWrite]  # The limit that ends the search, if one does.
+
+
+def path_to(nodes: Sequence[TreeNode], id_: int) -> list[TreeNode]:
+    """From the first thought to this node."""
+    path, node = [], nodes[id_]
+    while node["parent"] is not None:
+        path.append(node)
+        node = nodes[node["parent"]]
+    return path[::-1]
+
+
+def checked_text(value: object, function: str) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"A Problem's {function} function must give text, not {value!r}.")
+    return str(plain(value))
 
 
 class Tree:
-    """The nodes during one step of the search. It keeps track of which have changed."""
+    """A working copy of the nodes. It keeps track of which have changed."""
 
     def __init__(self, data: Mapping[str, Any]) -> None:
         self.nodes: list[TreeNode] = list(data.get("nodes", ()))
@@ -87,15 +124,10 @@ class Tree:
         return [node for node in self.nodes if node["fate"] == fate]
 
     def path(self, id_: int) -> list[TreeNode]:
-        """From the first thought to this node."""
-        path, node = [], self.nodes[id_]
-        while node["parent"] is not None:
-            path.append(node)
-            node = self.nodes[node["parent"]]
-        return path[::-1]
+        return path_to(self.nodes, id_)
 
     def link(self, id_: int, moves: list[list[Any]], max_depth: int) -> list[int]:
-        """Record a node's steps, and shorten the paths that they shorten.
+        """Record a node's moves, and shorten the paths that they shorten.
 
         Returns the nodes that are no longer too deep.
         """
@@ -121,7 +153,7 @@ class Tree:
                 self.update(target, due=True)
 
     def below(self, id_: int, levels: int) -> Iterator[TreeNode]:
-        """This node, and those within `levels` steps of it."""
+        """This node, and those within `levels` moves of it."""
         seen, level = {id_}, [id_]
         for _ in range(levels + 1):
             yield from (self.nodes[i] for i in level)

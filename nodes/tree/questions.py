@@ -17,7 +17,7 @@ from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.state import schemas
 from mullover.state.problem import Problem
-from mullover.state.tree import Tree, TreeNode
+from mullover.state.tree import TreeNode, path_to
 
 PROPOSER_PROMPT = "Propose different next steps towards solving the task, in its language."
 THOUGHTS_FORM = (
@@ -43,7 +43,7 @@ Proposal = tuple[str, bool]
 @dataclass(frozen=True)
 class Questions:
     run: Run
-    tree: Tree
+    nodes: list[TreeNode]
     problem: Problem | None
     model: Model
     small: bool
@@ -84,7 +84,7 @@ class Questions:
         return Question(request, partial(read_score, scale=10))
 
     def vote(self, siblings: list[TreeNode]) -> Question[float]:
-        parent = self.tree.nodes[siblings[0]["parent"] or 0]
+        parent = self.nodes[siblings[0]["parent"] or 0]
         listed = "\n".join(f"{n}. {node['thought']}" for n, node in enumerate(siblings, 1))
         text = f"{self._situation(parent)}\n\nCandidates for the next step:\n{listed}"
         schema = schemas.closed(best={"type": "integer", "minimum": 1, "maximum": len(siblings)})
@@ -92,8 +92,8 @@ class Questions:
         return Question(request, partial(_read_vote, len(siblings)))
 
     def _situation(self, node: TreeNode) -> str:
-        path = self.tree.path(node["id"])
-        steps = "\n".join(f"{n}. {step['thought']}" for n, step in enumerate(path, 1))
+        path = path_to(self.nodes, node["id"])
+        steps = "\n".join(f"{n}. {each['thought']}" for n, each in enumerate(path, 1))
         parts = [f"Task: {self.run.task}", steps and f"Steps so far:\n{steps}"]
         return "\n\n".join(filter(None, [*parts, node["state"] and f"State now: {node['state']}"]))
 

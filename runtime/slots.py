@@ -1,0 +1,43 @@
+"""A limit on the calls under way, shared by the nodes that run side by side."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from mullover.runtime.concurrency import blocking, result_of
+
+# For LangGraph's pool, which else has only a few threads. It starts them as they are needed.
+ANY_CONCURRENCY = 10**6
+
+
+class Slots:
+    def __init__(self) -> None:
+        self._for_threads: dict[str, threading.Semaphore] = {}
+        self._for_tasks: dict[str, asyncio.Semaphore] = {}
+        self._under_way: set[Future[None]] = set()
+        self._error: Exception | None = None
+
+    @asynccontextmanager
+    async def take(self, kind: str, limit: int) -> AsyncIterator[None]:
+        """Wait until fewer than `limit` blocks of this kind are running."""
+        async with AsyncExitStack() as stack:
+            if blocking():
+                stack.enter_context(self._for_threads.setdefault(kind, threading.Semaphore(limit)))
+            else:
+                semaphore = self._for_tasks.setdefault(kind, asyncio.Semaphore(limit))
+                await stack.enter_async_context(semaphore)
+            self._under_way.add(ended := Future[None]())
+            stack.callback(ended.set_result, None)
+            stack.callback(self._under_way.remove, ended)
+            if self._error:
+                raise self._error
+            yield
+
+    async def close(self, error: Exception) -> None:
+        """Start no more calls, and let those under way finish, so that what they cost is saved.
+        LangGraph would cancel them as soon as it saw the error."""
+        self._error = self._error or error
+        for ended in self._under_way.copy():
+            await result_of(ended)
