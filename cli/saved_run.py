@@ -22,6 +22,7 @@ from mullover.parsing.text import plain
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.settings import saveable
 from mullover.runtime.spelling import check_roles
+from mullover.state.roles import ROLES
 from mullover.state.settings import Settings
 
 
@@ -114,7 +115,10 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
         values = read_values(schema, self.settings)
         if unsaved := sorted(values.keys() - saveable(schema, values).keys()):
             raise ValueError(f"{unsaved[0]} is a secret or not JSON, so --set cannot save it.")
-        check_roles(graph.builder.options, values.get("prompts") or ())
+        check_roles(graph.builder.options, roles := values.get("prompts") or ())
+        if builder.built_in and (unknown := sorted(set(roles) - ROLES)):
+            known = ", ".join(sorted(ROLES))
+            raise ValueError(f"--prompts: there is no role {unknown[0]!r}; there are {known}.")
         self.settings = plain(values)
         return graph
 

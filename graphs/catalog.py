@@ -31,12 +31,9 @@ BUILDERS: dict[str, Callable[..., CompiledPattern]] = {
 
 def takes(pattern: str, option: str) -> bool:
     """Whether the pattern's builder has this keyword."""
-    if pattern not in BUILDERS:
-        raise ValueError(f"There is no pattern {pattern!r}; there are {', '.join(BUILDERS)}.")
     return option in inspect.signature(BUILDERS[pattern]).parameters
 
 
 def build(pattern: str, model: ModelLike = None, /, **options: Any) -> CompiledPattern:
     """Build a pattern with those of `options` that it takes."""
-    takes(pattern, "model")
     return BUILDERS[pattern](model, **{k: v for k, v in options.items() if takes(pattern, k)})

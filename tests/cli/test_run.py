@@ -105,6 +105,7 @@ def test_a_run_that_is_not_done_exits_1(cli):
         ("--prompts reasn=x", "did you mean 'reason'"),
         ("--prompts x", "ROLE=TEXT"),
         ("--model nope", "PROVIDER:NAME"),
+        ("--prompts nobody=x", "there is no role 'nobody'"),
         ("--follow ../x", "no saved run"),
     ],
 )
