@@ -1,0 +1,63 @@
+"""docs/api.md, from the docstrings. `python -m harness.api_reference` rewrites it."""
+
+import inspect
+import re
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+PAGE = Path(__file__).parents[1] / "docs/api.md"
+MODULES = ("mullover", "mullover.tools", "mullover.testing")
+HEAD = """# API reference
+
+This page is generated from the docstrings by `python -m harness.api_reference`. The builders share the
+arguments of [`Pattern`](#pattern), and each returns a compiled LangGraph graph.
+The fields of `Settings` and `Limits` are listed under [settings](settings.md)."""
+INHERITED = {"Run": ["note"]}  # Public methods that come from a private base class.
+NO_CONSTRUCTOR = ("Limits", "ModelError", "Run", "Settings", "State", "ToolError")
+
+
+def public(module: str) -> Iterator[tuple[str, Any]]:
+    """Each public name of `module` with its object, and each class's public methods."""
+    loaded = import_module(module)
+    for name in sorted(loaded.__all__, key=str.casefold):
+        yield name, (found := getattr(loaded, name))
+        if inspect.isclass(found):
+            for member in [*vars(found), *INHERITED.get(name, ())]:
+                if not member.startswith("_") and inspect.isroutine(
+                    method := getattr(found, member, None)
+                ):
+                    yield f"{name}.{member}", method
+
+
+def parameters(name: str, found: Any) -> list[inspect.Parameter]:
+    if name in NO_CONSTRUCTOR:
+        return []
+    given = inspect.signature(found).parameters.values()
+    return [each.replace(annotation=each.empty) for each in given if each.name != "self"]
+
+
+def entry(name: str, found: Any) -> str:
+    shown = "" if name in NO_CONSTRUCTOR else str(inspect.Signature(parameters(name, found)))
+    prefix = "class " if inspect.isclass(found) else "await " * inspect.iscoroutinefunction(found)
+    heading = "####" if "." in name else "###"
+    return f"{heading} {name}\n\n`{prefix}{name}{shown}`\n\n{_markdown(inspect.getdoc(found) or '')}"
+
+
+def _markdown(docstring: str) -> str:
+    """A docstring with its `Args:` section as a list."""
+    text = re.sub(r"\n {8}", " ", docstring)
+    text = re.sub(r"^(Args|Attributes):\n", "", text, flags=re.M)
+    return re.sub(r"^ {4}(\*{0,2}\w+): ", r"- `\1`: ", text, flags=re.M)
+
+
+def page() -> str:
+    parts = [HEAD]
+    for module in MODULES:
+        parts += [f"## {module}", *(entry(name, found) for name, found in public(module))]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
