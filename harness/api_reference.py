@@ -11,7 +11,7 @@ PAGE = Path(__file__).parents[1] / "docs/api.md"
 MODULES = ("mullover", "mullover.tools", "mullover.testing")
 HEAD = """# API reference
 
-This page is generated from the docstrings by `python -m harness.api_reference`. The builders share the
+`python -m harness.api_reference` generates this page from the docstrings. The builders share the
 arguments of [`Pattern`](#pattern), and each returns a compiled LangGraph graph.
 The fields of `Settings` and `Limits` are listed under [settings](settings.md)."""
 INHERITED = {"Run": ["note"]}  # Public methods that come from a private base class.
@@ -42,7 +42,9 @@ def entry(name: str, found: Any) -> str:
     shown = "" if name in NO_CONSTRUCTOR else str(inspect.Signature(parameters(name, found)))
     prefix = "class " if inspect.isclass(found) else "await " * inspect.iscoroutinefunction(found)
     heading = "####" if "." in name else "###"
-    return f"{heading} {name}\n\n`{prefix}{name}{shown}`\n\n{_markdown(inspect.getdoc(found) or '')}"
+    return (
+        f"{heading} {name}\n\n`{prefix}{name}{shown}`\n\n{_markdown(inspect.getdoc(found) or '')}"
+    )
 
 
 def _markdown(docstring: str) -> str:
