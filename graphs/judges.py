@@ -18,7 +18,11 @@ class NoGrade(Verdict):
 
 
 def match_judge(expected: str | float) -> Callable[[str, str], Verdict]:
-    """Passes `expected`: a number by value, text by normalised match. It gives nothing away."""
+    """Make a judge that compares the answer with a known one, and never reveals it.
+
+    Args:
+        expected: The correct answer. A number is compared by value, and text after normalising.
+    """
     if matches(str(expected), expected) is None:
         raise ValueError(f"No answer can be graded against {expected!r}.")
 
@@ -29,7 +33,12 @@ def match_judge(expected: str | float) -> Callable[[str, str], Verdict]:
 
 
 def rubric_judge(model: ModelLike, rubric: str) -> Callable[[str, str], Verdict]:
-    """A model grades by `rubric`. Inside a run, its calls count against that run's budget."""
+    """Make a judge that has a model grade the answer. Its calls count against the run's budget.
+
+    Args:
+        model: A chat model, a spec, or None for the default model.
+        rubric: The criteria to grade by.
+    """
     pattern = BuiltIn("rubric", model).add_node("grade", partial(grade_by, rubric))
     graph = pattern.add_edge(START, "grade").add_edge("grade", END).compile()
 

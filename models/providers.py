@@ -61,9 +61,13 @@ def load_model(
     api_key: str | None = None,
     **kwargs: Any,
 ) -> BaseChatModel:
-    """Return the chat model that `spec` names, or the default one.
+    """Return a LangChain chat model.
 
-    Other keywords (`temperature`, `timeout`, `max_retries`, `extra_body`...) are ChatOpenAI's.
+    Args:
+        spec: "provider:name", such as "deepseek:deepseek-flash", or None for the default model.
+        base_url: The server's URL, in place of the provider's.
+        api_key: The key, in place of the provider's environment variable.
+        kwargs: Keywords of ChatOpenAI, such as `temperature`, `timeout` or `extra_body`.
     """
     provider, name = split_spec(spec or default_spec())
     traits = Traits(provider, kwargs.pop("max_retries", _RETRIES), known_refusals(provider, name))

@@ -129,7 +129,7 @@ class NodeRun:
         return self.superstep.slots.take("call", self.settings.max_concurrency)
 
     def note(self, kind: str, text: str, /, **data: Any) -> None:
-        """Add a step to the result, and stream it."""
+        """Add a step with this `kind`, `text` and `data` to the result, and stream it."""
         self.stream(self.add_step(kind, text, data))
 
     def add_step(self, kind: str, text: str, data: dict[str, Any]) -> Step:

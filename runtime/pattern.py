@@ -47,13 +47,13 @@ class Pattern:
         tools: Functions, LangChain tools and MCP servers.
         state: A subclass of `State` with the pattern's own keys. A new task clears them.
         once: Names of tools whose calls are never repeated with the same arguments in a run.
-        approve: Names of tools whose calls pause for a decision; or a dict from a name to True,
+        approve: Names of tools whose calls wait for approval; or a dict from a name to True,
             or to a function of the arguments that says whether this call needs approval.
         middleware: LangChain `AgentMiddleware` objects, run around every model and tool call.
         output_type: A pydantic model that the answer must fit. The value is the `output`.
         settings: The graph's own settings. A subclass of `Settings`, or an instance of one,
             becomes the context schema.
-        checkpointer: A LangGraph checkpointer, for pauses, resuming and follow-ups.
+        checkpointer: A LangGraph checkpointer, for interrupts, resuming and follow-ups.
         store: A LangGraph store, for tools and for lessons.
     """
 

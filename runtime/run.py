@@ -37,7 +37,7 @@ class ToolError(Exception):
 class Run(NodeRun):
     """A run, as one node sees it. Public are `task`, `settings`, `note` and the methods below.
 
-    After a pause or a crash the node starts again, and each `ask`, `call_tool` or `run_graph`
+    When a run resumes, the node starts again, and each `ask`, `call_tool` or `run_graph`
     that had finished with the same arguments gives its saved result.
     """
 
@@ -54,10 +54,10 @@ class Run(NodeRun):
     async def ask(
         self, prompt: str, *, role: str, schema: type[Schema] | None = None, model: ModelLike = None
     ) -> str | Schema:
-        """One reply of the model, as text or as an instance of the pydantic `schema`.
+        """The model's reply to `prompt`, as text or as an instance of the pydantic `schema`.
 
         `Settings.prompts[role]` is the system prompt, and `model` replaces the pattern's. A reply
-        that is empty, cut off or unfit is asked for again twice; then the run ends `failed`.
+        that is empty, truncated or invalid is asked for again twice; then the run ends `failed`.
         """
         wanted = schema.model_json_schema() if schema else None
         system = self.prompt(role, "", JSON_FORM.format(schema=as_text(wanted)) if wanted else "")
@@ -70,7 +70,7 @@ class Run(NodeRun):
         return reply
 
     async def call_tool(self, name: str, args: Mapping[str, Any]) -> Any:
-        """The value of one of the pattern's tools, as JSON. A failure raises `ToolError`.
+        """Call the tool `name` with `args`, and return its value as JSON, or raise `ToolError`.
 
         The call goes through middleware, approval, `once` and `tool_timeout`, and adds steps.
         """
@@ -96,7 +96,7 @@ class Run(NodeRun):
         return outcome["value"]
 
     async def run_graph(self, graph: Subgraph, task: str) -> dict[str, Any]:
-        """The result of another pattern on `task`, under this run's budget, without `messages`."""
+        """Run `graph` on `task` under this run's budget. The result has no `messages`."""
         label = graph.get_name()
         work = partial(nesting.run_graph, self, graph, label, task)
         with self._stopping():
@@ -107,7 +107,10 @@ class Run(NodeRun):
         return result
 
     async def gather(self, awaitables: Iterable[Awaitable[T]]) -> list[T]:
-        """Their results in order. `max_concurrency` run at once, and a pause holds up no other."""
+        """Run `awaitables` in parallel, `max_concurrency` at once, and return the results in order.
+
+        An interrupt in one of them does not hold up the others.
+        """
         waiting, around = list(awaitables), _branch.get()
 
         async def branch(number: int) -> T:
@@ -125,7 +128,8 @@ class Run(NodeRun):
 
     async def finish(self, answer: Any, *, status: Status = "done", reason: str = "") -> Update:
         """The update that ends the run, for the node to return. An answer that is not text
-        becomes JSON. With `output_type`, a `done` answer is validated, and corrected if need be."""
+        becomes JSON. With `output_type`, a `done` answer is validated, and corrected if need be.
+        `status` is done, exhausted or failed, and `reason` says why it is not done."""
         if status not in ("done", "exhausted", "failed"):
             raise ValueError(f"A run ends done, exhausted or failed, not {status!r}.")
         if self.spent:

@@ -31,7 +31,12 @@ class Usage(TypedDict):
 
 
 class Verdict(NamedTuple):
-    """A judge's score from 0 to 1, and what the next attempt should know."""
+    """What a judge says about an answer.
+
+    Args:
+        score: From 0 to 1. The answer passes at `pass_score` or above.
+        feedback: What the next attempt should know.
+    """
 
     score: float
     feedback: str = ""

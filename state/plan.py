@@ -23,7 +23,11 @@ class PlanStep:
 
 
 class Plan:
-    """A valid plan. Making an invalid one raises ValueError, with the fault."""
+    """A validated plan. An invalid one raises ValueError, which says what is wrong.
+
+    Args:
+        steps: The plan's steps. To make a plan from JSON, use `from_dict`.
+    """
 
     def __init__(self, steps: Iterable[PlanStep]) -> None:
         self.steps: dict[str, PlanStep] = {}
@@ -48,10 +52,11 @@ class Plan:
 
     @classmethod
     def from_dict(cls, plan: Mapping[str, Any]) -> Self:
-        """Read `{"steps": [...]}`, and mend what has only one meaning."""
+        """Read `plan`, which is `{"steps": [...]}`, and fix mistakes that are unambiguous."""
         return cls(read_steps(plan))
 
     def to_dict(self) -> dict[str, Any]:
+        """The plan as JSON, in the form that `from_dict` reads."""
         return {"steps": [asdict(step) for step in self.steps.values()]}
 
     def groups(self) -> list[list[str]]:
@@ -67,7 +72,7 @@ class Plan:
         return [id_ for group in self.groups() for id_ in group]
 
     def subtree(self, *ids: str) -> set[str]:
-        """These steps, and all that depend on them."""
+        """The given step `ids`, and the ids of all steps that depend on them."""
         found, waiting = set(ids), list(ids)
         while waiting:
             new = set(self._dependants[waiting.pop()]) - found
@@ -76,6 +81,7 @@ class Plan:
         return found
 
     def to_mermaid(self) -> str:
+        """The plan as a Mermaid flowchart."""
         names = {id_: f"n{number}" for number, id_ in enumerate(self.steps)}
         lines = ["flowchart TD"]
         for step in self.steps.values():

@@ -60,8 +60,11 @@ class _Fields(BaseModel, Generic[Unset]):
 
 
 class Settings(_Fields[None]):
-    """A field is None until set. Its value is the run's, else the graph's own, else the
-    enclosing graph's, else the default. A subclass adds the application's own fields."""
+    """A run's budget and options, and the context schema of every pattern.
+
+    A field is None until it is set. Its value comes from the run's context, then the graph's own
+    settings, then the enclosing graph's, then the default. A subclass can add its own fields.
+    """
 
 
 class Limits(Settings):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import api_reference
 from harness.endpoint import call
 from harness.plans import GOOD, plan, step
 from harness.solver import solver
@@ -49,6 +50,24 @@ def test_the_code_of_a_page_runs(page, default_model, monkeypatch, request):
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_sections(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text(encoding="utf-8")):
+        text = (page.parent / (file or page.name)).read_text(encoding="utf-8")
+        headings = re.findall(r"^#+ (.+)", text.lower(), re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+def test_the_api_reference_is_current():
+    written = api_reference.PAGE.read_text(encoding="utf-8")
+    assert written == api_reference.page(), "Run: python -m harness.api_reference"
+
+
+@pytest.mark.parametrize("module", api_reference.MODULES)
+def test_every_public_name_has_a_docstring(module):
+    assert [name for name, found in api_reference.public(module) if not found.__doc__] == []
 
 
 def test_the_documented_defaults_are_the_real_ones():

@@ -41,7 +41,11 @@ class McpTools:
 
 
 def mcp_tools(config: str | Path | Mapping[str, Any]) -> McpTools:
-    """An item for `tools`, from the usual `{"mcpServers": {...}}` or a JSON file that holds it."""
+    """Return the tools of MCP servers, as one item for a builder's `tools`.
+
+    Args:
+        config: The usual `{"mcpServers": {...}}`, or the path of a JSON file that holds it.
+    """
     if not importlib.util.find_spec("fastmcp"):
         raise ValueError('MCP needs the extra `mcp` (in a checkout: pip install ".[mcp]").')
     source = "The MCP configuration" if isinstance(config, Mapping) else str(config)

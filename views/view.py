@@ -39,7 +39,11 @@ class View:
 
 
 def view(subject: Mapping[str, Any] | Comparison) -> View:
-    """The page of a run's result or of a comparison. A notebook displays it; `save` writes it."""
+    """Return an HTML page. A notebook displays it, and its `save` method writes it to a file.
+
+    Args:
+        subject: The result of a run, or the comparison that `compare` returned.
+    """
     if isinstance(subject, Comparison):
         page = _templates().get_template("comparison.html").render(comparison=subject)
     elif isinstance(subject, Mapping) and "status" in subject:

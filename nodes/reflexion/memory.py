@@ -68,7 +68,12 @@ class MemoryCollection:
 
 
 class Memory:
-    """What Reflexion has kept in `store` under `namespace`. Its methods block."""
+    """The lessons and worked examples that Reflexion has stored. Its methods are synchronous.
+
+    Args:
+        store: The LangGraph store that `reflexion` was given.
+        namespace: The `namespace` setting of the runs whose memory to read.
+    """
 
     def __init__(self, store: BaseStore, namespace: str = "default") -> None:
         self._lessons = MemoryCollection(store, "lessons", namespace)
@@ -82,7 +87,7 @@ class Memory:
         ]
 
     def examples(self, task: str | None = None) -> list[dict[str, Any]]:
-        """Runs that a judge passed, fit for `examples=`: those like `task`, or all."""
+        """The runs that passed a judge, for use as `examples=`: those similar to `task`, or all."""
         if task is None:
             values = [item.value for item in run_blocking(self._examples.items())]
         else:
@@ -90,7 +95,7 @@ class Memory:
         return [{"task": v["tasks"][0], "steps": v["steps"], "answer": v["answer"]} for v in values]
 
     def forget(self, lesson_id: str | None = None) -> int:
-        """Remove one lesson, or with no id every lesson and example. Returns how many went."""
+        """Remove the lesson `lesson_id`, or else every lesson and example. Returns the count."""
         count = 0
         for memory in (
             (self._lessons,) if lesson_id is not None else (self._lessons, self._examples)
