@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage
 from langgraph.graph import add_messages
 from langgraph.types import Command
 
-from mullover.runtime.concurrency import blocking, call, in_thread, run_blocking
+from mullover.runtime.concurrency import blocking, call, in_thread, mode, run_blocking
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.options import Middleware
 
@@ -36,6 +36,8 @@ def _needs(middleware: Middleware) -> str:
         raise TypeError(f"`middleware` holds LangChain AgentMiddleware objects: {middleware!r}.")
     if isinstance(middleware, known.PIIMiddleware):  # Its state is a cache, and it never jumps.
         return ""
+    if isinstance(middleware, known.HumanInTheLoopMiddleware):
+        return "it sees only native tool calls, where `approve=` guards every call"
     if isinstance(middleware, known.SummarizationMiddleware):
         return "it rewrites the agent's saved messages"
     if keys := middleware.state_schema.__annotations__.keys() - known.AgentState.__annotations__:
@@ -65,7 +67,7 @@ async def rewritten(run: NodeRun, name: str, messages: list[BaseMessage]) -> lis
     """`messages` after each `before_model` or `after_model`."""
     for middleware in run.middleware[:: 1 if name == "before_model" else -1]:
         sync, native = _hooks(middleware, name)
-        if not (hook := (sync or native) if blocking() else (native or sync)):
+        if not (hook := (native or sync) if mode.get() == "async" else (sync or native)):
             continue
         # An update replaces a message by its id.
         lent = {index: str(uuid.uuid4()) for index, m in enumerate(messages) if not m.id}
@@ -79,26 +81,19 @@ async def rewritten(run: NodeRun, name: str, messages: list[BaseMessage]) -> lis
     return messages
 
 
-def wrapped(run: NodeRun, name: str, handler: Handler, read: Callable[[Any], Any]) -> Handler:
-    """`handler` inside each hook of this name, the first outermost. `read` is applied to what a
-    hook returns. A hook that is written only sync or only async serves both ways to run."""
+def wrapped(middleware: Middleware, name: str, inner: Any) -> Handler:
+    """`inner` inside this hook. One written only sync or only async serves both ways to run."""
+    sync, native = _hooks(middleware, name)
 
-    async def around(sync: Any, native: Any, inner: Any, request: Any) -> Any:
-        if blocking() and sync:
-            return read(sync(request, lambda given: run_blocking(inner(given))))
+    async def in_a_thread(given: Any) -> Any:
+        return await asyncio.wrap_future(in_thread(lambda: run_blocking(inner(given))))
+
+    async def around(request: Any) -> Any:
+        if native and not (sync and mode.get() != "async"):
+            return await call(native, request, in_a_thread if blocking() else inner)
         if blocking():
-
-            async def in_a_thread(given: Any) -> Any:
-                return await asyncio.wrap_future(in_thread(lambda: run_blocking(inner(given))))
-
-            return read(await call(native, request, in_a_thread))
-        if native:
-            return read(await native(request, inner))
+            return sync(request, lambda given: run_blocking(inner(given)))
         on_loop = partial(asyncio.run_coroutine_threadsafe, loop=asyncio.get_running_loop())
-        return read(await call(sync, request, lambda given: on_loop(inner(given)).result()))
+        return await call(sync, request, lambda given: on_loop(inner(given)).result())
 
-    for middleware in reversed(run.middleware):
-        sync, native = _hooks(middleware, name)
-        if sync or native:
-            handler = partial(around, sync, native, handler)
-    return handler
+    return around if sync or native else inner

@@ -5,19 +5,19 @@ from functools import partial
 from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
-from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
 
-from mullover.models.errors import ModelError
+from mullover.models.errors import ModelError, diagnose
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import Escape, escaping
 from mullover.runtime.exchange import ToolsRefused, exchange
-from mullover.runtime.middleware import rewritten, wrapped
+from mullover.runtime.middleware import Handler, rewritten, wrapped
 from mullover.runtime.model import Loaded
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.outside_calls import OutsideCalls
 from mullover.runtime.reply import Reply
 from mullover.runtime.request import Request
+from mullover.runtime.tool import Tool
 from mullover.runtime.toolbox import Tools
 
 
@@ -32,33 +32,43 @@ async def _exchange(
 ) -> Reply:
     from langchain.agents.middleware import ModelRequest, ModelResponse
 
-    results: list[Reply | ModelError] = []
-    config = get_config()
+    replies: list[Reply] = []
+    config, outside = get_config(), OutsideCalls(run, "middleware")
 
     async def send(given: Any) -> Any:
         used = model if given.model is model[0] else request.model.unless(given.model).load(None)
         run.reply_altered |= get_config() is not config  # As when it hides the tokens.
+        with escaping(ValueError):
+            changed, prompt = _as_changed(request, given)
         try:
             with escaping(BudgetExceeded):
-                changed, prompt = _as_changed(request, given)
-                results.append(reply := await exchange(run, changed, used, prompt))
-        except ModelError as error:
-            results.append(error)
-            if not isinstance(error, ToolsRefused):
-                raise
+                replies.append(reply := await exchange(run, changed, used, prompt))
+        except ToolsRefused as error:
             if used is model:  # The caller turns to another protocol.
                 raise Escape(error) from None
             raise ModelError("The model that middleware chose has no tool calls.") from None
-        return ModelResponse([reply.message.model_copy()])
+        outside.failure = None
+        return reply.message.model_copy(deep=True)
 
-    def read(result: Any) -> Any:
+    async def layer(inner: Handler, given: Any) -> Any:
+        try:
+            result = await inner(given)
+        except (Exception, Escape) as error:
+            outside.failure = error
+            raise
         if getattr(result, "command", None):
-            raise ValueError("A pattern has no agent state for wrap_model_call to update.")
+            raise Escape(ValueError("A pattern has no agent state for wrap_model_call to update."))
         result = getattr(result, "model_response", result)
-        return ModelResponse([result]) if isinstance(result, AIMessage) else result
+        result = ModelResponse([result]) if isinstance(result, AIMessage) else result
+        if not isinstance(result, ModelResponse):
+            raise Escape(TypeError(f"wrap_model_call must return a response, not {result!r}."))
+        return result
 
+    handler: Handler = partial(layer, send)
+    for middleware in reversed(run.middleware):
+        handler = partial(layer, wrapped(middleware, "wrap_model_call", handler))
     system = messages[0] if isinstance(messages[0], SystemMessage) else None
-    async with OutsideCalls(run, "middleware"):
+    async with outside:
         turns: Any = await rewritten(run, "before_model", messages[bool(system) :])
         asked: Any = ModelRequest(
             model=model[0],
@@ -68,22 +78,34 @@ async def _exchange(
             state={"messages": turns},
             runtime=cast(Any, run.runtime),
         )
-        response = await wrapped(run, "wrap_model_call", send, read)(asked)
-        after = await rewritten(run, "after_model", [*turns, *response.result])
-    message = next(
-        (m for m in after[::-1][: len(response.result) + 1] if isinstance(m, AIMessage)),
-        AIMessage(""),
-    )
-    last = results[-1] if results else None
-    if isinstance(last, Reply) and last.message == message:
-        return last
-    if isinstance(last, ModelError):
-        if str(last) in message.text:  # An account of the error is no reply.
-            raise last
-        run.note("warning", f"Middleware replied in place of the model, after this: {last}")
+        try:
+            result = (await handler(asked)).result
+            # What middleware writes about a failure is no reply, and must not become an answer.
+            if outside.failure and not any(reply.message in result for reply in replies):
+                raise outside.failure
+        except Exception as error:
+            if error in outside.model_errors and (fault := diagnose(error, None)):
+                # Without the server's words, which may quote the key.
+                text = f"A model call of middleware failed: {type(error).__name__}. {fault.advice}"
+                raise ModelError(text) from None
+            raise
+        after = await rewritten(run, "after_model", [*turns, *result])
+    return _reply(run, after[-len(result) - 1 :], replies)
+
+
+def _reply(run: NodeRun, latest: list[BaseMessage], replies: list[Reply]) -> Reply:
+    """The reply that middleware has left, with what is known of the one that it came from."""
+    message = next((m for m in reversed(latest) if isinstance(m, AIMessage)), AIMessage(""))
+    if len(replies) == 1 and replies[0].message == message:
+        return replies[0]
     run.reply_altered = True
-    same_calls = isinstance(last, Reply) and last.message.tool_calls == message.tool_calls
-    return Reply.of(message, last.calls if isinstance(last, Reply) and same_calls else [])
+    reply = Reply.of(message, [])
+    if replies:
+        source = next((each for each in replies if each.message.id == message.id), replies[-1])
+        reply.cut |= source.cut
+        if source.message.tool_calls == message.tool_calls:
+            reply.calls = source.calls
+    return reply
 
 
 def _as_changed(request: Request, given: Any) -> tuple[Request, list[BaseMessage]]:
@@ -92,14 +114,15 @@ def _as_changed(request: Request, given: Any) -> tuple[Request, list[BaseMessage
         raise ValueError("Middleware cannot set response_format: each role reads its own format.")
     messages = [*filter(None, [given.system_message]), *given.messages]
     offered = request.tools or Tools(())
-    names = ["" if isinstance(tool, dict) else tool.name for tool in given.tools]
-    kept = Tools(offered[name] for name in dict.fromkeys(names) if name in offered)
-    extra = [
-        tool if isinstance(tool, dict) else convert_to_openai_tool(tool)
-        for tool, name in zip(given.tools, names, strict=True)
-        if name not in offered
-    ]
-    if len(kept) < len(offered) and not request.native:
+    extra = [tool for tool in given.tools if isinstance(tool, dict)]  # The provider runs these.
+    named = {tool.name: tool for tool in given.tools if not isinstance(tool, dict)}
+    if added := sorted(named.keys() - offered.keys()):
+        raise ValueError(f"Middleware added the tools {added}: give them to the pattern instead.")
+    kept = Tools(
+        offered[name] if tool is offered[name].langchain_tool else Tool(tool)
+        for name, tool in named.items()
+    )
+    if kept != offered and not request.native:
         messages = [
             m.model_copy(update={"content": m.content.replace(offered.listing, kept.listing)})
             if isinstance(m.content, str)

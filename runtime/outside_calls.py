@@ -13,6 +13,7 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
+from mullover.runtime.approval import PauseError
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import Escape, escaping, mode, run_blocking, setting
 from mullover.runtime.node_run import NodeRun
@@ -40,6 +41,9 @@ class OutsideCalls(BaseCallbackHandler):
         self._prompts: dict[UUID, list[BaseMessage]] = {}
         self._saving: list[Future[None]] = []
         self.usage = no_usage()
+        self.model_errors: list[BaseException] = []
+        self.failure: BaseException | None = None  # An error that no model has replied since.
+        self.escape: Escape | None = None  # It ends the block, even if the code has caught it.
 
     async def __aenter__(self) -> Self:
         self._token = _watcher.set(self)
@@ -51,6 +55,8 @@ class OutsideCalls(BaseCallbackHandler):
             await asyncio.wrap_future(saved)
         while isinstance(error, BaseExceptionGroup) and (found := error.subgroup(Escape)):
             error = found.exceptions[0]
+        if self.escape and (error is None or isinstance(error, Exception)):
+            error = self.escape
         if isinstance(error, Escape):
             raise error.error from None
 
@@ -64,16 +70,29 @@ class OutsideCalls(BaseCallbackHandler):
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         if (prompt := self._prompts.pop(run_id, None)) is not None:
+            self.failure = None
             reply = getattr(response.generations[0][0], "message", None)
             self._record(tokens_used(prompt, reply) if reply else {})
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if self._prompts.pop(run_id, None) is not None and isinstance(error, Exception):
+            self.model_errors.append(error)
             self._record({"model_calls": -1})
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **_: Any) -> None:
-        if _watcher.get() is self:
-            self._record({"tool_calls": {serialized["name"]: 1}}, part=None)
+        if _watcher.get() is not self:
+            return
+        name = serialized["name"]
+        for options in (level.options for level in self._run.levels()):
+            if name in options.once or options.approve.get(name):
+                text = (
+                    f"The tool {name} is named in `{'once' if name in options.once else 'approve'}`"
+                    f", but {self._part} called it directly, where that cannot be enforced. It "
+                    "was not run: let the pattern call it."
+                )
+                self.escape = Escape(PauseError(text))
+                raise self.escape
+        self._record({"tool_calls": {name: 1}}, part=None)
 
     def _record(self, counts: dict[str, Any], **other: Any) -> None:
         self._run.budget.add(counts := counts | {"part": self._part} | other)

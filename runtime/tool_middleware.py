@@ -1,18 +1,20 @@
 """A tool call through middleware. Approval is inside, so a person sees the call as it will run."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from langchain_core.messages import ToolMessage, convert_to_messages
+from langchain_core.tools import ToolException
 from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from mullover.parsing.lenient_json import FormatError, read_value
-from mullover.parsing.text import as_text, plain
+from mullover.parsing.text import as_text, digest, plain
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import escaping
-from mullover.runtime.middleware import wrapped
+from mullover.runtime.concurrency import Escape, Work
+from mullover.runtime.middleware import Handler, wrapped
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.outside_calls import OutsideCalls
 from mullover.runtime.tool import Outcome, Tool, tool_runtime
@@ -23,50 +25,100 @@ Perform = Callable[[Tool, dict[str, Any]], Awaitable[Outcome]]
 async def perform_through_middleware(
     run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str, perform: Perform
 ) -> Outcome:
+    from langchain.agents.middleware import PIIMiddleware
+
+    outside = OutsideCalls(run, "middleware")
+    may_pause = tool.is_graph or any(level.options.approve for level in run.levels())
+    started: list[str] = []
     outcomes: list[Outcome] = []
+    raised: list[Exception] = []
+
+    async def attempt(given: ToolCallRequest, errors: list[Exception]) -> Outcome:
+        name, changed = given.tool_call["name"], given.tool_call["args"]
+        try:
+            if name != tool.name and (given.tool is None or given.tool.name != name):
+                used = (await run.tools()).find(name)
+            elif given.tool is None or given.tool is tool.langchain_tool:
+                used = tool
+            else:
+                used = Tool(given.tool)
+            fitted = used.parameters.fit(changed)
+        except FormatError as fault:
+            text = f"Error: middleware changed the call, and it was not run: {fault}"
+            return Outcome(status="error", value=text, args=args)
+        outcome = await perform(used, fitted)
+        errors += [outcome.pop("exception")] if "exception" in outcome else []
+        return outcome
 
     async def handler(given: ToolCallRequest) -> ToolMessage:
-        used, name = tool, given.tool_call["name"]
-        if given.tool is not None and given.tool is not tool.langchain_tool:
-            used = Tool(given.tool)
-        elif name != tool.name:
-            used = (await run.tools()).find(name)
-        with escaping(Exception):  # A tool's own error is in its outcome.
-            outcomes.append(outcome := await perform(used, given.tool_call["args"]))
-        if "exception" in outcome:
-            raise outcome["exception"]
-        text, status = (
-            as_text(outcome["value"]),
-            "success" if outcome["status"] == "ok" else "error",
-        )
-        return ToolMessage(text, tool_call_id=call_id, name=used.name, status=status)
+        if outside.escape:  # The hook has caught it.
+            raise outside.escape
+        started.append(key := digest(call_id, given.tool_call["name"], given.tool_call["args"]))
+        errors: list[Exception] = []
+        try:
+            work: Work[Outcome] = partial(attempt, given, errors)
+            if may_pause:  # The hook then starts again, and must not repeat its earlier calls.
+                work = partial(run.journal.durable, f"handler {key} {started.count(key)}", work)
+            outcome = await work()
+        except Exception as error:  # A pause or an outage; a tool's own error is in its outcome.
+            outside.escape = Escape(error)
+            raise outside.escape from None
+        outcomes.append(outcome)
+        if outcome["status"] == "error":
+            raised.append(errors[0] if errors else ToolException(outcome["value"]))
+            raise raised[-1]
+        return _as_message(outcome, call_id, given.tool_call["name"])
 
-    async def through() -> Any:
+    async def through() -> ToolMessage:
         call: Any = {"type": "tool_call", "name": tool.name, "args": plain(args), "id": call_id}
         runtime = tool_runtime(call_id, run.state, get_config())
         request = ToolCallRequest(call, tool.langchain_tool, run.state, runtime)
-        async with OutsideCalls(run, "middleware"):
-            return await wrapped(run, "wrap_tool_call", handler, lambda result: result)(request)
+        chain: Handler = handler
+        for middleware in reversed(run.middleware):
+            chain = wrapped(middleware, "wrap_tool_call", chain)
+        async with outside:
+            try:
+                message = _message_of(await chain(request))
+            except Exception as error:
+                if error not in raised:
+                    raise
+                message = _as_message(outcomes[-1], call_id, tool.name)
+        for each in run.middleware if raised else ():
+            if isinstance(each, PIIMiddleware):  # It lets an exception pass, with all of its text.
+                message = _message_of(each.wrap_tool_call(request, partial(_given, message)))
+        return message
 
     try:
-        message = _message_of(await run.budget.in_time(through, grace=0.1))
+        message = await run.budget.in_time(through, grace=0.1)
     except BudgetExceeded as spent:
+        if not started:
+            return Outcome(status="error", value=f"Error: not run, because {spent}.", args=args)
         text = f"Error: {spent} in middleware, so the call's outcome is unknown."
         return Outcome(status="unknown", value=text, args=args)
-    except Exception as error:
-        if outcomes and error is outcomes[-1].get("exception"):
-            return outcomes[-1]
-        raise
-    last = outcomes[-1] if outcomes else Outcome(status="ok", value=None, args=args)
+    outcome = _as_outcome(message, outcomes or [Outcome(status="ok", value=None, args=args)])
+    if steps := [step for each in outcomes for step in each.get("steps", ())]:
+        outcome["steps"] = steps
+    return outcome
+
+
+def _given(message: ToolMessage, request: ToolCallRequest) -> ToolMessage:
+    return message
+
+
+def _as_message(outcome: Outcome, call_id: str, name: str) -> ToolMessage:
+    status = "success" if outcome["status"] == "ok" else "error"
+    return ToolMessage(as_text(outcome["value"]), tool_call_id=call_id, name=name, status=status)
+
+
+def _as_outcome(message: ToolMessage, outcomes: list[Outcome]) -> Outcome:
     failed, text = message.status == "error", plain(str(message.text))
-    if outcomes and text == as_text(last["value"]) and failed == (last["status"] != "ok"):
-        return last
-    changed = last.copy()
-    if failed:
-        changed["status"] = "error" if last["status"] == "ok" else last["status"]
-    else:
-        changed["status"] = "ok"
-    changed["value"] = text if failed or isinstance(last["value"], str) else _value(text)
+    for each in reversed(outcomes):
+        if text == as_text(each["value"]) and failed == (each["status"] != "ok"):
+            return Outcome(**each)
+    changed = Outcome(**outcomes[-1])
+    if not failed or changed["status"] == "ok":
+        changed["status"] = "error" if failed else "ok"
+    changed["value"] = text if failed or isinstance(changed["value"], str) else _value(text)
     return changed
 
 
