@@ -140,6 +140,8 @@ class Pattern:
             check_tools(self._options)
         saver = self._checkpointer if checkpointer is None else checkpointer
         options = {"name": self._name, "store": self._store if store is None else store} | options
+        if transformers := [t for each in self._options.middleware for t in each.transformers]:
+            options["transformers"] = [*transformers, *(options.get("transformers") or ())]
         return self._graph.compile(saver, **options)
 
     def _leads(self, start: str, goal: str) -> bool:

@@ -112,10 +112,10 @@ def _as_message(outcome: Outcome, call_id: str, name: str) -> ToolMessage:
 
 def _as_outcome(message: ToolMessage, outcomes: list[Outcome]) -> Outcome:
     failed, text = message.status == "error", plain(str(message.text))
-    for each in reversed(outcomes):
-        if text == as_text(each["value"]) and failed == (each["status"] != "ok"):
-            return Outcome(**each)
-    changed = Outcome(**outcomes[-1])
+    for outcome in outcomes[::-1]:
+        if text == as_text(outcome["value"]) and failed == (outcome["status"] != "ok"):
+            return outcome.copy()
+    changed = outcomes[-1].copy()
     if not failed or changed["status"] == "ok":
         changed["status"] = "error" if failed else "ok"
     changed["value"] = text if failed or isinstance(changed["value"], str) else _value(text)

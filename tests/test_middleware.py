@@ -420,3 +420,11 @@ def test_a_pause_inside_a_graph_that_is_a_tool(serve, invoke, thread):
     graph = react(model, tools, middleware=middleware, checkpointer=InMemorySaver())
     result = invoke(graph, answer(invoke(graph, "Pay", thread)), thread)
     assert paid == [5] and observations(result) == ["paid 5", "Paid"]
+
+
+@pytest.mark.filterwarnings("ignore:.*v3")
+def test_stream_transformers_redact_events(serve):
+    pii = lc.PIIMiddleware("email", apply_to_output=True)
+    graph = react(serve("42").model(), middleware=[pii])
+    events = str(list(graph.stream_events({"task": f"I am {ADDRESS}"}, version="v3")))
+    assert ADDRESS not in events and "[REDACTED_EMAIL]" in events
