@@ -21,7 +21,8 @@ from mullover.runtime.slots import ANY_CONCURRENCY
 from mullover.state.contract import read_task
 from mullover.state.settings import Settings
 
-_NO_RECURSION_LIMIT = 10**7  # The budget bounds a run.
+_NO_RECURSION_LIMIT = 10**7  # The budget bounds a built-in pattern's run.
+_CUSTOM_RECURSION_LIMIT = 10**4  # A user's loop may spend nothing.
 
 
 class Builder(StateGraph[Any, Settings, Any, Any]):
@@ -102,7 +103,8 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
             enclosing.entered = True
         if isinstance(input, Command) and input.resume is not None:
             session.sole_answer = [input.resume]
-        limit = _recursion_limit(config) or _recursion_limit(built) or _NO_RECURSION_LIMIT
+        default = _CUSTOM_RECURSION_LIMIT if options.custom else _NO_RECURSION_LIMIT
+        limit = _recursion_limit(config) or _recursion_limit(built) or default
         config = {**config, "recursion_limit": limit}
         if not (config.get("max_concurrency") or built.get("max_concurrency")):
             config["max_concurrency"] = ensure_config().get("max_concurrency") or ANY_CONCURRENCY

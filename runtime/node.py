@@ -15,6 +15,7 @@ from langgraph.types import Command, Overwrite
 from mullover.parsing.lenient_json import FormatError
 from mullover.runtime import internals
 from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.calls import in_branch
 from mullover.runtime.concurrency import blocking, call, mode, run_blocking, setting
 from mullover.runtime.ending import finish
 from mullover.runtime.node_run import Enclosing
@@ -75,23 +76,30 @@ class NodeRunner(Runnable[Any, Any]):
         try:
             if not self._options.custom:
                 return await self._body(input, run)
-            result = await run.budget.in_time(partial(self._custom, input, run), _GRACE)
+            work = partial(run.calls.of_node, partial(self._custom, input, run))
+            result = await run.budget.in_time(work, _GRACE)
         except BudgetExceeded as spent:
-            result, run.spent = {}, str(spent)
+            result, run.calls.spent = {}, str(spent)
         except FormatError as fault:
             return await finish(run, "failed", best, f"the model's replies were unusable: {fault}")
-        if not run.spent or "status" in (update := _update_of(result, self._label)):
+        if not run.calls.spent or "status" in (update := _update_of(result, self._label)):
             return result
         if run.superstep.ended:  # By a node beside this one.
             return update
         run.superstep.ended = True
-        return update | await finish(run, "exhausted", update.get("answer", best), run.spent)
+        return update | await finish(run, "exhausted", update.get("answer", best), run.calls.spent)
 
     async def _custom(self, input: Any, run: Run) -> Any:
-        work = partial(call, self._body, *(input, run)[: self._arity])
+        async def work() -> Any:
+            return await in_branch("", call(self._body, *(input, run)[: self._arity]))
+
         async with OutsideCalls(run, self._label):
             with Enclosing(run, self._label, shows_steps=False)():
-                return run.session.loop.run(work) if blocking() else await work()
+                result = run.session.loop.run(work) if blocking() else await work()
+        unknown = _update_of(result, self._label).keys() - self._options.state_keys
+        if unknown and not getattr(result, "graph", None):
+            raise ValueError(f"The node {self._label} set {sorted(unknown)}, which the state lacks.")
+        return result
 
 
 def _update_of(result: Any, node: str) -> Update:

@@ -1,10 +1,11 @@
 """`Pattern`: a graph builder with the shared input, result, budget and resuming."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from typing import Any, Self, get_origin
 
-from langgraph.channels import LastValue
+from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import END, START
 from langgraph.store.base import BaseStore
@@ -12,7 +13,7 @@ from langgraph.types import Overwrite
 from pydantic import BaseModel
 
 from mullover.runtime.compiled import Builder, CompiledPattern
-from mullover.runtime.edges import PathMap, Router, targets
+from mullover.runtime.edges import PathMap, Router, add_edge, returned_names, targets
 from mullover.runtime.middleware import checked_middleware
 from mullover.runtime.model import Model, ModelLike
 from mullover.runtime.node import BeginRunner, NodeBody, NodeRunner
@@ -31,6 +32,8 @@ from mullover.runtime.spelling import check_tools
 from mullover.runtime.toolbox import Toolbox, ToolLike
 from mullover.state.contract import Input, Result, State, Update
 from mullover.state.settings import Limits, Settings
+
+_CLEAR = "mullover:clear"
 
 Checkpointer = BaseCheckpointSaver[Any] | bool | None
 
@@ -99,7 +102,11 @@ class Pattern:
             state_keys=list(self._graph.channels),
         )
         self._graph.nested, self._graph.read_input = {}, dict
-        self._following: dict[str, list[str]] = defaultdict(list)
+        self._edges: list[tuple[str | list[str], str]] = []  # Not yet in the graph.
+        self._own_keys = self._graph.channels.keys() - State.__annotations__.keys()
+        for key in self._own_keys if self._custom else ():
+            if type(channel := self._graph.channels[key]) is LastValue:
+                self._graph.channels[key] = _Clearable(channel.typ, key)
         self._graph.add_node("begin", BeginRunner(self._begin, self._options))
         self._graph.add_edge(START, "begin")
 
@@ -108,6 +115,7 @@ class Pattern:
     ) -> Self:
         """Add `node(state, run)`. `runs` is a graph that it runs, for Studio to draw inside it;
         one that the function names is found. Other keywords are `StateGraph.add_node`'s."""
+        options.setdefault("destinations", returned_names(node))
         self._graph.add_node(name, NodeRunner(name, node, self._options), **options)
         self._graph.nested[name] = [runs] if runs else list(graphs_in(node))
         self._options.nested += self._graph.nested[name]
@@ -115,11 +123,7 @@ class Pattern:
 
     def add_edge(self, source: str | list[str], target: str) -> Self:
         """Run `target` after `source`, or after all of a list of nodes."""
-        if isinstance(source, str):
-            if self._leads(target, source):  # A loop needs a way out for a run that has ended.
-                return self.add_conditional_edges(source, lambda state: target, [target])
-            self._following[source].append(target)
-        self._graph.add_edge("begin" if source == START else source, target)
+        self._edges.append((source, target))
         return self
 
     def add_conditional_edges(
@@ -127,14 +131,18 @@ class Pattern:
     ) -> Self:
         """After `source`, go where `path(state)` says: to a node, to `END`, or by `Send`s."""
         source = "begin" if source == START else source
-        self._graph.add_conditional_edges(source, Router(source, path), targets(path, path_map))
+        self._graph.add_conditional_edges(source, Router(f"after_{source}", path), targets(path, path_map))
         return self
 
     def compile(
         self, checkpointer: Checkpointer = None, *, store: BaseStore | None = None, **options: Any
     ) -> CompiledPattern:
         """The graph, ready to invoke. Other keywords are `StateGraph.compile`'s."""
-        if not (self._following[START] or self._graph.branches.get("begin")):
+        # Joins first: only an edge from one node can be a loop's way out.
+        for source, target in sorted(self._edges, key=lambda edge: isinstance(edge[0], str)):
+            add_edge(self._graph, "begin" if source == START else source, target)
+        self._edges.clear()
+        if not (self._graph.branches.get("begin") or "begin" in dict(self._graph.edges)):
             raise ValueError("The pattern has no first node: add an edge from START.")
         if self._options.guarded:
             check_tools(self._options)
@@ -144,20 +152,25 @@ class Pattern:
             options["transformers"] = [*transformers, *(options.get("transformers") or ())]
         return self._graph.compile(saver, **options)
 
-    def _leads(self, start: str, goal: str) -> bool:
-        return start == goal or any(
-            self._leads(n, goal) for n in self._following[start] if n != END
-        )
-
     async def _begin(self, state: Mapping[str, Any], run: Run) -> Update:
         """Empty the pattern's own keys, which hold what the thread's last task left."""
         update: Update = {}
-        for key in state.keys() - State.__annotations__.keys() if "goal" in state else ():
-            if channel := self._graph.channels.get(key):
-                kind = get_origin(channel.ValueType) or channel.ValueType
-                empty = kind() if kind in (list, dict, set, str, int, float, bool) else None
-                update[key] = empty if isinstance(channel, LastValue) else Overwrite(empty)
+        for key in self._own_keys & state.keys() if "goal" in state else ():
+            if isinstance(unused := self._graph.channels[key], _Clearable):
+                update[key] = _CLEAR
+            elif isinstance(unused, BinaryOperatorAggregate):
+                update[key] = Overwrite(copy(unused.get()) if unused.is_available() else None)
         return update
+
+
+class _Clearable(LastValue[Any]):
+    """A key that can be unset again, so that a second task starts as the first did."""
+
+    def update(self, values: Sequence[Any]) -> bool:
+        changed = super().update(values)
+        if changed and isinstance(self.value, str) and self.value == _CLEAR:
+            self.value = LastValue(self.typ).value
+        return changed
 
 
 def _read_settings(settings: SettingsLike) -> tuple[type[Settings], Settings | None]:

@@ -16,6 +16,7 @@ from mullover.parsing.text import as_text, clip, digest, plain
 from mullover.parsing.typed import read_typed
 from mullover.runtime import asking, ending, nesting, scheduler
 from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.calls import Calls, in_branch
 from mullover.runtime.concurrency import T, escaping, setting
 from mullover.runtime.model import ModelLike
 from mullover.runtime.node_run import NodeRun
@@ -27,7 +28,6 @@ from mullover.state.contract import Status, Update
 Schema = TypeVar("Schema", bound=BaseModel)
 
 JSON_FORM = "Reply with one JSON object that fits this schema: {schema}"
-_branch: ContextVar[tuple[int, ...]] = ContextVar("branch", default=())
 
 
 class ToolError(Exception):
@@ -40,8 +40,6 @@ class Run(NodeRun):
     When a run resumes, the node starts again, and each `ask`, `call_tool` or `run_graph`
     that had finished with the same arguments gives its saved result.
     """
-
-    spent = ""  # Which budget has refused this node a call.
 
     @overload
     async def ask(
@@ -62,10 +60,10 @@ class Run(NodeRun):
         wanted = schema.model_json_schema() if schema else None
         system = self.prompt(role, "", JSON_FORM.format(schema=as_text(wanted)) if wanted else "")
         chat = self.options.model.unless(model)
-        name = self._name("ask", role, prompt, wanted, chat.name)
+        name = self.calls.name("ask", role, prompt, wanted, chat.name)
         request = Request(chat, role, partial(self.dialogue, system, plain(prompt)), schema=wanted)
         read: Any = partial(read_typed, schema) if schema else str
-        with self._stopping():
+        with self.calls.one():
             reply: str | Schema = await asking.ask(self, request, read, name=name)
         return reply
 
@@ -74,14 +72,14 @@ class Run(NodeRun):
 
         The call goes through middleware, approval, `once` and `tool_timeout`, and adds steps.
         """
-        with self._stopping():
+        with self.calls.one():
             try:
                 tool = (await self.tools()).find(name)
-                fitted = tool.parameters.fit(dict(args))
+                fitted = tool.parameters.fit(plain(dict(args)))
             except FormatError as fault:
                 self.note("correction", text := f"{name} was not called: {fault}", tool=name)
                 raise ToolError(text) from None
-            id_ = self.journal.call_id(work := self._name("tool", tool.name, fitted))
+            id_ = self.journal.call_id(work := self.calls.name("tool", tool.name, fitted))
             if work not in self.journal:
                 self.budget.check_time()
             note_action(self, work, tool, fitted, id=id_)
@@ -99,11 +97,11 @@ class Run(NodeRun):
         """Run `graph` on `task` under this run's budget. The result has no `messages`."""
         label = graph.get_name()
         work = partial(nesting.run_graph, self, graph, label, task)
-        with self._stopping():
-            result = await self.journal.durable(self._name("graph", label, task), work)
+        with self.calls.one():
+            result = await self.journal.durable(self.calls.name("graph", label, task), work)
         self.steps += result["steps"]
         if result["status"] != "done":
-            self.spent = self.budget.why_spent()
+            self.calls.spent = self.budget.why_spent()
         return result
 
     async def gather(self, awaitables: Iterable[Awaitable[T]]) -> list[T]:
@@ -111,15 +109,10 @@ class Run(NodeRun):
 
         An interrupt in one of them does not hold up the others.
         """
-        waiting, around = list(awaitables), _branch.get()
-
-        async def branch(number: int) -> T:
-            with setting(_branch, (*around, number)):
-                return await waiting[number]
-
-        jobs = [partial(branch, number) for number in range(len(waiting))]
+        waiting, name = list(awaitables), self.calls.name("gather")
+        jobs = [partial(in_branch, f"{name}/{n}", each) for n, each in enumerate(waiting)]
         try:
-            with self._stopping():
+            with self.calls.one():
                 return await scheduler.gather(jobs, self.settings.max_concurrency)
         finally:
             for each in filter(inspect.iscoroutine, waiting):
@@ -132,25 +125,10 @@ class Run(NodeRun):
         `status` is done, exhausted or failed, and `reason` says why it is not done."""
         if status not in ("done", "exhausted", "failed"):
             raise ValueError(f"A run ends done, exhausted or failed, not {status!r}.")
-        if self.spent:
-            status, reason = "exhausted", self.spent
+        if self.calls.spent:
+            status, reason = "exhausted", self.calls.spent
         return await ending.finish(self, status, as_text(plain(answer)), reason)
 
     @cached_property
-    def _seen(self) -> Counter[str]:
-        return Counter()
-
-    def _name(self, kind: str, *parts: Any) -> str:
-        """A journal name that goes by what is asked: parallel work keeps no order."""
-        self._seen[key := digest(kind, _branch.get(), *parts)] += 1
-        return f"{kind} {key} {self._seen[key]}"
-
-    @contextmanager
-    def _stopping(self) -> Iterator[None]:
-        """A node's `except Exception` must catch neither a pause nor a spent budget."""
-        with escaping(BudgetExceeded, GraphInterrupt):
-            try:
-                yield
-            except BudgetExceeded as spent:
-                self.spent = str(spent)
-                raise
+    def calls(self) -> Calls:
+        return Calls()
