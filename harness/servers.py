@@ -42,6 +42,7 @@ def copy_config(shipped, folder):
     config = json.loads(shipped.read_text().replace('"./', f'"{shipped.parent}/'))
     del config["env"]
     config["graphs"]["reviewed"] = f"{OWN}:reviewed"
+    config["graphs"]["debate"] = f"{OWN.parents[1] / 'examples/debate.py'}:graph"
     (copy := folder / "langgraph.json").write_text(json.dumps(config | {"dependencies": ["."]}))
     return copy
 

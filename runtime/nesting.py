@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
+from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
 from mullover.parsing.text import as_text, clip, plain
@@ -40,6 +41,7 @@ async def _run_foreign(
     enclosing: Enclosing, graph: Subgraph, request: dict[str, Any]
 ) -> dict[str, Any]:
     run, label, inner = enclosing.run, enclosing.label, unbound(graph)
+    _check_guards(run, inner, label)
     run.budget.check()
     async with OutsideCalls(run, label) as seen:
         if isinstance(inner, Pregel) and inner.channels.keys() & {"task", "messages"} == {
@@ -71,6 +73,17 @@ async def _run_foreign(
     for step in steps:
         run.stream(step)
     return result | {"steps": steps}
+
+
+def _check_guards(run: NodeRun, graph: Subgraph, label: str) -> None:
+    """A tool that needs approval must not run unasked in an agent's own tool node."""
+    nodes = [node.bound for node in graph.nodes.values()] if isinstance(graph, Pregel) else []
+    tools = {name for node in nodes if isinstance(node, ToolNode) for name in node.tools_by_name}
+    if names := sorted({name for level in run.levels() for name in level.options.guarded & tools}):
+        raise ValueError(
+            f"The graph for {label} runs {names} itself, where `approve` and `once` cannot reach. "
+            "Use mullover.react in its place, or give the agent its own middleware for that."
+        )
 
 
 def _beyond(reported: dict[str, Any], counted: dict[str, Any], *keys: str) -> dict[str, Any]:

@@ -98,7 +98,9 @@ class NodeRunner(Runnable[Any, Any]):
                 result = run.session.loop.run(work) if blocking() else await work()
         unknown = _update_of(result, self._label).keys() - self._options.state_keys
         if unknown and not getattr(result, "graph", None):
-            raise ValueError(f"The node {self._label} set {sorted(unknown)}, which the state lacks.")
+            raise ValueError(
+                f"The node {self._label} set {sorted(unknown)}, which the state lacks."
+            )
         return result
 
 

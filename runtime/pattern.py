@@ -1,13 +1,12 @@
 """`Pattern`: a graph builder with the shared input, result, budget and resuming."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from typing import Any, Self, get_origin
+from typing import Any, Self
 
 from langgraph.channels import BinaryOperatorAggregate, LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.graph import END, START
+from langgraph.graph import START
 from langgraph.store.base import BaseStore
 from langgraph.types import Overwrite
 from pydantic import BaseModel
@@ -131,7 +130,9 @@ class Pattern:
     ) -> Self:
         """After `source`, go where `path(state)` says: to a node, to `END`, or by `Send`s."""
         source = "begin" if source == START else source
-        self._graph.add_conditional_edges(source, Router(f"after_{source}", path), targets(path, path_map))
+        self._graph.add_conditional_edges(
+            source, Router(f"after_{source}", path), targets(path, path_map)
+        )
         return self
 
     def compile(

@@ -1,23 +1,18 @@
 """`Run`: what a node is given beside its state."""
 
 import inspect
-from collections import Counter
-from collections.abc import Awaitable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Awaitable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any, TypeVar, overload
 
-from langgraph.errors import GraphInterrupt
 from pydantic import BaseModel
 
 from mullover.parsing.lenient_json import FormatError
-from mullover.parsing.text import as_text, clip, digest, plain
+from mullover.parsing.text import as_text, clip, plain
 from mullover.parsing.typed import read_typed
 from mullover.runtime import asking, ending, nesting, scheduler
-from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.calls import Calls, in_branch
-from mullover.runtime.concurrency import T, escaping, setting
+from mullover.runtime.concurrency import T
 from mullover.runtime.model import ModelLike
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.options import Subgraph

@@ -1,5 +1,9 @@
 """Graphs inside graphs, and an application's own settings."""
 
+import uuid
+from copy import deepcopy
+from functools import partial
+
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -17,13 +21,28 @@ from tests.test_own_pattern import YES, Score, payer, saver, single  # noqa: F40
 TASK = "What is 20 plus 22?"
 HOSTS = {
     "actor": lambda model, graph, **options: reflexion(model, actor=graph, **options),
-    "executor": lambda model, graph, **options: plan_execute_reflect(model, [add], executor=graph, **options),
+    "executor": lambda model, graph, **options: plan_execute_reflect(
+        model, [add], executor=graph, **options
+    ),
     "own": lambda model, graph, **options: single(model, answer_of(graph), **options),
 }
 GUESTS = {
     "own": lambda model: single(model, adding, [add]),
     "agent": lambda model: create_agent(model, [add]),
 }
+
+
+@pytest.fixture
+def serve(serve):
+    """Tool calls get ids, which `create_agent` cannot do without."""
+
+    def with_ids(reply, request):
+        reply = deepcopy(reply(request) if callable(reply) else reply)
+        for made in getattr(reply, "message", {}).get("tool_calls", ()):
+            made["id"] = uuid.uuid4().hex
+        return reply
+
+    return lambda *script: serve(*(partial(with_ids, reply) for reply in script))
 
 
 async def adding(run):
@@ -68,12 +87,21 @@ def test_studio_draws_an_own_pattern_inside_another(serve):
 @pytest.mark.parametrize("host", HOSTS)
 def test_an_agents_own_interrupt(serve, invoke, saver, thread, host):  # noqa: F811
     endpoint = serve(solver)
-    agent = create_agent(endpoint.model(), [add], middleware=[HumanInTheLoopMiddleware({"add": True})])
+    agent = create_agent(
+        endpoint.model(), [add], middleware=[HumanInTheLoopMiddleware({"add": True})]
+    )
     graph = HOSTS[host](endpoint.model(), agent, checkpointer=saver)
     [pause] = invoke(graph, TASK, thread)["__interrupt__"]
     result = invoke(graph, Command(resume={pause.id: {"decisions": [{"type": "approve"}]}}), thread)
     assert (result["answer"], result["usage"]["model_calls"]) == ("42", len(endpoint.requests))
     assert sum(request.role is None for request in endpoint.requests) == 2
+
+
+@pytest.mark.parametrize("guard", ["approve", "once"])
+def test_a_guard_that_cannot_reach_an_agents_tool_is_refused(serve, invoke, guard):
+    model = serve(solver).model()
+    with pytest.raises(ValueError, match="runs .'add'. itself"):
+        invoke(reflexion(model, actor=create_agent(model, [add]), **{guard: ["add"]}), TASK)
 
 
 def test_an_agents_structured_response_and_follow_up(serve, invoke, saver, thread):  # noqa: F811
@@ -82,17 +110,30 @@ def test_an_agents_structured_response_and_follow_up(serve, invoke, saver, threa
     graph = reflexion(serve(solver).model(), actor=agent, output_type=Score, checkpointer=saver)
     assert invoke(graph, "first", thread)["output"] == {"value": 7}
     invoke(graph, "second", thread)
-    assert [m["content"] for m in inner.requests[-1]["messages"]] == ["first", '{"value": 7}', "second"]
+    assert [m["content"] for m in inner.requests[-1]["messages"]] == [
+        "first",
+        '{"value": 7}',
+        "second",
+    ]
 
 
 @pytest.mark.parametrize("caller", ["react", "plan", "own", "agent"])
 def test_as_tool_with_an_approval_inside(serve, invoke, saver, thread, caller):  # noqa: F811
     inner, (pay, paid) = serve(call("pay", amount=5), "paid"), payer()
     tools = [as_tool(react(inner.model(), [pay], approve=["pay"]), "clerk", "Pays.")]
-    script = [plan(step("s", "clerk", task="Pay")), GOOD] if caller == "plan" else [call("clerk", task="Pay")]
+    script = (
+        [plan(step("s", "clerk", task="Pay")), GOOD]
+        if caller == "plan"
+        else [call("clerk", task="Pay")]
+    )
     outer = serve(*script, "paid")
     if caller == "own":
-        graph = single(outer.model(), lambda run: run.call_tool("clerk", {"task": "Pay"}), tools, checkpointer=saver)
+        graph = single(
+            outer.model(),
+            lambda run: run.call_tool("clerk", {"task": "Pay"}),
+            tools,
+            checkpointer=saver,
+        )
     else:
         builder = {"react": react, "plan": plan_execute_reflect, "agent": create_agent}[caller]
         graph = builder(outer.model(), tools, checkpointer=saver)
@@ -111,13 +152,18 @@ class App(Settings):
 
 
 def whoami(runtime: ToolRuntime) -> str:
+    """Name the user."""
     return f"{runtime.context.user_id} {len(runtime.context.api_key)}"
 
 
 @pytest.mark.parametrize("nested", [None, react, create_agent])
 @pytest.mark.parametrize(
     ("settings", "context"),
-    [(App, {"user_id": "ann"}), (App(user_id="ann"), {"max_steps": 5}), (App(user_id="bo"), {"user_id": "ann"})],
+    [
+        (App, {"user_id": "ann"}),
+        (App(user_id="ann"), {"max_steps": 5}),
+        (App(user_id="bo"), {"user_id": "ann"}),
+    ],
 )
 def test_own_settings_reach_tools(serve, invoke, nested, settings, context):
     endpoint = serve(call("whoami"), "ok")

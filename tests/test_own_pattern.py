@@ -104,15 +104,25 @@ GATHERS = {
 def test_the_debate(serve, invoke):
     endpoint = serve(echo)
     result = invoke(debate(endpoint.model()), "tea", prompts={"chair": "Be fair."})
-    assert (result["status"], result["answer"]) == ("done", "<<Argue for: tea>\n<Argue against: tea>>")
-    assert {k: v["model_calls"] for k, v in result["usage"]["parts"].items()} == {"debater": 2, "chair": 1}
+    assert (result["status"], result["answer"]) == (
+        "done",
+        "<<Argue for: tea>\n<Argue against: tea>>",
+    )
+    assert {k: v["model_calls"] for k, v in result["usage"]["parts"].items()} == {
+        "debater": 2,
+        "chair": 1,
+    }
     assert endpoint.requests[-1].system == "Be fair."
 
 
-@pytest.mark.parametrize(("role", "warned"), [("chair", False), ("planner", False), ("chiar", True)])
+@pytest.mark.parametrize(
+    ("role", "warned"), [("chair", False), ("planner", False), ("chiar", True)]
+)
 def test_a_prompt_for_no_role_is_reported(serve, role, warned):
     result = debate(serve("x").model()).invoke({"task": "t"}, context={"prompts": {role: "Hi"}})
-    assert [s["data"]["roles"] for s in result["steps"] if s["kind"] == "warning"] == [[role]] * warned
+    assert [s["data"]["roles"] for s in result["steps"] if s["kind"] == "warning"] == [
+        [role]
+    ] * warned
 
 
 @pytest.mark.parametrize("way", ["ask", "direct", "sync", "group", *GATHERS])
@@ -130,7 +140,9 @@ def test_no_node_gets_round_the_budget(serve, invoke, way):
                 elif way == "ask":
                     await run.ask("q", role="r")
                 else:
-                    await GATHERS.get(way, in_task_group)(run, [run.ask("q", role="r") for _ in "ab"])
+                    await GATHERS.get(way, in_task_group)(
+                        run, [run.ask("q", role="r") for _ in "ab"]
+                    )
             except Exception:
                 continue
 
@@ -155,11 +167,17 @@ def test_the_budget_ends_any_loop(serve, invoke, edges):
 
     graph = wire(serve("best").model(), dict.fromkeys("abc", node), [(START, "a"), *edges])
     result = invoke(graph, "t", {"recursion_limit": 50}, max_model_calls=5)
-    assert (result["status"], result["answer"], result["usage"]["model_calls"]) == ("exhausted", "best", 5)
+    assert (result["status"], result["answer"], result["usage"]["model_calls"]) == (
+        "exhausted",
+        "best",
+        5,
+    )
 
 
 def test_a_node_that_hangs_ends_at_max_seconds(serve, invoke):
-    result = invoke(single(serve("x").model(), lambda run: asyncio.sleep(600)), "t", max_seconds=0.1)
+    result = invoke(
+        single(serve("x").model(), lambda run: asyncio.sleep(600)), "t", max_seconds=0.1
+    )
     assert result["status"] == "exhausted" and "max_seconds" in result["reason"]
 
 
@@ -173,7 +191,9 @@ def test_steps_and_the_answer_stream(serve):
     steps = [chunk for mode, chunk in chunks if mode == "custom"]
     assert [step["kind"] for step in steps] == ["idea", "action", "observation"]
     assert steps == chunks[-1][1]["steps"]
-    assert [c[0].text for mode, c in chunks if mode == "messages" and c[1].get("mullover_answer")] == ["20"]
+    assert [
+        c[0].text for mode, c in chunks if mode == "messages" and c[1].get("mullover_answer")
+    ] == ["20"]
 
 
 class Score(BaseModel):
@@ -183,7 +203,11 @@ class Score(BaseModel):
 @pytest.mark.parametrize(("last", "status"), [({"value": 3}, "done"), ("no", "failed")])
 def test_ask_with_a_schema_and_another_model(serve, invoke, last, status):
     own, other = serve("x"), serve({"value": "many"}, last)
-    graph = single(own.model(), lambda run: run.ask("q", role="r", schema=Score, model=other.model()), output_type=Score)
+    graph = single(
+        own.model(),
+        lambda run: run.ask("q", role="r", schema=Score, model=other.model()),
+        output_type=Score,
+    )
     result = invoke(graph, "t")
     assert (result["status"], own.requests) == (status, [])
     assert result["output"] == (last if status == "done" else None)
@@ -200,7 +224,9 @@ def test_tool_errors(serve, invoke, name, args, cause):
         return [await run.call_tool("pay", {"amount": 5}) for _ in "ab"]
 
     pay, paid = payer()
-    assert invoke(single(serve("x").model(), body, [pay], once=["pay"]), "t")["answer"] == "[20, 20]"
+    assert (
+        invoke(single(serve("x").model(), body, [pay], once=["pay"]), "t")["answer"] == "[20, 20]"
+    )
     assert paid.count(5) == 1
 
 
@@ -229,7 +255,10 @@ def test_interrupts_among_approvals(serve, invoke, saver, thread, order, by_id):
     pay, paid = payer()
 
     async def body(run):
-        return [interrupt(n) if kind == "i" else await run.call_tool("pay", {"amount": n}) for n, kind in enumerate(order, 1)]
+        return [
+            interrupt(n) if kind == "i" else await run.call_tool("pay", {"amount": n})
+            for n, kind in enumerate(order, 1)
+        ]
 
     graph = single(serve("x").model(), body, [pay], approve=["pay"], checkpointer=saver)
     result = invoke(graph, "t", thread)
@@ -285,7 +314,10 @@ def test_a_kill_repeats_only_the_call_under_way(serve, tmp_path):
     child.start()
     child.join()
     endpoint.script, endpoint.requests = [echo], []
-    assert debate_on_disk(endpoint.url, path, None)["answer"] == "<<Argue for: tea>\n<Argue against: tea>>"
+    assert (
+        debate_on_disk(endpoint.url, path, None)["answer"]
+        == "<<Argue for: tea>\n<Argue against: tea>>"
+    )
     assert [request.role for request in endpoint.requests] == ["debater", "chair"]
 
 
@@ -315,13 +347,47 @@ def test_send_command_and_a_second_task(serve, invoke, saver, thread):
         return await run.finish([*state["notes"], state["turns"]])
 
     edges = [(START, lambda state: [Send("side", {"side": s}) for s in "ab"]), ("side", "count")]
-    graph = wire(serve(echo).model(), {"side": side, "count": count, "end": end}, edges, checkpointer=saver)
+    graph = wire(
+        serve(echo).model(), {"side": side, "count": count, "end": end}, edges, checkpointer=saver
+    )
     for task in "xyz":
         result = invoke(graph, task, thread)
         assert result["answer"] == f'["<a {task}>", "<b {task}>", 11]'
         assert result["usage"]["model_calls"] == 2
     drawn = wire(None, {"count": count, "end": end}, [(START, "count")]).get_graph()
     assert ("count", "end") in [edge[:2] for edge in drawn.edges]
+
+
+def test_parallel_nodes_pause_and_resume_apart(serve, invoke, saver, thread):
+    endpoint, (pay, paid) = serve(echo), payer()
+
+    async def side(state, run):
+        said = await run.ask(str(state["n"]), role="r")
+        return {"notes": [f"{said}{await run.call_tool('pay', {'amount': state['n']})}"]}
+
+    nodes = {"side": side, "end": lambda state, run: run.finish(" ".join(state["notes"]))}
+    edges = [(START, lambda state: [Send("side", {"n": n}) for n in (1, 2)]), ("side", "end")]
+    graph = wire(endpoint.model(), nodes, edges, [pay], approve=["pay"], checkpointer=saver)
+    pauses = invoke(graph, "t", thread)["__interrupt__"]
+    for pause in sorted(pauses, key=lambda pause: -pause.value["args"]["amount"]):
+        result = invoke(graph, Command(resume={pause.id: YES}), thread)
+    assert (result["answer"], paid) == ("<1>100 <2>50", [2, 1])
+    assert result["usage"]["model_calls"] == len(endpoint.requests) == 2
+    assert result["usage"]["tool_calls"] == {"pay": 2}
+
+
+@pytest.mark.parametrize("way", ["run", "asyncio"])
+def test_an_interrupt_beside_an_approval(serve, invoke, saver, thread, way):
+    async def question():
+        return interrupt("why?")
+
+    async def body(run):
+        return await GATHERS[way](run, [run.call_tool("pay", {"amount": 5}), question()])
+
+    graph = single(serve("x").model(), body, [payer()[0]], approve=["pay"], checkpointer=saver)
+    pauses = invoke(graph, "t", thread)["__interrupt__"]
+    answers = {pause.id: "so" if pause.value == "why?" else YES for pause in pauses}
+    assert invoke(graph, Command(resume=answers), thread)["answer"] == '[20, "so"]'
 
 
 async def two_interrupts(state, run):
