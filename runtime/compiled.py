@@ -109,7 +109,9 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         if not (config.get("max_concurrency") or built.get("max_concurrency")):
             config["max_concurrency"] = ensure_config().get("max_concurrency") or ANY_CONCURRENCY
         config["configurable"] = {**own, internals.SESSION: session}
-        kwargs["context"] = read_context(options.schema, options.settings, kwargs.get("context"))
+        partial = bool(enclosing) or input is None or isinstance(input, Command)
+        context = kwargs.get("context")
+        kwargs["context"] = read_context(options.schema, options.settings, context, partial=partial)
         # The journal hangs on a node's checkpoint, which must be saved before the node starts.
         if internals.checkpointer(keys, self.checkpointer) and not kwargs.get("durability"):
             kwargs["durability"] = internals.durability(keys) or "sync"

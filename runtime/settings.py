@@ -4,9 +4,9 @@ import os
 import re
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, create_model
 from pydantic_core import to_jsonable_python
 
 from mullover.state.settings import BUDGETS, DEFAULTS, Limits, ResolvedSettings, Settings, chosen
@@ -47,12 +47,27 @@ def has_own_fields(schema: type[Settings]) -> bool:
     return len(schema.model_fields) > len(DEFAULTS)
 
 
-def read_context(schema: type[Settings], built_with: Settings | None, context: Any) -> Any:
-    """A run's `context`, which as a dict may leave out the fields that the builder was given."""
+def read_context(
+    schema: type[Settings], built_with: Settings | None, context: Any, *, partial: bool
+) -> Any:
+    """A run's `context`, which as a dict may leave out the fields that the builder was given.
+    If `partial`, any may be left out: a resumed or nested run has them from elsewhere."""
     if not isinstance(context, dict) or not has_own_fields(schema):
         return context
-    valid = schema.model_validate(chosen(built_with) | context)
+    valid = (_all_optional(schema) if partial else schema).model_validate(
+        chosen(built_with) | context
+    )
     return schema.model_construct(set(context), **dict(valid))
+
+
+@cache
+def _all_optional(schema: type[Settings]) -> type[Settings]:
+    fields: dict[str, Any] = {
+        name: (Annotated[field.annotation, field], None)
+        for name, field in schema.model_fields.items()
+        if field.is_required()
+    }
+    return create_model(schema.__name__, __base__=schema, **fields)
 
 
 @cache

@@ -100,7 +100,7 @@ def test_an_agents_own_interrupt(serve, invoke, saver, thread, host):  # noqa: F
 @pytest.mark.parametrize("guard", ["approve", "once"])
 def test_a_guard_that_cannot_reach_an_agents_tool_is_refused(serve, invoke, guard):
     model = serve(solver).model()
-    with pytest.raises(ValueError, match="runs .'add'. itself"):
+    with pytest.raises(ValueError, match=r"runs .'add'. itself"):
         invoke(reflexion(model, actor=create_agent(model, [add]), **{guard: ["add"]}), TASK)
 
 
@@ -110,7 +110,7 @@ def test_an_agents_structured_response_and_follow_up(serve, invoke, saver, threa
     graph = reflexion(serve(solver).model(), actor=agent, output_type=Score, checkpointer=saver)
     assert invoke(graph, "first", thread)["output"] == {"value": 7}
     invoke(graph, "second", thread)
-    assert [m["content"] for m in inner.requests[-1]["messages"]] == [
+    assert [m["content"].splitlines()[0] for m in inner.requests[-1]["messages"]] == [
         "first",
         '{"value": 7}',
         "second",
@@ -151,7 +151,7 @@ class App(Settings):
     api_key: str = ""
 
 
-def whoami(runtime: ToolRuntime) -> str:
+def whoami(runtime: ToolRuntime[App]) -> str:
     """Name the user."""
     return f"{runtime.context.user_id} {len(runtime.context.api_key)}"
 

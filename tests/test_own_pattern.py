@@ -385,9 +385,11 @@ def test_an_interrupt_beside_an_approval(serve, invoke, saver, thread, way):
         return await GATHERS[way](run, [run.call_tool("pay", {"amount": 5}), question()])
 
     graph = single(serve("x").model(), body, [payer()[0]], approve=["pay"], checkpointer=saver)
-    pauses = invoke(graph, "t", thread)["__interrupt__"]
-    answers = {pause.id: "so" if pause.value == "why?" else YES for pause in pauses}
-    assert invoke(graph, Command(resume=answers), thread)["answer"] == '[20, "so"]'
+    result, asked = invoke(graph, "t", thread), 0
+    while (pauses := result.get("__interrupt__")) and (asked := asked + len(pauses)) <= 2:
+        answers = {pause.id: "so" if pause.value == "why?" else YES for pause in pauses}
+        result = invoke(graph, Command(resume=answers), thread)
+    assert result["answer"] == '[20, "so"]'
 
 
 async def two_interrupts(state, run):

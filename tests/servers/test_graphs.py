@@ -40,7 +40,7 @@ def texts(result, kind):
 
 def test_the_graphs_are_listed_with_their_nodes_and_form(client):
     listed = {a["graph_id"]: a["assistant_id"] for a in client.assistants.search(limit=20)}
-    assert listed.keys() == {*NODES, "reviewed"}
+    assert listed.keys() == {*NODES, "reviewed", "debate"}
     for name, nodes in NODES.items():
         drawn = client.assistants.get_graph(listed[name], xray=True)
         assert nodes <= {node["id"] for node in drawn["nodes"]}
