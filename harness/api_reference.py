@@ -25,9 +25,8 @@ def public(module: str) -> Iterator[tuple[str, Any]]:
         yield name, (found := getattr(loaded, name))
         if inspect.isclass(found):
             for member in [*vars(found), *INHERITED.get(name, ())]:
-                if not member.startswith("_") and inspect.isroutine(
-                    method := getattr(found, member, None)
-                ):
+                method = getattr(found, member, None)
+                if member[0] != "_" and (inspect.isfunction(method) or inspect.ismethod(method)):
                     yield f"{name}.{member}", method
 
 
