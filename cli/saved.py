@@ -63,7 +63,13 @@ class SavedRuns:
             state = graph.get_state(thread(run_id))
         except (ValueError, NotImplementedError) as error:  # As the deserializer fails.
             raise databases.StorageError(f"Run {run_id} is damaged: {error}") from error
-        result: dict[str, Any] = {"answer": "", "status": "running", "reason": "", "steps": []}
+        result: dict[str, Any] = {
+            "answer": "",
+            "status": "running",
+            "reason": "",
+            "checked": False,
+            "steps": [],
+        }
         result |= {"usage": no_usage(), "messages": [], "output": None}
         # Until `begin` has run, the thread holds nothing, or the result of the task before.
         is_new = state.config["configurable"].get("checkpoint_id") != run.after

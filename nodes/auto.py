@@ -7,7 +7,8 @@ from functools import partial
 from mullover.parsing.lenient_json import FormatError, find_object
 from mullover.parsing.text import as_text
 from mullover.runtime.asking import ask
-from mullover.runtime.ending import finish, output_hint
+from mullover.runtime.effects import earlier_calls, keep
+from mullover.runtime.ending import finish, finish_as, output_hint
 from mullover.runtime.nesting import run_graph
 from mullover.runtime.options import Subgraph
 from mullover.runtime.request import Request
@@ -56,17 +57,25 @@ class Auto:
 
     async def follow(self, state: AutoState, run: Run) -> Update:
         pattern = state["pattern"]
-        result = await run_graph(run, self.ladder[pattern], pattern, run.task, output_hint(run))
+        notes = "\n\n".join(filter(None, [earlier_calls(state["steps"]), output_hint(run)]))
+        graph = self.ladder[pattern]
+        result = await run_graph(run, graph, pattern, run.task, notes, gives_answer=True)
         run.steps += result["steps"]
-        update = passed_on(result) if result["answer"] or not state["answer"] else {}
+        update: Update = {}
+        if result["answer"] or result["status"] == "done" or not state["answer"]:
+            kept = keep(run, result["answer"], pattern, result["steps"])
+            update = passed_on(result) | {"kept_answer": kept}
         names = list(self.ladder)
         stronger = [
             name for name in self._affordable(run) if names.index(name) > names.index(pattern)
         ]
         if result["status"] == "done" or not stronger or run.budget.why_spent():
-            answer = update.get("answer", state["answer"])
-            return update | await finish(run, result["status"], answer, result["reason"])
+            if update:
+                return update | await finish_as(run, result)
+            return await finish(run, result["status"], state["answer"], result["reason"])
         why = f"{pattern} ended {result['status']} ({result['reason']}), and budget is left"
+        if used := run.budget.usage()["tool_calls"]:
+            why += f". The calls of {', '.join(used)} are not undone; {stronger[0]} is told of them"
         run.note("choice", f"Moving up to {stronger[0]}: {why}", pattern=stronger[0])
         return update | {"pattern": stronger[0]}
 

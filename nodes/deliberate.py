@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from mullover.parsing.labels import list_items
 from mullover.parsing.text import clip
-from mullover.runtime.ending import finish, output_hint
+from mullover.runtime.ending import finish_as, output_hint
 from mullover.runtime.nesting import run_graph
 from mullover.runtime.options import Subgraph
 from mullover.runtime.run import Run
@@ -72,10 +72,15 @@ class Deliberate:
     async def carry_out(self, state: DeliberateState, run: Run) -> Update:
         notes = [*(FOLLOW + strategy for strategy in state["strategies"]), output_hint(run)]
         result = await run_graph(
-            run, self.doer, "carry out", run.task, "\n\n".join(filter(None, notes))
+            run,
+            self.doer,
+            "carry out",
+            run.task,
+            "\n\n".join(filter(None, notes)),
+            gives_answer=True,
         )
         run.steps += result["steps"]
-        ending = await finish(run, result["status"], result["answer"], result["reason"])
+        ending = await finish_as(run, result)
         return passed_on(result) | {"tree": state["tree"]} | ending
 
 

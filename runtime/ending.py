@@ -15,6 +15,7 @@ from mullover.parsing.typed import read_typed
 from mullover.runtime.asking import ask, correction
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import setting
+from mullover.runtime.effects import note_if_outdated
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.request import Request
 from mullover.runtime.spelling import unused_roles
@@ -31,21 +32,64 @@ def output_hint(run: NodeRun) -> str:
     return f"The final answer must be a JSON object that fits this schema: {schema}"
 
 
+class Unfit(FormatError):
+    """An answer could not be made to fit `output_type`."""
+
+
+async def fit(run: NodeRun, answer: str) -> tuple[str, Any]:
+    """The answer as it would be returned, and its output: what a judge must be shown.
+
+    The `output_type` is the run's own, else that of the nearest run which may return this
+    one's answer. Raises Unfit or BudgetExceeded.
+    """
+    for level in run.levels():
+        if output_type := level.options.output_type:
+            try:
+                return await _typed(run, output_type, answer)
+            except BudgetExceeded as spent:
+                raise BudgetExceeded(f"{spent} before the answer fitted output_type") from spent
+            except FormatError as fault:
+                raise Unfit(f"the answer kept failing output_type: {fault}") from fault
+        if not (level.enclosing and level.enclosing.gives_answer):
+            break
+    return answer, None
+
+
+async def finish_as(run: NodeRun, result: dict[str, Any]) -> Update:
+    """End as a nested graph did, which has no `output_type` but this run's."""
+    ending = result["status"], result["answer"], result["reason"]
+    return await finish(run, *ending, checked=result["checked"], output=result["output"], kept={})
+
+
 async def finish(
-    run: NodeRun, status: Status, answer: str, reason: str = "", *, streamed: bool | str = False
+    run: NodeRun,
+    status: Status,
+    answer: str,
+    reason: str = "",
+    *,
+    streamed: bool | str = False,
+    checked: bool = False,
+    output: Any = None,
+    kept: dict[str, Any] | None = None,
 ) -> Update:
     """The update that ends a run.
 
     `streamed` says that the answer's tokens have gone out as such, with the message's id if known.
+    `checked` says that a judge or exact rules passed `answer`. `output` is from `fit`, if that has
+    run. `kept` stands for the state's `kept_answer`, if this node has replaced it.
     """
-    output = None
-    if status == "done" and run.options.output_type:
+    given = answer
+    if status == "done" and run.options.output_type and output is None:
         try:
-            answer, output = await _typed(run, run.options.output_type, answer)
-        except BudgetExceeded as spent:
-            status, reason = "exhausted", f"{spent} before the answer fitted output_type"
-        except FormatError as fault:
-            status, reason = "exhausted", f"the answer kept failing output_type: {fault}"
+            answer, output = await fit(run, answer)
+        except (BudgetExceeded, Unfit) as fault:
+            status, reason = "exhausted", str(fault)
+    elif status != "done":
+        kept = run.state.get("kept_answer", {}) if kept is None else kept
+        reason = "; ".join(filter(None, [reason, note_if_outdated(run, kept, answer)]))
+    checked = bool(checked) and status == "done" and answer == given
+    if checked and run.enclosing:
+        run.enclosing.passed.add(answer)
     if run.root is run and (unused := unused_roles(run.settings.prompts, run.budget.usage())):
         text = f"`prompts` has text for {', '.join(map(repr, unused))}, but no call had that role."
         run.note("warning", text, roles=unused)
@@ -60,7 +104,8 @@ async def finish(
         "status": status,
         "answer": answer,
         "reason": reason,
-        "output": output,
+        "checked": checked,
+        "output": output if status == "done" else None,
         # As a dict, which LangGraph does not stream a second time.
         "messages": [{"type": "ai", "content": answer, "id": message.id}],
     }

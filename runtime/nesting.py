@@ -21,12 +21,21 @@ _NO_MIDDLEWARE = "Middleware did not run around the calls of {label}, which is n
 
 
 async def run_graph(
-    run: NodeRun, graph: Subgraph, label: str, task: str, notes: str = "", *, history: bool = True
+    run: NodeRun,
+    graph: Subgraph,
+    label: str,
+    task: str,
+    notes: str = "",
+    *,
+    history: bool = True,
+    gives_answer: bool = False,
 ) -> dict[str, Any]:
     """The result of `graph` on `task` followed by `notes`. The caller keeps its steps."""
     text, earlier = f"{task}\n\n{notes}" if notes else task, run.history if history else []
     request: dict[str, Any] = {"task": text} | ({"messages": earlier} if earlier else {})
-    enclosing = Enclosing(run, label, run.bare_task if task == run.task else task)
+    enclosing = Enclosing(
+        run, label, run.bare_task if task == run.task else task, gives_answer=gives_answer
+    )
     with enclosing():
         if options_of(graph):
             result = await run.budget.in_time(partial(either, graph, "invoke", request), _GRACE)
@@ -34,6 +43,9 @@ async def run_graph(
             result = await _run_foreign(enclosing, graph, request)
     kept = {key: result.get(key) for key in ("status", "output", "plan", "tree", "usage")}
     texts = {key: plain(str(result.get(key) or "")) for key in ("answer", "reason")}
+    # Another's graph may have changed the answer, or mean something else by the key.
+    ours = options_of(graph) and result.get("checked")
+    kept["checked"] = kept["status"] == "done" and bool(ours or texts["answer"] in enclosing.passed)
     return kept | texts | {"steps": result.get("steps", [])}
 
 

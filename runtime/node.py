@@ -134,7 +134,9 @@ class BeginRunner(NodeRunner):
             "status": "running",
             "answer": "",
             "reason": "",
+            "checked": False,
             "output": None,
+            "kept_answer": {},
             "steps": Overwrite([]),
             "once": Overwrite({}),
         }

@@ -34,6 +34,8 @@ class Enclosing:
     label: str
     task: str | None = None  # Without the lessons or other notes that were added to it.
     shows_steps: bool = True
+    gives_answer: bool = False  # Whether the run around it may return its answer.
+    passed: set[str] = field(default_factory=set)  # The answers that were checked inside.
     entered: bool = False  # Whether a graph of ours has run inside, counting for itself.
     steps: list[Step] = field(default_factory=list)  # Those of a graph that is a tool.
 

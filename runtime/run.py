@@ -114,15 +114,18 @@ class Run(NodeRun):
                 if inspect.getcoroutinestate(each) == inspect.CORO_CREATED:
                     each.close()  # An error came before its turn.
 
-    async def finish(self, answer: Any, *, status: Status = "done", reason: str = "") -> Update:
+    async def finish(
+        self, answer: Any, *, status: Status = "done", reason: str = "", checked: bool = False
+    ) -> Update:
         """The update that ends the run, for the node to return. An answer that is not text
         becomes JSON. With `output_type`, a `done` answer is validated, and corrected if need be.
-        `status` is done, exhausted or failed, and `reason` says why it is not done."""
+        `status` is done, exhausted or failed, and `reason` says why it is not done.
+        `checked` says that a judge or exact rules passed this answer; a correction cancels it."""
         if status not in ("done", "exhausted", "failed"):
             raise ValueError(f"A run ends done, exhausted or failed, not {status!r}.")
         if self.calls.spent:
             status, reason = "exhausted", self.calls.spent
-        return await ending.finish(self, status, as_text(plain(answer)), reason)
+        return await ending.finish(self, status, as_text(plain(answer)), reason, checked=checked)
 
     @cached_property
     def calls(self) -> Calls:

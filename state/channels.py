@@ -15,6 +15,13 @@ class LastWrite(LastValue[Any]):
         return super().update(values[-1:])
 
 
+class Flag(LastWrite):
+    """False until it is written, so also in a run that was stored before the key existed."""
+
+    def get(self) -> bool:
+        return self.is_available() and bool(super().get())
+
+
 class LatestUsage(LastValue[Any]):
     """Parallel nodes share one count, and each writes it as it ends: the highest is the latest."""
 

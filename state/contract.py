@@ -8,7 +8,15 @@ from langgraph.channels import EphemeralValue
 from typing_extensions import TypedDict
 
 from mullover.parsing.text import plain
-from mullover.state.channels import LastWrite, LatestUsage, delta, extend, merge, merge_messages
+from mullover.state.channels import (
+    Flag,
+    LastWrite,
+    LatestUsage,
+    delta,
+    extend,
+    merge,
+    merge_messages,
+)
 
 Status = Literal["done", "exhausted", "failed", "running"]
 Update = dict[str, Any]
@@ -78,6 +86,7 @@ class Result(TypedDict):
     answer: Annotated[str, LastWrite]
     status: Annotated[Status, LastWrite]
     reason: Annotated[str, LastWrite]
+    checked: Annotated[bool, Flag]  # Whether a judge or exact rules passed this very answer.
     steps: Annotated[list[Step], delta(extend)]
     usage: Annotated[Usage, LatestUsage]
     messages: Messages
@@ -92,6 +101,7 @@ class State(Result):
     asked_at: int  # Where the task stands in `messages`.
     # The run's own settings: LangGraph does not save the context.
     settings: Annotated[dict[str, Any], LastWrite]
+    kept_answer: dict[str, Any]  # Where `answer` came from, and the tool calls made by then.
     once: Annotated[dict[str, Any], delta(merge)]  # Outcomes of calls that must not be repeated.
 
 

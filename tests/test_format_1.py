@@ -79,6 +79,8 @@ def test_a_run_ends_as_it_would_have_and_repeats_no_finished_call(name, stop, go
     result, made, _ = go_on(approval(stop["pauses"]) if stop["pauses"] else None)
     assert (result["status"], result["answer"]) == ("done", SCENARIOS[name].answer)
     assert Counter(made) == Counter(RUNS[name]["calls"]) - Counter(stop["finished"])
+    assert isinstance(result["checked"], bool)
+    assert not (stop["how"] == "ended" and result["checked"])
     ended, unbroken = outcome(result), RUNS[name]["outcome"]
     assert ended == unbroken
 

@@ -47,7 +47,7 @@ def view(subject: Mapping[str, Any] | Comparison) -> View:
     if isinstance(subject, Comparison):
         page = _templates().get_template("comparison.html").render(comparison=subject)
     elif isinstance(subject, Mapping) and "status" in subject:
-        result = {"answer": "", "reason": "", "steps": [], **subject}
+        result = {"answer": "", "reason": "", "checked": False, "steps": [], **subject}
         result["usage"] = no_usage() | subject.get("usage", {})
         page = _templates().get_template("run.html").render(result=result, task=_task(subject))
     else:

@@ -1,5 +1,7 @@
 """Writing a plan's answer, and putting it to the judge."""
 
+from typing import Any
+
 from langchain_core.messages import BaseMessage
 
 from mullover.nodes.plan.planner import REJECTED
@@ -9,7 +11,8 @@ from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.asking import ask
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.ending import finish, output_hint
+from mullover.runtime.effects import keep
+from mullover.runtime.ending import Unfit, finish, fit, output_hint
 from mullover.runtime.judging import Judge, call_judge
 from mullover.runtime.model_calls import loaded
 from mullover.runtime.request import Request
@@ -34,29 +37,40 @@ async def answer(judge: Judge | None, state: PlanState, run: Run) -> Update:
     try:
         text = await _write(state, run, is_answer=not judge)
         if judge and not shortfall:
-            return await _judged(state, run, text, await call_judge(run, judge, text))
+            text, output = await fit(run, text)
+            return await _judged(state, run, text, output, await call_judge(run, judge, text))
     except (BudgetExceeded, FormatError) as fault:
         why = (
-            str(fault) if isinstance(fault, BudgetExceeded) else f"the answer was unusable: {fault}"
+            str(fault)
+            if isinstance(fault, BudgetExceeded | Unfit)
+            else f"the answer was unusable: {fault}"
         )
         return await _end(state, run, "exhausted", text, shortfall or why)
-    return await _end(state, run, "exhausted" if shortfall else "done", text, shortfall, not judge)
+    return await _end(
+        state, run, "exhausted" if shortfall else "done", text, shortfall, streamed=not judge
+    )
 
 
-async def _judged(state: PlanState, run: Run, text: str, verdict: Verdict) -> Update:
+async def _judged(state: PlanState, run: Run, text: str, output: Any, verdict: Verdict) -> Update:
     """The judge gives the score; the reflector's review still says where the fault lies."""
     review = state["review"] or Review(score=0, fault="none", failed_steps=[], feedback="")
     feedback = " ".join(filter(None, [verdict.feedback, review["feedback"]]))
     review = review | {"score": verdict.score, "feedback": feedback}
     if verdict.score >= run.settings.pass_score:
         noted(run, review | {"fault": "none", "failed_steps": []})
-        return await _end(state, run, "done", text, "")
+        return await _end(state, run, "done", text, "", checked=True, output=output)
     review = noted(run, settled(review, state["plan"]["steps"], run.settings.pass_score))
-    best = text if verdict.score > state["best_score"] else state["answer"]
+    best, kept = state["answer"], state.get("kept_answer", {})
+    if verdict.score > state["best_score"]:
+        best, kept = text, keep(run, text, "an earlier attempt at the plan")
     update = repair(state, run, review)
     if "shortfall" in update:
-        return await _end(state, run, "exhausted", best, update["shortfall"])
-    return update | {"answer": best, "best_score": max(verdict.score, state["best_score"])}
+        return await _end(state, run, "exhausted", best, update["shortfall"], kept=kept)
+    return update | {
+        "answer": best,
+        "kept_answer": kept,
+        "best_score": max(verdict.score, state["best_score"]),
+    }
 
 
 async def _write(state: PlanState, run: Run, is_answer: bool) -> str:
@@ -85,7 +99,7 @@ def _loose_ends(state: PlanState, run: Run) -> str:
 
 
 async def _end(
-    state: PlanState, run: Run, status: Status, answer: str, why: str, streamed: bool = False
+    state: PlanState, run: Run, status: Status, answer: str, why: str, **how: Any
 ) -> Update:
-    ending = await finish(run, status, answer, why, streamed=streamed)
+    ending = await finish(run, status, answer, why, **how)
     return ending | {"earlier": state["plan"], "earlier_task": run.task}

@@ -1,5 +1,6 @@
 """Reflexion's nodes: attempt, evaluate, reflect."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -10,12 +11,13 @@ from mullover.nodes.reflexion.memory import MemoryCollection
 from mullover.parsing.lenient_json import FormatError, find_object
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.asking import ask
-from mullover.runtime.ending import finish, output_hint
+from mullover.runtime.effects import earlier_calls, keep
+from mullover.runtime.ending import Unfit, finish, fit, output_hint
 from mullover.runtime.grading import FORM, GRADER_PROMPT, grade, read_grade, to_grade
 from mullover.runtime.judging import Judge, call_judge
 from mullover.runtime.model import Model
 from mullover.runtime.nesting import run_graph
-from mullover.runtime.options import Subgraph
+from mullover.runtime.options import Subgraph, options_of
 from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.state.combined import passed_on
@@ -59,15 +61,20 @@ class Reflexion:
         if self.refine and state["latest"].get("answer"):
             latest = state["latest"]
             notes.append(REFINE.format(draft=latest["answer"], feedback=latest["feedback"]))
-        notes += filter(None, [output_hint(run)])
+        attempted = (
+            step for step in state["steps"] if step["path"][len(run.path) :][:1] != ["critic"]
+        )
+        notes += filter(None, [earlier_calls(attempted), output_hint(run)])
         run.note("attempt", f"Attempt {number}", number=number)
-        result = await run_graph(run, self.actor, f"attempt {number}", run.task, "\n\n".join(notes))
+        result = await run_graph(
+            run, self.actor, f"attempt {number}", run.task, "\n\n".join(notes), gives_answer=True
+        )
         run.steps += result.pop("steps")
         update = {"attempts": number, "latest": result, "recalled": recalled}
         return update | ({} if state["answer"] else passed_on(result))
 
     async def evaluate(self, state: ReflexionState, run: Run) -> Update:
-        latest, number = state["latest"], state["attempts"]
+        latest, number = await self._fitted(run, state["latest"]), state["attempts"]
         verdict, graded = await self._verdict(run, latest)
         score, feedback = verdict.score, clip(verdict.feedback, 2000)
         passed = graded and score >= run.settings.pass_score
@@ -77,14 +84,18 @@ class Reflexion:
         )
         update: Update = {"latest": latest | {"score": score, "feedback": feedback}}
         if passed or (latest["answer"] and score > state["best_score"]):
-            update |= passed_on(latest) | {"best_score": score}
+            kept = keep(run, latest["answer"], f"attempt {number}", _attempt_steps(state, run))
+            update |= passed_on(latest) | {"best_score": score, "kept_answer": kept}
         if passed:
             if self.judge and (memory := _memory(run, "examples")):
                 example = {"steps": _worked(_attempt_steps(state, run)), "answer": latest["answer"]}
                 await memory.add(run.bare_task, example)
-            return update | await finish(run, "done", latest["answer"])
+            checked = bool(self.judge or latest.get("checked"))
+            return update | await finish(
+                run, "done", latest["answer"], checked=checked, output=latest["output"]
+            )
         if number >= run.settings.max_attempts and not run.runtime.store:
-            return update | await _out_of_attempts(run, update.get("answer", state["answer"]))
+            return update | await _out_of_attempts(run, {**state, **update})
         return update  # With a store, even the last failure is worth a lesson.
 
     async def reflect(self, state: ReflexionState, run: Run) -> Update:
@@ -111,12 +122,28 @@ class Reflexion:
             run.note("lesson", lesson, attempt=state["attempts"])
             lessons = [*(old for old in lessons if old != lesson), lesson][-_LESSONS_SHOWN:]
         if state["attempts"] >= run.settings.max_attempts:
-            return await _out_of_attempts(run, state["answer"])
+            return await _out_of_attempts(run, state)
         return {"lessons": lessons}
+
+    async def _fitted(self, run: Run, latest: dict[str, Any]) -> dict[str, Any]:
+        """The attempt with its answer as it would be returned, if it is to be judged."""
+        if latest["status"] != "done" and not (self.judge and latest["answer"]):
+            return latest
+        actor = options_of(self.actor)
+        if latest["output"] is not None and actor and not (actor.output_type or actor.custom):
+            return latest  # The actor has fitted it to this run's type, for a judge of its own.
+        try:
+            answer, output = await fit(run, latest["answer"])
+        except Unfit as fault:
+            return latest | {"unfit": str(fault)}
+        checked = latest.get("checked") and answer == latest["answer"]
+        return latest | {"answer": answer, "output": output, "checked": checked}
 
     async def _verdict(self, run: Run, latest: dict[str, Any]) -> tuple[Verdict, bool]:
         """The verdict, and whether it is a real grade: one that is not can never pass."""
         answer = latest["answer"]
+        if "unfit" in latest:
+            return Verdict(0, f"The attempt was not judged: {latest['unfit']}"), False
         if latest["status"] != "done" and not (self.judge and answer):
             return Verdict(0, f"The attempt ended {latest['status']}: {latest['reason']}"), False
         if self.judge:
@@ -136,11 +163,13 @@ class Reflexion:
             return Verdict(0, f"The answer could not be graded: {fault}"), False
 
 
-async def _out_of_attempts(run: Run, answer: str) -> Update:
+async def _out_of_attempts(run: Run, state: Mapping[str, Any]) -> Update:
     reason = f"max_attempts ({run.settings.max_attempts}) was reached with no pass"
     if spent := run.budget.why_spent():
         reason += f", and {spent}"
-    return await finish(run, "exhausted", answer, reason)
+    if unfit := state["latest"].get("unfit"):
+        reason += f"; in the last attempt, {unfit}"
+    return await finish(run, "exhausted", state["answer"], reason, kept=state.get("kept_answer"))
 
 
 def _memory(run: Run, kind: Literal["lessons", "examples"]) -> MemoryCollection | None:

@@ -7,7 +7,7 @@ from langgraph.types import Overwrite
 
 from mullover.nodes.tree.fan_out import next_batch, scoring_groups, to_score
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.ending import finish
+from mullover.runtime.ending import Unfit, finish, fit
 from mullover.runtime.run import Run
 from mullover.state.contract import Status, Update
 from mullover.state.problem import Problem
@@ -86,8 +86,20 @@ class Rounds:
         best, (status, reason) = tree.best(), _ending(tree, shortfall, settings.max_depth)
         path = [best] if best["is_answer"] else tree.path(best["id"])
         answer = "\n".join(node["thought"] for node in path)
+        output = None
+        if status == "done" and not self.problem:
+            try:
+                answer, output = await fit(run, answer)
+            except (BudgetExceeded, Unfit) as fault:
+                status, reason = "exhausted", str(fault)
+            if answer != best["thought"]:  # The evaluator has not seen the correction.
+                run.note("correction", f"Corrected to fit output_type: {answer}", id=best["id"])
+                tree.update(best["id"], thought=answer, score=None, fate="new")
+                again = self._to_evaluate(run, [[best["id"]]])
+                return again | {"tree": tree.changes(), "chosen": [], "fresh": []}
         update = {"tree": tree.changes() | {"best": best["id"]}, "chosen": []}
-        return update | await finish(run, status, answer, reason)
+        checked = self.problem is not None
+        return update | await finish(run, status, answer, reason, checked=checked, output=output)
 
     def _to_expand(self, run: Run, branches: list[list[int]]) -> Update:
         return next_batch(run, branches, 0 if self.problem and self.problem.propose else 1)
