@@ -108,10 +108,10 @@ def show_ending(result: dict[str, Any]) -> None:
         label = "Answer" if status == "done" else "Best so far"
         console.print(Text.assemble((f"\n{label}: ", "bold"), safe(result["answer"])))
     reason = f" ({one_line(result['reason'])})" if result["reason"] else ""
-    if status == "done":
-        reason += f" ({'checked' if result.get('checked') else 'not checked'})"
     style = "green" if status == "done" else "red"
     console.print(Text.assemble(("Status: ", "bold"), (status, style), reason))
+    if status == "done":
+        console.print(Text.assemble(("Checked: ", "bold"), "yes" if result["checked"] else "no"))
     calls = usage["model_calls"]
     parts = [
         f"{calls} model call{'' if calls == 1 else 's'}",

@@ -94,7 +94,7 @@ def _kept(result: object) -> dict[str, Any]:
         raise ValueError("The run paused for a decision, which a comparison cannot give.")
     if not isinstance(result, dict) or result.get("answer") is None:
         raise TypeError("The graph must return a dict with `answer`.")
-    keys = ("status", "reason", "steps", "usage", "plan", "tree", "output")
+    keys = ("status", "reason", "checked", "steps", "usage", "plan", "tree", "output")
     kept = {key: plain(result[key]) for key in keys if result.get(key) is not None}
     return kept | {"answer": plain(str(result["answer"]))}
 

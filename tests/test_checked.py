@@ -85,6 +85,16 @@ def test_checked_lasts_only_while_the_answer_is_unchanged(serve):
         assert (result["status"], result["checked"]) == ("done", checked)
 
 
+@pytest.mark.parametrize(("output_type", "checked"), [(None, True), (Sum, False)])
+def test_a_users_pattern_says_that_it_checked(output_type, checked, serve):
+    async def end(state, run):
+        return await run.finish("42", checked=True)
+
+    pattern = m.Pattern("own", serve(typed).model(), output_type=output_type)
+    graph = pattern.add_node("end", end).add_edge("__start__", "end").compile()
+    assert graph.invoke({"task": TASK})["checked"] is checked
+
+
 def test_a_paused_follow_up_is_not_checked(serve):
     model = serve("42", call("add", a=1, b=2)).model()
     graph = m.reflexion(model, [add], judge=yes, approve=["add"], checkpointer=InMemorySaver())

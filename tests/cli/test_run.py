@@ -35,7 +35,7 @@ def test_steps_then_answer_status_and_usage(cli):
     assert ended.exit_code == 0
     assert ended.stdout.startswith(
         'Action: calculator(expression="17*24+35")\nObservation: 443\n\nAnswer: 443 pens\n'
-        "Status: done\nUsage: 2 model calls; 22 tokens in, 14 out; calculator x1; "
+        "Status: done\nChecked: no\nUsage: 2 model calls; 22 tokens in, 14 out; calculator x1; "
     )
 
 
