@@ -5,9 +5,9 @@ import sys
 from typing import Any
 
 from mullover.cli.terminal import tell
+from mullover.parsing.pauses import Request, editable
 from mullover.parsing.text import plain
 
-Request = dict[str, Any]
 Answers = dict[str, Any]
 
 _WORDS = {"a": "approve", "y": "approve", "yes": "approve", "e": "edit"}
@@ -15,9 +15,14 @@ _WORDS |= {"r": "reject", "n": "reject", "no": "reject"}
 
 
 def as_request(id_: str, value: Any) -> Request:
-    """An approval request as it is; the value of a node's own `interrupt()` as kind `input`."""
+    """A request of ours as it is; the value of a node's own `interrupt()` as kind `input`."""
     is_approval = isinstance(value, dict) and value.get("id") == id_
     return value if is_approval else {"id": id_, "kind": "input", "value": plain(value)}
+
+
+def takes_answer(request: Request) -> bool:
+    """Whether it waits for an answer rather than a decision."""
+    return request["kind"] in ("input", "question")
 
 
 def ask(requests: list[Request]) -> Answers:
@@ -53,14 +58,14 @@ def from_flags(
             raise ValueError("--request needs --decision or --answer.")
         return {}
     what = "answer" if decision is None else "decision"
-    waiting = {r["id"]: r for r in requests if (r["kind"] == "input") == (what == "answer")}
+    waiting = {r["id"]: r for r in requests if takes_answer(r) == (what == "answer")}
     if not waiting:
         raise ValueError(f"The run waits for no {what}: leave --{what} out.")
     if unknown := [id_ for id_ in ids if id_ not in waiting]:
         raise ValueError(f"No request {unknown[0]} is waiting; these are: {', '.join(waiting)}.")
     ids = ids or list(waiting)
     if answer is not None:
-        return dict.fromkeys(ids, _json_or_text(answer))
+        return {id_: _answer(waiting[id_], answer) for id_ in ids}
     if edit is None:
         return {id_: {"decision": decision, "feedback": feedback} for id_ in ids}
     if len(ids) > 1:
@@ -68,7 +73,9 @@ def from_flags(
     return {ids[0]: _edited(waiting[ids[0]], edit)}
 
 
-def _json_or_text(typed: str) -> Any:
+def _answer(request: Request, typed: str) -> Any:
+    if request["kind"] == "question":  # As typed: 1.10 is not 1.1.
+        return plain(typed)
     try:
         return plain(json.loads(typed))
     except (ValueError, RecursionError):
@@ -76,8 +83,9 @@ def _json_or_text(typed: str) -> Any:
 
 
 def _ask(request: Request) -> Any:
-    if request["kind"] == "input":
-        return _json_or_text(_read("Answer, as JSON or text: "))
+    if takes_answer(request):
+        prompt = "Answer, as JSON or text: " if request["kind"] == "input" else "Answer: "
+        return _answer(request, _read(prompt))
     while True:
         typed = _read("[a]pprove, [e]dit or [r]eject? ").lower()
         match _WORDS.get(typed, typed):
@@ -89,7 +97,7 @@ def _ask(request: Request) -> Any:
                 except EOFError:
                     return {"decision": "reject"}
             case "edit":
-                key = _editable(request)
+                key = editable(request)
                 tell(f"Now: {json.dumps(request[key], ensure_ascii=False)}")
                 try:
                     return _edited(request, _read(f"New {key}, as JSON on one line: "))
@@ -107,10 +115,6 @@ def _read(prompt: str) -> str:
     return line.strip()
 
 
-def _editable(request: Request) -> str:
-    return "plan" if request["kind"] == "plan" else "args"
-
-
 def _edited(request: Request, text: str) -> dict[str, Any]:
     try:
         value = json.loads(text)
@@ -118,7 +122,7 @@ def _edited(request: Request, text: str) -> dict[str, Any]:
         raise ValueError(f"The edit is not JSON: {error}.") from None
     if not isinstance(value, dict):
         raise ValueError("The edit must be a JSON object.")
-    return {"decision": "edit", _editable(request): value}
+    return {"decision": "edit", editable(request): value}
 
 
 def _described(request: Request) -> str:
@@ -129,6 +133,8 @@ def _described(request: Request) -> str:
 
     if request["kind"] == "input":
         return f"\nRequest {request['id']}: {quoted(request['value'])}"
+    if request["kind"] == "question":
+        return f"\nRequest {request['id']}: {quoted(request['question'])}"
     if request["kind"] != "plan":
         return f"\nRequest {request['id']}: call {request['tool']} {quoted(request['args'])}"
     lines = [f"\nRequest {request['id']}: run this plan"]

@@ -104,7 +104,8 @@ def resume(
         str | None, _option("TEXT", "With --decision reject: what the model is told.")
     ] = None,
     answer: Annotated[
-        str | None, _option("VALUE", "Answer your own pattern's interrupt(), as JSON or text.")
+        str | None,
+        _option("VALUE", "Answer ask_user with text, or your own interrupt() with JSON or text."),
     ] = None,
     database: options.DatabaseOption = None,
     as_json: options.JsonOption = False,

@@ -117,7 +117,7 @@ class Runner:
             with self._output():
                 show_ending(result)
         else:
-            own = any(request["kind"] == "input" for request in result["__interrupt__"])
+            own = any(map(interrupts.takes_answer, result["__interrupt__"]))
             flags = "--answer VALUE" if own else "--decision approve|reject"
             tell(f"Paused. {self._hint(run)} [{flags}]")
         return 0 if run.status == "done" else 1

@@ -1,59 +1,85 @@
 """Pausing for a person's decision."""
 
-from typing import Any, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
 
+from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Interrupt, interrupt
-from pydantic import BaseModel, ConfigDict, ValidationError
+from langgraph.types import Command
 
+from mullover.parsing.pauses import Decision as Decision
+from mullover.parsing.pauses import PauseError as PauseError
+from mullover.parsing.pauses import Request, by_position, pause
 from mullover.parsing.text import plain
-from mullover.runtime.concurrency import call
+from mullover.runtime import internals
+from mullover.runtime.concurrency import call, either
 from mullover.runtime.node_run import NodeRun
+from mullover.runtime.options import ApprovalRule
 from mullover.runtime.tool import Tool
 
-
-class PauseError(ValueError):
-    """A pause cannot be made, or was answered wrongly."""
-
-
-class Decision(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    decision: Literal["approve", "edit", "reject"]
-    args: dict[str, Any] | None = None
-    plan: dict[str, Any] | None = None
-    feedback: str | None = None
+_NO_CHECKPOINTER = (
+    "The run must pause for {}, but has no checkpointer: build the graph with "
+    "checkpointer=, and give the run a thread_id."
+)
 
 
-async def needs_approval(run: NodeRun, tool: Tool, args: dict[str, Any]) -> bool:
-    """Whether this graph, or one around it, asks before such a call."""
-    for level in run.levels():
-        rule = level.options.approve.get(tool.name, False)
-        if await call(rule, plain(tool.parameters.with_defaults(args))) if callable(rule) else rule:
-            return True
-    return False
+async def needs_approval(run: NodeRun, tool: Tool, args: dict[str, Any], work: str) -> bool:
+    """Whether this graph, or one around it, asks before the call `work`. The verdict is saved: a
+    rule that said otherwise after the resume would skip the person's decision."""
+    if (name := f"approval {work}") in run.journal:
+        return bool(run.journal[name])
+    rules = [rule for level in run.levels() if (rule := level.options.approve.get(tool.name))]
+    if not rules:
+        return False
+    # A pause that was stored with no verdict is known by its answer.
+    asks = internals.has_answers(get_config()["configurable"])
+    for rule in rules:
+        asks = asks or await _applies(rule, tool, args)
+    await run.journal.put(name, asks)
+    return asks
 
 
-def decide(run: NodeRun, request: dict[str, Any]) -> Decision:
+async def _applies(rule: ApprovalRule, tool: Tool, args: dict[str, Any]) -> bool:
+    if not callable(rule):
+        return rule
+    try:
+        return bool(await call(rule, plain(tool.parameters.with_defaults(args))))
+    except Exception as error:
+        raise PauseError(
+            f"The `approve` function for {tool.name} raised {error!r}, so the call was not run."
+        ) from error
+
+
+def decide(run: NodeRun, request: Request, args_schema: dict[str, Any] | None = None) -> Decision:
     """Pause until `request` is answered. Call it inside `run.journal.durable`."""
     if not run.journal.saver:
-        raise PauseError(
-            "The run must pause for a decision, but has no checkpointer: build the graph with "
-            "checkpointer=, and give the run a thread_id."
-        )
+        raise PauseError(_NO_CHECKPOINTER.format("a decision"))
+    return pause(request, args_schema)
+
+
+@contextmanager
+def answerable(run: NodeRun) -> Iterator[None]:
+    """Around a tool: a question that nobody could ever answer is an error."""
     try:
-        answer = interrupt(request)
-    except GraphInterrupt as pause:
-        id_ = pause.args[0][0].id
-        raise GraphInterrupt((Interrupt({"id": id_, **request}, id_),)) from None
-    try:
-        decision = Decision.model_validate(answer)
-    except ValidationError:
-        raise PauseError(
-            'Answer a pause with Command(resume={id: {"decision": "approve" | "edit" | "reject", '
-            f'"args"?, "plan"?, "feedback"?}}}}), not with {answer!r}.'
-        ) from None
-    edited = "plan" if request["kind"] == "plan" else "args"
-    if decision.decision == "edit" and getattr(decision, edited) is None:
-        raise PauseError(f'The decision "edit" needs "{edited}".')
-    return decision
+        yield
+    except GraphInterrupt as raised:
+        values = [each.value for each in raised.args[0] if isinstance(each.value, dict)]
+        if not run.journal.saver and any(value.get("kind") == "question" for value in values):
+            raise PauseError(_NO_CHECKPOINTER.format("the answer to ask_user")) from None
+        raise
+
+
+async def addressed(graph: Any, input: Any, config: RunnableConfig | None) -> Any:
+    """`input`, with a list of decisions for several pauses turned into answers by id. Only one
+    node's pauses have an order that the caller has surely seen."""
+    resume = input.resume if isinstance(input, Command) else None
+    decisions = resume.get("decisions") if isinstance(resume, dict) else None
+    if not (config and isinstance(decisions, list) and len(decisions) > 1):
+        return input
+    state = await either(graph, "get_state", config)
+    paused = [task.interrupts for task in state.tasks if task.interrupts and task.result is None]
+    answers = len(paused) == 1 and len(paused[0]) > 1 and by_position(decisions, paused[0])
+    return replace(input, resume=answers) if answers else input

@@ -12,7 +12,8 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command
 
 from mullover.runtime import internals
-from mullover.runtime.concurrency import call, mode, setting
+from mullover.runtime.approval import addressed
+from mullover.runtime.concurrency import call, mode, run_blocking, setting
 from mullover.runtime.model import Model, ModelLike
 from mullover.runtime.options import Options, Subgraph
 from mullover.runtime.session import Session
@@ -50,7 +51,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         return self.with_config(configurable={internals.OTHER_MODEL: swap})
 
     def stream(self, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
-        input = self._checked(input)
+        input = run_blocking(addressed(self, self._checked(input), config))
         session, config = self._prepare(input, config, kwargs)
         try:
             with closing(super().stream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
@@ -62,7 +63,8 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
                 session.connections.close()
 
     async def astream(self, input: Any, config: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
-        input = self._checked(input)
+        with setting(mode, "async"):
+            input = await addressed(self, self._checked(input), config)
         session, config = self._prepare(input, config, kwargs)
         try:
             async with aclosing(super().astream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]

@@ -18,7 +18,7 @@ from mullover.runtime.concurrency import setting
 from mullover.runtime.effects import note_if_outdated
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.request import Request
-from mullover.runtime.spelling import unused_roles
+from mullover.runtime.spelling import unseen_tools, unused_roles
 from mullover.state.contract import Status, Update
 
 OUTPUT_PROMPT = "Give the answer to the task as one JSON object that fits this schema."
@@ -93,6 +93,11 @@ async def finish(
     if run.root is run and (unused := unused_roles(run.settings.prompts, run.budget.usage())):
         text = f"`prompts` has text for {', '.join(map(repr, unused))}, but no call had that role."
         run.note("warning", text, roles=unused)
+    if unseen := unseen_tools(
+        run.options, [*run.session.tools_met, *run.budget.usage()["tool_calls"]]
+    ):
+        text = f"`once` or `approve` names {unseen}, but the run met no such tool."
+        run.note("warning", text, tools=unseen)
     streamed = not run.reply_altered and streamed
     message = AIMessage(answer, id=streamed if isinstance(streamed, str) else str(uuid.uuid4()))
     if run.root is run and answer and (not streamed or run.options.output_type):

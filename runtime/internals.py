@@ -53,6 +53,11 @@ def answers_by_id(keys: Keys) -> Mapping[str, Any] | None:
     return keys.get("__pregel_resume_map")
 
 
+def has_answers(keys: Keys) -> bool:
+    """Whether a pause of this scope has been answered."""
+    return bool(keys["__pregel_scratchpad"].resume)
+
+
 def take_sole_answer(keys: Keys) -> Any:
     """`Command(resume=...)` without an id, which no later `interrupt()` then gets."""
     return keys["__pregel_scratchpad"].get_null_resume(True)

@@ -117,14 +117,20 @@ class NodeRun:
         """This graph's tools, with those of its servers."""
         connections = self.session.connections
         tools = await self.options.toolbox.open(connections, self.budget)
-        for options in (level.options for level in self.levels() if level.options.guarded):
+        for level in (level for level in self.levels() if level.options.guarded):
+            options = level.options
             served = [each.toolbox for each in options.family if each and each.toolbox.sources]
             if served or options.opaque:
                 found = [
                     name for box in served for name in await box.open(connections, self.budget)
                 ]
-                check_tools(options, [*tools, *found], connected=True)
+                level.met([*tools, *found])
         return tools
+
+    def met(self, tools: list[str]) -> None:
+        """Check the names in `once` and `approve` against tools that have turned up."""
+        self.session.tools_met.update(tools)
+        check_tools(self.options, self.session.tools_met.copy(), connected=True)
 
     def slot(self) -> AbstractAsyncContextManager[None]:
         """A block for one call: `max_concurrency` run at once, across parallel nodes too."""

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import Runnable, RunnableBinding
+from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
@@ -53,6 +54,32 @@ class Options:
         in_tools = [g for t in self.toolbox.fixed.values() for g in graphs_in(t.function)]
         inner = map(options_of, [*self.nested, *in_tools])
         return [self, *(each for own in inner for each in (own.family if own else [None]))]
+
+    @cached_property
+    def visible_tools(self) -> frozenset[str]:
+        """The tools that can be found before a run, behind wrappers and in agents too."""
+        names: set[str] = set()
+        todo: list[Any] = [self]
+        visited: dict[int, Any] = {}
+        while todo:
+            if (part := todo.pop()) is None or id(part) in visited:
+                continue
+            visited[id(part)] = part
+            if isinstance(part, Options):
+                names.update(part.toolbox.fixed)
+                todo += part.nested
+                todo += [g for t in part.toolbox.fixed.values() for g in graphs_in(t.function)]
+            elif isinstance(part, ToolNode):
+                names.update(part.tools_by_name)
+            elif isinstance(part, Pregel):
+                own = options_of(part)
+                todo += [own] if own else [node.bound for node in part.nodes.values()]
+            else:  # A binding, a chain or a function.
+                todo += [getattr(part, "bound", None), *getattr(part, "steps", ())]
+                todo += [
+                    g for key in ("func", "afunc") for g in graphs_in(getattr(part, key, None))
+                ]
+        return frozenset(names)
 
     @cached_property
     def opaque(self) -> bool:

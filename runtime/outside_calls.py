@@ -92,6 +92,13 @@ class OutsideCalls(BaseCallbackHandler):
                 )
                 self.escape = Escape(PauseError(text))
                 raise self.escape
+        try:
+            for level in self._run.levels():
+                if level.options.guarded and level.options.opaque:
+                    level.met([name])
+        except ValueError as misspelt:
+            self.escape = Escape(misspelt)
+            raise self.escape from None
         self._record({"tool_calls": {name: 1}}, part=None)
 
     def _record(self, counts: dict[str, Any], **other: Any) -> None:

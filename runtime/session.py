@@ -35,6 +35,7 @@ class Session:
         self.sole_answer: list[Any] = enclosing.sole_answer if enclosing else []
         self.loop = EventLoop()
         self.settings: RunSettings | None = None
+        self.tools_met: set[str] = set()  # Here or in a graph within, if any tool is guarded.
         self.stopped = False  # Whether a node has ended or paused the run.
         self.superstep: Superstep | None = None
         self._origin = time.monotonic()  # When the run would have started, had it never stopped.

@@ -4,6 +4,7 @@ the tool run unasked."""
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
+from mullover.parsing.pauses import PauseError
 from mullover.runtime.options import Options
 from mullover.state.contract import Usage
 from mullover.state.roles import ROLES
@@ -11,16 +12,22 @@ from mullover.state.roles import ROLES
 
 def check_tools(options: Options, found: Iterable[str] = (), *, connected: bool = False) -> None:
     """Raise if a guarded name is no tool's, as far as can be told with the tools in `found`."""
-    toolboxes = [each.toolbox for each in options.family if each]
-    known = {*found, *(name for toolbox in toolboxes for name in toolbox.fixed)}
-    unknown = options.guarded - known
-    if not connected and any(toolbox.sources for toolbox in toolboxes):
+    if not connected and any(each.toolbox.sources for each in options.family if each):
         return
+    known = {*found, *options.visible_tools}
+    unknown = options.guarded - known
     if options.opaque:  # There may be more tools, so only a near miss is surely wrong.
         unknown = frozenset(name for name in unknown if _near(name, known - options.guarded))
     if unknown:
         names = sorted(unknown)
-        raise ValueError(f"`once` or `approve` names {names}; the tools are {sorted(known)}.")
+        raise PauseError(f"`once` or `approve` names {names}; the tools are {sorted(known)}.")
+
+
+def unseen_tools(options: Options, seen: Iterable[str]) -> list[str]:
+    """The guarded names that `check_tools` had to let pass, and that no tool has had since."""
+    if not (options.guarded and options.opaque):
+        return []
+    return sorted(options.guarded.difference(options.visible_tools, seen))
 
 
 def check_roles(options: Options, prompts: Iterable[str]) -> None:

@@ -13,7 +13,7 @@ from langgraph.errors import GraphBubbleUp
 from mullover.models.errors import ModelError
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, digest, plain
-from mullover.runtime.approval import Decision, PauseError, decide, needs_approval
+from mullover.runtime.approval import Decision, PauseError, answerable, decide, needs_approval
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import result_of
 from mullover.runtime.node_run import Enclosing, NodeRun
@@ -46,15 +46,21 @@ def note_action(run: NodeRun, work: str, tool: Tool, args: dict[str, Any], **dat
 async def run_tool(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
     """Run a call whose `args` have been checked. Call it inside `run.journal.durable`."""
     decided: dict[str, Decision] = {}  # A retry by middleware is not asked about again.
+    asks: dict[str, bool] = {}
 
     async def perform(tool: Tool, args: dict[str, Any]) -> Outcome:
-        if await needs_approval(run, tool, args) and not _earlier(run, tool, args):
-            if (key := call_key(tool, args)) not in decided:
-                decided[key] = decide(run, {"kind": "tool", "tool": tool.name, "args": args})
+        if (key := call_key(tool, args)) not in asks:
+            asks[key] = await needs_approval(run, tool, args, f"{call_id} {key}")
+        if asks[key] and not _earlier(run, tool, args):
+            if key not in decided:
+                request = {"kind": "tool", "tool": tool.name, "args": args}
+                decided[key] = decide(run, request, tool.parameters.schema)
             if (decision := decided[key]).decision == "reject":
                 why = f" They said: {decision.feedback}" if decision.feedback else ""
                 text = f"The user rejected this call, so it was not run.{why}"
                 return Outcome(status="refused", value=text, args=args)
+            if decision.decision == "respond":
+                return Outcome(status="ok", value=plain(decision.message), args=args)
             args = _edited(tool, decision) if decision.decision == "edit" else args
         once = any(tool.name in level.options.once for level in run.levels())
         return await (_invoke_once if once else _invoke)(run, tool, args, call_id)
@@ -107,7 +113,7 @@ async def _invoke(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) 
     enclosing = Enclosing(run, tool.name, shows_steps=False)
     outcome = Outcome(status="ok", value=None, args=args)
     try:
-        with enclosing(), unwatched():
+        with enclosing(), unwatched(), answerable(run):
             work = partial(tool.invoke, args, call_id, run.state, get_config())
             # A graph stops itself at max_seconds, and each of its tools has the time limit.
             outcome["value"] = _storable(await within(None if tool.is_graph else seconds, work))

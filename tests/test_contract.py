@@ -142,7 +142,7 @@ def test_approval_from_any_depth(name, serve, invoke, thread):
     result, pauses = invoke(graph, TASK, thread), 0
     while "__interrupt__" in result:
         [pause] = result["__interrupt__"]
-        assert pause.value == {
+        assert {key: pause.value[key] for key in ("id", "kind", "tool", "args")} == {
             "id": pause.id,
             "kind": "tool",
             "tool": "add",

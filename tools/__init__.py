@@ -1,5 +1,6 @@
 """Ready tools and puzzles."""
 
+from mullover.tools.ask_user import ask_user
 from mullover.tools.calculator import calculator
 from mullover.tools.game24 import game24
 from mullover.tools.mcp_tools import mcp_tools
@@ -10,6 +11,7 @@ from mullover.tools.web_search import web_search
 from mullover.tools.wikipedia import wikipedia
 
 __all__ = [
+    "ask_user",
     "calculator",
     "game24",
     "mcp_tools",

@@ -14,7 +14,16 @@ from typing import Any
 from langchain_core.tools import BaseTool
 
 from mullover.state.problem import Problem
-from mullover.tools import calculator, game24, now, time_travel, weather, web_search, wikipedia
+from mullover.tools import (
+    ask_user,
+    calculator,
+    game24,
+    now,
+    time_travel,
+    weather,
+    web_search,
+    wikipedia,
+)
 
 READY: dict[str, str] = {
     "calculator": "Exact arithmetic.",
@@ -22,6 +31,7 @@ READY: dict[str, str] = {
     "weather": "The weather in a city, now and for three days, from Open-Meteo.",
     "search": "Web search. Needs MULLOVER_SEARXNG_URL or TAVILY_API_KEY.",
     "now": "The date and time, in any time zone.",
+    "ask_user": "A question for you. The run pauses until you type the answer.",
 }
 
 _FACTORIES: dict[str, Callable[[], Any]] = {
@@ -30,6 +40,7 @@ _FACTORIES: dict[str, Callable[[], Any]] = {
     "weather": weather,
     "search": web_search,
     "now": lambda: now,
+    "ask_user": lambda: ask_user,
 }
 _ALIASES = {"get_weather": "weather", "web_search": "search", "datetime": "now"}
 _PROBLEMS = {"game24": game24, "time-travel": time_travel}

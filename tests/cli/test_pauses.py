@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from harness.endpoint import calls
+from harness.endpoint import call, calls
 from harness.solver import solver
 from tests.cli.command import ADD
 
@@ -80,3 +80,12 @@ def test_a_plan_is_edited(cli):
     plan = {"steps": [{"id": "x", "description": "Add", "tool": "add", "args": {"a": 1, "b": 1}}]}
     args = ("run", "Add", "--tool", ADD, "--pattern", "plan", "--review-plan")
     assert observed(cli.json(*args, input=f"e\n{json.dumps(plan)}\n")) == ["2"]
+
+
+def test_ask_user_on_stdin_and_by_resume(cli):
+    cli.model(call("ask_user", question="Version?"), call("ask_user", question="Sure?"), "Done")
+    ended = cli("run", "Release it", "--tool", "ask_user", input="1.10\n")
+    assert '"Version?"' in ended.stderr and "--answer VALUE" in ended.stderr
+    resume = ("resume", cli.last_run()["id"])
+    assert "waits for no decision" in cli.error(*resume, "--decision", "approve")
+    assert observed(cli.json(*resume, "--answer", "null")) == ["1.10", "null"]

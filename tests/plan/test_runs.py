@@ -226,7 +226,7 @@ def test_a_person_reviews_the_plan(make, invoke, thread):
 
     result = answer(invoke(graph, "Go", thread), decision="reject", feedback="Fewer steps")
     [pause] = result["__interrupt__"]
-    assert pause.value == {"id": pause.id, "kind": "plan", "plan": plan(step("y"))}
+    assert pause.value.items() >= {"id": pause.id, "kind": "plan", "plan": plan(step("y"))}.items()
     assert "Fewer steps" in planner.requests[1].last
     with pytest.raises(ValueError, match="fly"):
         answer(result, decision="edit", plan=plan(step("z", "fly")))

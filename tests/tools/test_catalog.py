@@ -42,7 +42,7 @@ def project(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[None]:
 
 def test_ready_names_and_their_aliases_load_once() -> None:
     tools = load_tools([*READY, "get_weather", " web_search", "datetime", ""])
-    names = ["calculator", "search", "lookup", "get_weather", "web_search", "now"]
+    names = ["calculator", "search", "lookup", "get_weather", "web_search", "now", "ask_user"]
     assert [tool.__name__ for tool in tools] == names
 
 
