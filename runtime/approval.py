@@ -35,7 +35,8 @@ async def needs_approval(run: NodeRun, tool: Tool, args: dict[str, Any], work: s
     if not rules:
         return False
     # A pause that was stored with no verdict is known by its answer.
-    asks = internals.has_answers(get_config()["configurable"])
+    answers = internals.scope_answers(get_config()["configurable"])
+    asks = any(isinstance(answer, dict) and "decision" in answer for answer in answers)
     for rule in rules:
         asks = asks or await _applies(rule, tool, args)
     await run.journal.put(name, asks)

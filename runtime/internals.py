@@ -53,9 +53,9 @@ def answers_by_id(keys: Keys) -> Mapping[str, Any] | None:
     return keys.get("__pregel_resume_map")
 
 
-def has_answers(keys: Keys) -> bool:
-    """Whether a pause of this scope has been answered."""
-    return bool(keys["__pregel_scratchpad"].resume)
+def scope_answers(keys: Keys) -> list[Any]:
+    """What this scope's pauses have been answered with."""
+    return list(keys["__pregel_scratchpad"].resume)
 
 
 def take_sole_answer(keys: Keys) -> Any:

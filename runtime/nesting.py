@@ -7,6 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, conver
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
+from mullover.parsing.pauses import PauseError
 from mullover.parsing.text import as_text, clip, plain
 from mullover.runtime.concurrency import either
 from mullover.runtime.middleware import rewritten
@@ -92,7 +93,7 @@ def _check_guards(run: NodeRun, graph: Subgraph, label: str) -> None:
     nodes = [node.bound for node in graph.nodes.values()] if isinstance(graph, Pregel) else []
     tools = {name for node in nodes if isinstance(node, ToolNode) for name in node.tools_by_name}
     if names := sorted({name for level in run.levels() for name in level.options.guarded & tools}):
-        raise ValueError(
+        raise PauseError(
             f"The graph for {label} runs {names} itself, where `approve` and `once` cannot reach. "
             "Use mullover.react in its place, or give the agent its own middleware for that."
         )

@@ -49,10 +49,17 @@ class Options:
         return self.once.union(self.approve)
 
     @cached_property
+    def _within(self) -> list[Subgraph]:
+        """The graphs that its nodes and tools run. `as_tool` may hold a wrapper."""
+        graphs = list(self.nested)
+        for tool in self.toolbox.fixed.values():
+            graphs += graphs_in(tool.function, Runnable if tool.is_graph else Pregel)
+        return graphs
+
+    @cached_property
     def family(self) -> list["Options | None"]:
         """These options and those of each graph within; None for a graph that is not ours."""
-        in_tools = [g for t in self.toolbox.fixed.values() for g in graphs_in(t.function)]
-        inner = map(options_of, [*self.nested, *in_tools])
+        inner = map(options_of, self._within)
         return [self, *(each for own in inner for each in (own.family if own else [None]))]
 
     @cached_property
@@ -67,8 +74,7 @@ class Options:
             visited[id(part)] = part
             if isinstance(part, Options):
                 names.update(part.toolbox.fixed)
-                todo += part.nested
-                todo += [g for t in part.toolbox.fixed.values() for g in graphs_in(t.function)]
+                todo += part._within
             elif isinstance(part, ToolNode):
                 names.update(part.tools_by_name)
             elif isinstance(part, Pregel):
@@ -96,7 +102,7 @@ def unbound(graph: Subgraph) -> Subgraph:
     return unbound(graph.bound) if isinstance(graph, RunnableBinding) else graph
 
 
-def graphs_in(function: Any) -> Iterator[Subgraph]:
+def graphs_in(function: Any, kind: type[Any] = Pregel) -> Iterator[Subgraph]:
     """The graphs that `function` names."""
     function = inspect.unwrap(function)
     if inspect.isfunction(function):
@@ -105,7 +111,7 @@ def graphs_in(function: Any) -> Iterator[Subgraph]:
         except ValueError:  # It names a variable that has no value yet.
             return
         values = (*named.nonlocals.values(), *named.globals.values())
-        yield from (value for value in values if isinstance(value, Pregel))
+        yield from (value for value in values if isinstance(value, kind))
 
 
 def tool_names(given: Iterable[str]) -> list[str]:

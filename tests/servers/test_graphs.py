@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.endpoint import call
+from harness.endpoint import call, calls
 from harness.servers import connect
 from harness.solver import solver
 from mullover import Settings
@@ -114,6 +114,17 @@ def test_a_wrong_decision_can_be_followed_by_a_right_one(name, engine, client, e
     result = resume(client, thread, name, pause, decision="approve")
     assert (result["answer"], result["status"]) == ("42", "done")
     assert result["usage"]["model_calls"] == len(endpoint.requests)
+
+
+def test_one_list_of_decisions_for_two_calls(client, endpoint):
+    endpoint.script = [calls(("pay", {"amount": 5}), ("pay", {"amount": 6})), "Done"]
+    thread = new_thread(client)
+    pauses = client.runs.wait(thread, "react", input=TASK)["__interrupt__"]
+    assert [each["value"]["action_requests"][0]["args"]["amount"] for each in pauses] == [5, 6]
+    decisions = [{"type": "respond", "message": "By hand"}, {"type": "reject"}]
+    result = client.runs.wait(thread, "react", command={"resume": {"decisions": decisions}})
+    by_hand, rejected = texts(result, "observation")
+    assert by_hand == "By hand" and "rejected" in rejected
 
 
 def test_plan_review_in_a_users_own_graph(client, endpoint):
