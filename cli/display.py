@@ -137,7 +137,7 @@ def _line(step: Step) -> Text:
         shown.insert(0, f"#{data['id']} from #{data['parent']}")
         shown += [] if data["fate"] == "new" else [data["fate"]]
     elif step["kind"] == "observation" and data.keys() >= {"id", "status", "started"}:
-        shown = [f"{data['id']} {data['status']}"]
+        shown = [f"{data['id']} {data['status']}", *(["reused"] if data.get("reused") else [])]
     label = step["kind"].capitalize() + (f" ({', '.join(shown)})" if shown else "")
     label = one_line(label, _LONGEST)
     # Later lines are indented, so that none can pass for a step or for the answer.

@@ -92,7 +92,8 @@ class PlanTree(LiveTree):
         if step["kind"] == "start":
             self._set(data["id"], state="running", note="")
         elif step["kind"] == "observation":
-            self._set(data["id"], state=data["status"], note=f"→ {one_line(step['text'], 200)}")
+            note = f"{'(reused) ' if data.get('reused') else ''}→ {one_line(step['text'], 200)}"
+            self._set(data["id"], state=data["status"], note=note)
         return step["kind"] in ("start", "action", "observation")
 
 

@@ -9,6 +9,7 @@ from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.references import referenced_steps
 from mullover.parsing.text import as_text, plain
 from mullover.state.mermaid import mermaid_label
+from mullover.state.plan_keys import ignored_keys
 
 MAX_STEPS = 5000
 
@@ -31,6 +32,7 @@ class Plan:
 
     def __init__(self, steps: Iterable[PlanStep]) -> None:
         self.steps: dict[str, PlanStep] = {}
+        self._ignored: dict[str, list[str]] = {}
         for step in steps:
             if step.id in self.steps:
                 raise FormatError(f"duplicate id: two steps are called {step.id!r}")
@@ -53,7 +55,10 @@ class Plan:
     @classmethod
     def from_dict(cls, plan: Mapping[str, Any]) -> Self:
         """Read `plan`, which is `{"steps": [...]}`, and fix mistakes that are unambiguous."""
-        return cls(read_steps(plan))
+        steps, ignored = read_plan(plan)
+        made = cls(steps)
+        made._ignored = ignored
+        return made
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as JSON, in the form that `from_dict` reads."""
@@ -99,6 +104,19 @@ def sorter_for(plan: Plan) -> graphlib.TopologicalSorter[str]:
         sorter.add(step.id, *step.depends_on)
     sorter.prepare()
     return sorter
+
+
+def as_given(plan: Plan) -> dict[str, Any]:
+    """`plan` as JSON that still names the keys which it ignored, so that a run reports them."""
+    steps = plan.to_dict()["steps"]
+    return {"steps": [dict.fromkeys(plan._ignored.get(s["id"], ()), "") | s for s in steps]}
+
+
+def read_plan(plan: Any, strict: bool = False) -> tuple[list[PlanStep], dict[str, list[str]]]:
+    """The steps, and the ignored keys of each. `strict` is for a model, which can try again."""
+    steps = read_steps(plan)
+    given = {**plan, "steps": plain(plan["steps"])}
+    return steps, ignored_keys(given, [step.id for step in steps], strict)
 
 
 def read_steps(plan: Any) -> list[PlanStep]:

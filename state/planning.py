@@ -1,7 +1,8 @@
 """Plan-execute-reflect's working state, and what each kind of repair does to it.
 
 A record is a step as a dict, with its `status` (pending, done, failed or blocked) and, once it
-has run, its `result` or `error`, `started` and `seconds`.
+has run, its `result` or `error`, `started` and `seconds`. It is `reused` if no call was made for
+it, and `earlier` too if it is the result of an earlier task.
 """
 
 from collections.abc import Iterable, Mapping
@@ -11,9 +12,11 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from mullover.state.contract import Input, Result, State
-from mullover.state.plan import Plan, PlanStep, read_steps
+from mullover.state.plan import Plan, PlanStep, as_given, read_steps
+from mullover.state.plan_reuse import Finished, remembered, still_valid
+from mullover.state.plan_reuse import StepRecord as StepRecord
 
-StepRecord = dict[str, Any]
+_OLDER_RESULTS = 50  # How many results from before the last plan a follow-up is shown.
 
 
 class Review(TypedDict):
@@ -44,9 +47,12 @@ class PlanResult(Result):
 
 class PlanState(State):
     plan: Any  # A PlanRecord; at the start, the user's ready plan or None.
-    earlier: PlanRecord | None  # The plan of the thread's last task, for a follow-up.
+    earlier: PlanRecord | None  # The steps of the thread's earlier tasks, for a follow-up.
     earlier_task: str
-    known: dict[str, Any]  # Results of finished calls that a new plan may reuse.
+    reusable: list[Finished]  # This task's finished calls that a new plan may reuse.
+    known: dict[str, Any]  # The first release's form of `reusable`. It is only read.
+    overruled: list[Repair]  # What was removed outside a repair, as by a person's edit.
+    ignored: dict[str, list[str]]  # A ready plan's unknown keys, by step.
     review: Review | None
     best_score: float  # The judge's, for `answer`.
     objection: str  # Why a person turned the plan down.
@@ -70,8 +76,43 @@ def with_status(records: Iterable[StepRecord], status: str) -> list[str]:
     return [record["id"] for record in records if record["status"] == status]
 
 
-def finished_calls(records: Iterable[StepRecord]) -> dict[str, Any]:
-    return {r["call"]: r["result"] for r in records if r["status"] == "done" and "call" in r}
+def reusable(state: PlanState) -> list[Finished]:
+    if (finished := state.get("reusable")) is not None:
+        return finished
+    found: list[Finished] = []
+    for repair in state["plan"]["repairs"]:
+        if repair["fault"] == "decomposition":
+            found = remembered(found, repair["replaced"])
+    return [each for each in found if each["call"] in state["known"]]
+
+
+def removals(state: PlanState) -> list[Repair]:
+    """Each time that steps left the plan. An `execution` repair removes none."""
+    repairs = [repair for repair in state["plan"]["repairs"] if repair["fault"] != "execution"]
+    return [*repairs, *state.get("overruled", ())]
+
+
+def removed(state: PlanState) -> list[StepRecord]:
+    return [record for removal in removals(state) for record in removal["replaced"]]
+
+
+def for_follow_up(state: PlanState) -> PlanRecord:
+    """The last plan, after the latest older results whose ids it does not use."""
+    last = [record for record in state["plan"]["steps"] if not record.get("earlier")]
+    ids, earlier = {record["id"] for record in last}, state.get("earlier")
+    records = [*(earlier["steps"] if earlier else ()), *removed(state)]
+    older = {
+        record["id"]: record
+        for record in records
+        if record["status"] in ("done", "failed") and record["id"] not in ids
+    }
+    return PlanRecord(steps=[*list(older.values())[-_OLDER_RESULTS:], *last], repairs=[])
+
+
+def earlier_steps(state: PlanState, task: str) -> list[StepRecord]:
+    """What a follow-up may build on. The same task again asks for new results."""
+    earlier = state.get("earlier")
+    return earlier["steps"] if earlier and state.get("earlier_task") != task else []
 
 
 def carried_over(plan: Plan, old: Iterable[StepRecord]) -> list[StepRecord]:
@@ -96,21 +137,23 @@ def settled(review: Review, records: list[StepRecord], pass_score: float) -> Rev
         fault = "decomposition"
     elif fault in ("execution", "plan") and not named:
         fault, named = (fault, failed) if failed else ("decomposition", [])
+    if fault == "execution" and any(r.get("earlier") and r["id"] in named for r in records):
+        fault = "plan"  # An earlier task's call is repeated only if the planner lists it.
     return review | {"fault": fault, "failed_steps": named}
 
 
 def repaired(
-    current: PlanRecord, review: Review, known: dict[str, Any]
-) -> tuple[PlanRecord, dict[str, Any]]:
+    current: PlanRecord, review: Review, known: list[Finished]
+) -> tuple[PlanRecord, list[Finished]]:
     """The plan without what the review condemns, and the calls that may still be reused."""
     records, fault = current["steps"], review["fault"]
     if fault == "decomposition":
-        replaced, kept, known = records, [], known | finished_calls(records)
+        replaced, kept, known = records, [], remembered(known, records)
     else:
         ids = plan_of(records).subtree(*review["failed_steps"])
         replaced = [record for record in records if record["id"] in ids]
-        wrong = finished_calls(replaced)
-        known = {call: result for call, result in known.items() if call not in wrong}
+        wrong = {record.get("call") for record in replaced}
+        known = [each for each in still_valid(known, records) if each["call"] not in wrong]
         again = [pending(record) if record["id"] in ids else record for record in records]
         kept = again if fault == "execution" else [r for r in records if r["id"] not in ids]
     repair = Repair(fault=fault, feedback=review["feedback"], replaced=replaced)
@@ -120,4 +163,4 @@ def repaired(
 def with_ready_plan(given: Mapping[str, Any]) -> Mapping[str, Any]:
     """`plan` is a key of the result too, so an input without one must clear it."""
     plan = given.get("plan")
-    return {**given, "plan": plan.to_dict() if isinstance(plan, Plan) else plan}
+    return {**given, "plan": as_given(plan) if isinstance(plan, Plan) else plan}

@@ -69,8 +69,8 @@ def notes(step: Mapping[str, Any]) -> list[str]:
                 pass
             case "status" | "fault" | "sample" | "score", _:
                 found.append(f"{name}: {as_text(plain(value))}")
-            case "recalled", True:
-                found.append("recalled")
+            case "recalled" | "reused", True:
+                found.append(name)
             case _ if name not in known:
                 found.append(f"{name}: {as_text(plain(value))}")
     return found

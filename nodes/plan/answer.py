@@ -6,7 +6,7 @@ from langchain_core.messages import BaseMessage
 
 from mullover.nodes.plan.planner import REJECTED
 from mullover.nodes.plan.reflector import noted, repair
-from mullover.nodes.plan.report import results
+from mullover.nodes.plan.report import report, results
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.asking import ask
@@ -18,12 +18,20 @@ from mullover.runtime.model_calls import loaded
 from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.state.contract import Status, Update, Verdict
-from mullover.state.planning import PlanState, Review, settled
+from mullover.state.planning import (
+    PlanState,
+    Review,
+    earlier_steps,
+    for_follow_up,
+    removals,
+    settled,
+)
 
 ANSWER_PROMPT = (
     "Answer the task from the results, in the language of the task. Give the answer itself, not "
     "an account of the steps."
 )
+NOTHING_NEW = "No step was run for this task. These steps were for earlier tasks:"
 PARTIAL = "The work is unfinished ({why}). Answer as far as the results allow; say what is missing."
 
 
@@ -74,25 +82,31 @@ async def _judged(state: PlanState, run: Run, text: str, output: Any, verdict: V
 
 
 async def _write(state: PlanState, run: Run, is_answer: bool) -> str:
-    records, repairs = state["plan"]["steps"], state["plan"]["repairs"]
     shortfall = state["shortfall"]
     if shortfall and (await loaded(run, run.options.model))[1].small:
         shortfall = shortfall.partition(": ")[0]  # It would take the review's guess for a result.
     why = shortfall and PARTIAL.format(why=shortfall)
-    if why and not records:  # The plan was discarded, and no new one came.
-        records = repairs[-1]["replaced"]
     system = run.prompt("answer", ANSWER_PROMPT, output_hint(run))
 
     def render(room: int | None) -> list[BaseMessage]:
-        parts = [results(run, records, room), why, f"Now answer the task: {run.task}"]
-        return run.dialogue(system, "\n\n".join(filter(None, parts)) if records else run.task, room)
+        if state["plan"]["steps"] or removals(state):
+            found = results(run, state, room)
+        elif earlier := earlier_steps(state, run.task):
+            found = f"{NOTHING_NEW}\n{report(run, earlier, room)}"
+        else:
+            return run.dialogue(system, run.task, room)
+        parts = [found, why, f"Now answer the task: {run.task}"]
+        return run.dialogue(system, "\n\n".join(filter(None, parts)), room)
 
     return await ask(run, Request(run.options.model, "answer", render, is_answer=is_answer), str)
 
 
 def _loose_ends(state: PlanState, run: Run) -> str:
     """The finished results that no finished step used: the answer when no call is left."""
-    done = [record for record in state["plan"]["steps"] if record["status"] == "done"]
+    records, repairs = state["plan"]["steps"], state["plan"]["repairs"]
+    if not records and repairs and repairs[-1]["fault"] == "decomposition":
+        records = repairs[-1]["replaced"]
+    done = [record for record in records if record["status"] == "done"]
     used = {need for record in done for need in record["depends_on"]}
     text = "\n".join(as_text(record["result"]) for record in done if record["id"] not in used)
     return clip(text, run.settings.max_observation)
@@ -102,4 +116,4 @@ async def _end(
     state: PlanState, run: Run, status: Status, answer: str, why: str, **how: Any
 ) -> Update:
     ending = await finish(run, status, answer, why, **how)
-    return ending | {"earlier": state["plan"], "earlier_task": run.task}
+    return ending | {"earlier": for_follow_up(state), "earlier_task": run.task}

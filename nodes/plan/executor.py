@@ -19,7 +19,8 @@ from mullover.runtime.tool_calls import call_key, note_action, run_tool
 from mullover.runtime.toolbox import Tools
 from mullover.state.contract import Update
 from mullover.state.plan import Plan, sorter_for
-from mullover.state.planning import PlanState, StepRecord, plan_of
+from mullover.state.plan_reuse import Reusable
+from mullover.state.planning import PlanState, StepRecord, plan_of, reusable
 
 STEP_TASK = "Do only this step of the task below: {step}"
 
@@ -33,7 +34,9 @@ class Executor:
         records = {record["id"]: record for record in state["plan"]["steps"]}
         plan, shortfall = plan_of(records.values()), ""
         try:
-            await self._run_all(run, await run.tools(), plan, records)
+            await self._run_all(
+                run, await run.tools(), plan, records, Reusable(reusable(state), records.values())
+            )
         except BudgetExceeded as spent:
             shortfall = str(spent)
         failed = {id_ for id_, record in records.items() if record["status"] == "failed"}
@@ -47,7 +50,7 @@ class Executor:
         }
 
     async def _run_all(
-        self, run: Run, tools: Tools, plan: Plan, records: dict[str, StepRecord]
+        self, run: Run, tools: Tools, plan: Plan, records: dict[str, StepRecord], known: Reusable
     ) -> None:
         sorter, ready = sorter_for(plan), deque[str]()
 
@@ -62,8 +65,12 @@ class Executor:
                 work, "start", f"{id_}: {record['description'] or record['tool']}", id=id_
             )
             needs = [records[need] for need in record["depends_on"]]
+            # Outside the journal, so that a resume hands out the same results.
+            reused = _reused(known, tools, record, needs)
             return partial(
-                run.journal.durable, work, partial(self._run_step, run, tools, record, needs)
+                run.journal.durable,
+                work,
+                partial(self._run_step, run, tools, record, needs, reused),
             )
 
         def ended(id_: str, outcome: StepRecord) -> None:
@@ -76,7 +83,12 @@ class Executor:
         await schedule(ready, start, ended, run.settings.max_concurrency)
 
     async def _run_step(
-        self, run: Run, tools: Tools, step: StepRecord, needs: list[StepRecord]
+        self,
+        run: Run,
+        tools: Tools,
+        step: StepRecord,
+        needs: list[StepRecord],
+        reused: StepRecord | None,
     ) -> StepRecord:
         run.budget.check_time()
         started, results = run.budget.seconds(), {need["id"]: need["result"] for need in needs}
@@ -90,7 +102,7 @@ class Executor:
             outcome = {"status": "failed", "error": f"Its input is wrong: {fault}"}
         else:
             if step["tool"]:
-                outcome = await _call(run, tools, step, args)
+                outcome = reused or await _call(run, tools, step, args)
             else:
                 outcome = await self._delegate(run, step, task, args, needs)
         seconds = run.budget.seconds() - started
@@ -112,14 +124,27 @@ class Executor:
         return {"status": "done", "result": value, "steps": result["steps"]}
 
 
+def _reused(
+    known: Reusable, tools: Tools, step: StepRecord, needs: list[StepRecord]
+) -> StepRecord | None:
+    if not known or not step["tool"] or step.get("fresh"):
+        return None
+    tool, results = tools[step["tool"]], {need["id"]: need["result"] for need in needs}
+    try:
+        args = tool.parameters.fit(resolve(step["args"], results))
+    except FormatError:
+        return None  # Running the step reports it.
+    if not (found := known.take(key := call_key(tool, args), needs)):
+        return None
+    return {"status": "done", "result": found["result"], "input": args, "call": key, "reused": True}
+
+
 async def _call(run: Run, tools: Tools, step: StepRecord, args: dict[str, Any]) -> StepRecord:
     tool = tools[step["tool"]]
-    if (key := call_key(tool, args)) in run.state["known"]:
-        result = run.state["known"][key]
-        return {"status": "done", "result": result, "input": args, "call": key, "reused": True}
     outcome = await run_tool(run, tool, args, run.journal.call_id(step["id"]))
     ran: StepRecord = {"input": outcome["args"], "call": call_key(tool, outcome["args"])}
     ran |= {"steps": outcome["steps"]} if "steps" in outcome else {}
+    ran |= {"reused": True} if outcome.get("reused") else {}
     if outcome["status"] == "ok":
         return {"status": "done", "result": outcome["value"], **ran}
     return {"status": "failed", "error": outcome["value"], **ran}
@@ -132,6 +157,7 @@ def _noted(run: Run, tools: Tools, step: StepRecord, outcome: StepRecord) -> Ste
         note_action(run, work, tools[step["tool"]], outcome["input"], id=id_)
     run.steps += outcome.get("steps", ())
     text = clip(as_text(outcome.get("result", outcome.get("error"))), run.settings.max_observation)
-    timing = {key: outcome[key] for key in ("status", "started", "seconds")}
-    run.note_once(work, "observation", text, id=id_, tool=step["tool"], **timing)
+    data = {key: outcome[key] for key in ("status", "started", "seconds")}
+    data |= {"reused": True} if outcome.get("reused") else {}
+    run.note_once(work, "observation", text, id=id_, tool=step["tool"], **data)
     return {key: value for key, value in outcome.items() if key != "steps"}

@@ -19,14 +19,19 @@ from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.runtime.toolbox import Tools
 from mullover.state.contract import Update
-from mullover.state.plan import Plan, PlanStep, read_steps
+from mullover.state.plan import Plan, PlanStep, read_plan
+from mullover.state.plan_reuse import remembered
 from mullover.state.planning import (
     PlanRecord,
     PlanState,
+    Repair,
     StepRecord,
     carried_over,
-    finished_calls,
+    earlier_steps,
+    pending,
     plan_of,
+    removed,
+    reusable,
 )
 
 PLANNER_PROMPT = (
@@ -45,11 +50,19 @@ REPLACE = (
     "ids, and may refer to the steps that stay."
 )
 FOLLOW_UP = (
-    "If this task revises the last one, revise its plan. An identical call keeps its result; "
-    'add "fresh": true to a step whose result may be out of date.'
+    "Every step that you list will run, even if it repeats one of these. To use one of these "
+    "results without running its step again, refer to it by its id, as in ${ID}, and give your "
+    "own steps other ids."
+)
+REUSE = (
+    "A call that finished in the last plan keeps its result and is not made again, unless a step "
+    'that it depends on runs. Add "fresh": true to a step that must run again.'
 )
 REJECTED = "the user rejected the plan"
+EDITED = "The user edited the plan."
 _ANY_PLAN = {"type": "object", "properties": {"steps": {"type": "array"}}, "required": ["steps"]}
+
+Ignored = dict[str, list[str]]  # Unknown keys, by step.
 
 
 @dataclass(frozen=True)
@@ -60,7 +73,8 @@ class Planner:
     async def begin(self, state: PlanState, run: Run) -> Update:
         ready, current = state.get("plan"), PlanRecord(steps=[], repairs=[])
         update: Update = {
-            "known": {},
+            "reusable": [],
+            "overruled": [],
             "review": None,
             "best_score": -1.0,
             "objection": "",
@@ -68,29 +82,32 @@ class Planner:
             "next": "planner",
         }
         if ready is not None:
-            current["steps"] = carried_over(_from_user(ready, await run.tools()), ())
+            current["steps"], update["ignored"] = _from_user(ready, await run.tools(), [])
             update["next"] = "ready"
         return update | {"plan": current}
 
     async def planner(self, state: PlanState, run: Run) -> Update:
         current = state["plan"]
         if state["next"] == "ready":
+            _note_ignored(run, state.get("ignored", {}))
             return self._planned(run, current)
         first = not (current["repairs"] or state["objection"])
         run.budget.held_back = 0 if first else 1
-        # The same task again asks for new results; another task may revise the last.
-        earlier = state.get("earlier") if state.get("earlier_task") != run.task else None
-        earlier = earlier if not current["repairs"] else None
         try:
-            records, stale = await self._ask(state, run, earlier)
+            records, ignored = await self._ask(state, run)
         except BudgetExceeded as spent:
             return {"shortfall": str(spent), "next": "answer"}
         except FormatError as fault:
             return {"shortfall": f"the planner gave no valid plan: {fault}", "next": "answer"}
-        known = state["known"] | finished_calls(current["steps"] if state["objection"] else ())
-        if earlier:
-            known |= finished_calls(r for r in earlier["steps"] if r["tool"] not in stale)
-        return self._planned(run, current | {"steps": records}) | {"known": known, "objection": ""}
+        _note_ignored(run, ignored)
+        update: Update = {"objection": ""}
+        if state["objection"]:
+            why = f"The user turned the plan down: {state['objection']}"
+            update |= _overruled(state, current["steps"], why)
+        elif redone := _dropped(current["steps"], records):
+            why = "The planner had them run again."
+            update["overruled"] = _with_removal(state, redone, why)
+        return self._planned(run, current | {"steps": records}) | update
 
     async def review(self, state: PlanState, run: Run) -> Update:
         current, tools = state["plan"], await run.tools()
@@ -98,15 +115,18 @@ class Planner:
         async def decided() -> Update:
             decision = decide(run, {"kind": "plan", "plan": plan_of(current["steps"]).to_dict()})
             if decision.decision == "edit":
-                steps = carried_over(_from_user(decision.plan, tools), current["steps"])
-                return {"plan": current | {"steps": steps}, "next": "executor"}
+                steps, ignored = _from_user(decision.plan, tools, current["steps"])
+                edited = {"plan": current | {"steps": steps}, "next": "executor"}
+                gone = _dropped(current["steps"], steps)
+                return edited | _overruled(state, gone, EDITED) | {"ignored": ignored}
             if decision.decision == "approve":
                 return {"next": "executor"}
             if decision.feedback:
                 return {"objection": decision.feedback, "next": "planner"}
             return {"shortfall": REJECTED, "next": "answer"}
 
-        update = await run.journal.durable("review", decided)
+        update = dict(await run.journal.durable("review", decided))
+        _note_ignored(run, update.pop("ignored", {}))
         if "plan" in update:
             _note(run, update["plan"])
         elif "objection" in update:
@@ -119,14 +139,14 @@ class Planner:
             return {"plan": current, "next": "answer"}
         return {"plan": current, "next": "review" if self.reviewed else "executor"}
 
-    async def _ask(
-        self, state: PlanState, run: Run, earlier: PlanRecord | None
-    ) -> tuple[list[StepRecord], set[str | None]]:
-        """The new records, and the tools whose earlier results the planner calls out of date."""
+    async def _ask(self, state: PlanState, run: Run) -> tuple[list[StepRecord], Ignored]:
         run.budget.check()
         tools, (_, traits) = await run.tools(), await loaded(run, self.model)
         small = traits.small and bool(tools)
         kept = [] if state["objection"] else state["plan"]["steps"]
+        # An id that this task has used no longer names an earlier task's result.
+        used = {r["id"] for r in (*state["plan"]["steps"], *removed(state)) if not r.get("earlier")}
+        earlier = [r for r in earlier_steps(state, run.task) if r["id"] not in used]
 
         def render(room: int | None) -> list[BaseMessage]:
             request = "\n\n".join([f"Task: {run.task}", *_situation(state, run, earlier, room)])
@@ -137,32 +157,29 @@ class Planner:
             request = f"Tools:\n{tools.listing}\n\n{request}"
             return after_examples(PLANS, run.dialogue(system, request, room))
 
-        def read(text: str) -> tuple[list[StepRecord], set[str | None]]:
+        def read(text: str) -> tuple[list[StepRecord], Ignored]:
             listed = unfenced(text).startswith("[")
             reply = {"steps": read_value(unfenced(text))} if listed else find_object(text, "steps")
-            new = _fitted(read_steps(reply), tools)
-            stale = {
-                step.tool for step, raw in zip(new, reply["steps"], strict=True) if raw.get("fresh")
-            }
-            old = kept or _borrowed(new, earlier)
-            old_plan = plan_of(old)
-            # A planner may list a step that stays once more, unchanged.
-            new = [step for step in new if not _same(step, old_plan.steps.get(step.id))]
-            return carried_over(Plan([*old_plan.steps.values(), *new]), old), stale
+            new, ignored = read_plan(reply, strict=True)
+            new, fresh = _fitted(new, tools), _fresh(new, reply)
+            old = [*kept, *_borrowed(new, kept, earlier)]
+            return _records(_joined(old, new), old, fresh), ignored
 
         schema = small_schema if small else _ANY_PLAN
         return await ask(run, Request(self.model, "planner", render, tools, schema=schema), read)
 
 
 def _situation(
-    state: PlanState, run: Run, earlier: PlanRecord | None, room: int | None
+    state: PlanState, run: Run, earlier: list[StepRecord], room: int | None
 ) -> list[str]:
     current, parts = state["plan"], []
-    if earlier and earlier["steps"]:
-        parts += [f"The last task's plan:\n{report(run, earlier['steps'], room)}", FOLLOW_UP]
+    if earlier:
+        parts += [f"Steps of earlier tasks:\n{report(run, earlier, room)}", FOLLOW_UP]
     for repair in current["repairs"]:
         tried = report(run, repair["replaced"], room)
         parts.append(f"Tried and removed:\n{tried}\nReview: {repair['feedback']}")
+    for removal in state.get("overruled", ()):
+        parts.append(f"Removed:\n{report(run, removal['replaced'], room)}\n{removal['feedback']}")
     if state["objection"]:
         parts.append(f"The user turned this plan down:\n{report(run, current['steps'], room)}")
         parts.append(f"They said: {state['objection']}\nWrite the whole plan again.")
@@ -170,26 +187,71 @@ def _situation(
         parts += [f"Steps that stay:\n{report(run, current['steps'], room)}", REPLACE]
     elif current["repairs"]:
         parts.append("Write a new plan.")
+    if reusable(state) or (state["objection"] and current["repairs"]):
+        parts.append(REUSE)
     return parts
 
 
-def _same(step: PlanStep, old: PlanStep | None) -> bool:
-    work = (step.tool, step.args, step.tool or step.description)
-    return old is not None and work == (old.tool, old.args, old.tool or old.description)
+def _joined(old: list[StepRecord], new: list[PlanStep]) -> Plan:
+    """A planner may list a step that stays once more, and may give it more dependencies."""
+    steps, added = plan_of(old).steps, []
+    own = {record["id"] for record in old if not record.get("earlier")}
+    for step in new:
+        if step.id in own and _work(step) == _work(stays := steps[step.id]):
+            steps[step.id] = replace(stays, depends_on=[*stays.depends_on, *step.depends_on])
+        else:
+            added.append(step)
+    return Plan([*steps.values(), *added])
 
 
-def _borrowed(new: list[PlanStep], earlier: PlanRecord | None) -> list[StepRecord]:
-    """The last task's finished steps that `new` refers to, with what those depend on."""
-    done = {r["id"]: r for r in (earlier["steps"] if earlier else ()) if r["status"] == "done"}
-    ids = {step.id for step in new}
+def _work(step: PlanStep) -> tuple[object, ...]:
+    return step.tool, step.args, step.tool or step.description
+
+
+def _fresh(steps: list[PlanStep], plan: Any) -> set[str]:
+    return {step.id for step, raw in zip(steps, plan["steps"], strict=True) if raw.get("fresh")}
+
+
+def _records(plan: Plan, old: list[StepRecord], fresh: set[str]) -> list[StepRecord]:
+    records = carried_over(plan, [record for record in old if record["id"] not in fresh])
+    return [record | {"fresh": True} if record["id"] in fresh else record for record in records]
+
+
+def _borrowed(
+    new: list[PlanStep], kept: list[StepRecord], earlier: list[StepRecord]
+) -> list[StepRecord]:
+    """Earlier tasks' results that `new` refers to. They depend on nothing, so they never run."""
+    ids = {step.id for step in new} | {record["id"] for record in kept}
+    done = {r["id"]: r for r in earlier if r["status"] == "done" and r["id"] not in ids}
     texts = [[step.description, step.args] for step in new]
-    wanted = [*referenced_steps(texts, ids | done.keys()), *(i for s in new for i in s.depends_on)]
-    found: set[str] = set()
-    while wanted:
-        if (id_ := wanted.pop()) in done and id_ not in ids and id_ not in found:
-            found.add(id_)
-            wanted += done[id_]["depends_on"]
-    return [record | {"reused": True} for id_, record in done.items() if id_ in found]
+    wanted = {*referenced_steps(texts, ids | done.keys()), *(i for s in new for i in s.depends_on)}
+    return [
+        record
+        | pending(PlanStep(id_, _without_references(record["description"]), record["tool"]))
+        | {"status": "done", "reused": True, "earlier": True}
+        for id_, record in done.items()
+        if id_ in wanted
+    ]
+
+
+def _without_references(text: str) -> str:
+    return text.replace("${", "$ {")
+
+
+def _dropped(old: list[StepRecord], new: list[StepRecord]) -> list[StepRecord]:
+    now = {record["id"]: record["status"] for record in new}
+    return [record for record in old if now.get(record["id"]) != record["status"]]
+
+
+def _with_removal(state: PlanState, gone: list[StepRecord], why: str) -> list[Repair]:
+    removal = Repair(fault="plan", feedback=why, replaced=gone)
+    return [*state.get("overruled", ()), *([removal] if gone else [])]
+
+
+def _overruled(state: PlanState, gone: list[StepRecord], why: str) -> Update:
+    """A person has removed steps. Their finished calls stand, and the review hears of them."""
+    finished = remembered(reusable(state), state["plan"]["steps"])
+    return {"reusable": finished, "overruled": _with_removal(state, gone, why)}
 
 
 def _fitted(steps: list[PlanStep], tools: Tools) -> list[PlanStep]:
@@ -206,17 +268,31 @@ def _fitted(steps: list[PlanStep], tools: Tools) -> list[PlanStep]:
     return fitted
 
 
-def _from_user(plan: Mapping[str, Any] | None, tools: Tools) -> Plan:
+def _from_user(
+    plan: Mapping[str, Any] | None, tools: Tools, old: list[StepRecord]
+) -> tuple[list[StepRecord], Ignored]:
+    borrowed = plan_of(record for record in old if record.get("earlier")).steps
     try:
-        return Plan(_fitted(read_steps(plan), tools))
+        steps, ignored = read_plan(plan)
+        # An earlier task's result has no arguments to check.
+        steps = [s if s == borrowed.get(s.id) else _fitted([s], tools)[0] for s in steps]
+        return _records(Plan(steps), old, _fresh(steps, plan)), ignored
     except FormatError as fault:
         raise ValueError(f"The plan is invalid: {fault}.") from None
+
+
+def _note_ignored(run: Run, ignored: Ignored) -> None:
+    if ignored:
+        keys = ", ".join(map(repr, dict.fromkeys(k for keys in ignored.values() for k in keys)))
+        text = f"These keys of the plan's steps are unknown, and were ignored: {keys}."
+        run.note("warning", text, ignored=ignored)
 
 
 def _note(run: Run, current: PlanRecord) -> None:
     steps = plan_of(current["steps"]).to_dict()["steps"]
     lines = [f"{step['id']}: {step['description'] or step['tool']}" for step in steps]
     outline = [
-        step | {"status": r["status"]} for step, r in zip(steps, current["steps"], strict=True)
+        step | {key: r[key] for key in ("status", "reused") if key in r}
+        for step, r in zip(steps, current["steps"], strict=True)
     ]
     run.note("plan", "\n".join(lines) or "No steps are needed.", steps=outline)

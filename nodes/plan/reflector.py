@@ -17,7 +17,16 @@ from mullover.runtime.run import Run
 from mullover.state import schemas
 from mullover.state.contract import Update
 from mullover.state.plan import read_id
-from mullover.state.planning import PlanState, Review, StepRecord, repaired, settled, with_status
+from mullover.state.planning import (
+    PlanState,
+    Review,
+    StepRecord,
+    removed,
+    repaired,
+    reusable,
+    settled,
+    with_status,
+)
 
 REFLECTOR_PROMPT = "Review a plan that has run. Are its results enough to answer the task rightly?"
 FORM = """Reply with one JSON object:
@@ -53,7 +62,9 @@ class Reflector:
         if judged:
             return {"review": review, "next": "answer"}
         review = noted(run, settled(review, records, run.settings.pass_score))
-        return {"next": "answer"} if review["fault"] == "none" else repair(state, run, review)
+        if review["fault"] != "none":
+            return repair(state, run, review)
+        return {"shortfall": _given_up(state), "next": "answer"}
 
     async def _review(self, state: PlanState, run: Run) -> Review:
         run.budget.check()
@@ -65,7 +76,7 @@ class Reflector:
             self.model,
             "reflector",
             lambda room: after_examples(
-                shown, run.dialogue(system, results(run, records, room), room)
+                shown, run.dialogue(system, results(run, state, room), room)
             ),
             schema=_schema(records if small else []),
         )
@@ -78,9 +89,19 @@ def repair(state: PlanState, run: Run, review: Review) -> Update:
         detail = f"step {', '.join(failed)} failed" if failed else review["feedback"]
         why = f"max_replans ({limit}) was reached" + (f": {clip(detail, 300)}" if detail else "")
         return {"shortfall": why, "next": "answer"}
-    current, known = repaired(state["plan"], review, state["known"])
+    current, known = repaired(state["plan"], review, reusable(state))
     following = "executor" if review["fault"] == "execution" else "planner"
-    return {"plan": current, "known": known, "review": None, "next": following}
+    return {"plan": current, "reusable": known, "review": None, "next": following}
+
+
+def _given_up(state: PlanState) -> str:
+    """Praise is no pass if a step failed, and nothing at all was done."""
+    records = [r for r in (*state["plan"]["steps"], *removed(state)) if not r.get("earlier")]
+    failed = [record for record in records if record["status"] == "failed"]
+    if not failed or with_status(records, "done"):
+        return ""
+    last = failed[-1]
+    return f"step {last['id']} failed, and no step took its place: {clip(last['error'], 300)}"
 
 
 def noted(run: Run, review: Review) -> Review:

@@ -8,28 +8,11 @@ from langgraph.types import Command
 
 from harness.endpoint import call
 from harness.plans import GOOD, fates, plan, review, step, worker
-from mullover import Plan, Settings, Verdict, plan_execute_reflect, react
+from mullover import Plan, Settings, Verdict, react
 
 CHAIN = plan(
     step("a"), step("b", name="b", given="${a}"), step("c", name="c", given="${b}"), step("x")
 )
-
-
-@pytest.fixture
-def make(serve):
-    """A graph whose planner and reflector follow scripts, and the endpoints of its three roles."""
-
-    def build(plans, reviews, tools, answers=("The answer",), **options):
-        planner, reflector, model = serve(*plans), serve(*reviews), serve(*answers)
-        roles = {"planner": planner.model(), "reflector": reflector.model()}
-        return (
-            plan_execute_reflect(model.model(), tools, **roles, **options),
-            planner,
-            reflector,
-            model,
-        )
-
-    return build
 
 
 def test_a_plan_of_tool_steps_costs_three_calls(make, invoke):
@@ -260,13 +243,13 @@ def test_other_branches_go_on_while_a_step_waits_for_approval(make, invoke, thre
 @pytest.mark.parametrize(
     ("task", "revised", "again"),
     [
-        ("Cheaper", plan(step("a"), step("b", name="B", given="${a}")), ["B"]),
+        ("Cheaper", plan(step("a"), step("b", name="B", given="${a}")), ["a", "B"]),
         ("Cheaper", plan(step("n", name="n", given="${b}")), ["n"]),
         ("And now?", plan(step("a") | {"fresh": True}), ["a"]),
         ("Go", plan(step("a")), ["a"]),
     ],
 )
-def test_a_follow_up_keeps_the_results_that_still_hold(task, revised, again, make, thread):
+def test_a_follow_up_runs_every_step_that_it_lists(task, revised, again, make, thread):
     work, ran = worker()
     graph = make([CHAIN, revised], [GOOD], [work], checkpointer=InMemorySaver())[0]
     graph.invoke({"task": "Go"}, thread)
