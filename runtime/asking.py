@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import clip
 from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.finish_reasons import CUT_OFF
 from mullover.runtime.model_calls import call_model
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.request import Request
@@ -18,7 +19,6 @@ from mullover.runtime.scheduler import gather
 T = TypeVar("T")
 
 CORRECTION = "Your reply could not be used: {fault}. Reply again, in the format asked for."
-CUT_OFF = "it was cut off by the token limit, so keep it shorter"
 EMPTY = "it is empty"
 
 
@@ -69,6 +69,9 @@ async def ask_each(
         replies = await gather(jobs, run.settings.max_concurrency)
         for (name, request), reply in zip(list(requests.items()), replies, strict=True):
             del requests[name]
+            if isinstance(reply, dict) and reply.get("blocked"):
+                text = f"A reply of the role {request.role} was not used: {reply['cut']}"
+                run.note_once(keys[name], "warning", text, role=request.role, stopped=reply["cut"])
             results[name] = result = _read(reply, questions[name].read)
             if isinstance(result, FormatError) and not isinstance(reply, BudgetExceeded):
                 requests[name] = _again(request, reply["text"], str(result))
@@ -80,10 +83,11 @@ async def _reply(run: NodeRun, key: str, request: Request) -> dict[str, Any] | B
         return dict(run.journal[key])
     async with run.slot():
         try:
-            reply = await call_model(run, request)
+            reply = await call_model(run, replace(request, draw=key))
         except BudgetExceeded as spent:
             return spent
-        saved = {"text": reply.text, "cut": reply.cut}
+        text = "" if reply.blocked else reply.text
+        saved = {"text": text, "cut": reply.cut, "blocked": reply.blocked}
         await run.journal.put(key, saved)
     return saved
 
@@ -94,7 +98,8 @@ def _read(
     if isinstance(reply, BudgetExceeded):
         return reply
     if reply["cut"] or not reply["text"]:
-        return FormatError(CUT_OFF if reply["cut"] else EMPTY)
+        # The first release saved only whether a reply was cut.
+        return FormatError(CUT_OFF if reply["cut"] is True else reply["cut"] or EMPTY)
     try:
         return read(reply["text"])
     except FormatError as fault:

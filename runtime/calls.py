@@ -14,6 +14,7 @@ from langgraph.types import Interrupt
 from mullover.parsing.text import digest
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import Escape, T, Work, blocking, escaping, result_of, setting
+from mullover.runtime.turns import Turns
 
 # A line of calls made one after another: the asyncio task that makes them, and its name.
 _branch: ContextVar[tuple[object, str]] = ContextVar("branch", default=(None, ""))
@@ -35,6 +36,7 @@ class Calls:
         self._pauses: list[Interrupt] = []
         self._under_way: set[Future[None]] = set()
         self._ended = False
+        self.turns = Turns(holds_at_pause=True)
 
     def name(self, kind: str, *parts: Any) -> str:
         """A journal name that goes by what is asked, and in which branch: parallel work keeps no

@@ -16,6 +16,7 @@ from mullover.runtime.asking import ask, correction
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import setting
 from mullover.runtime.effects import note_if_outdated
+from mullover.runtime.finish_reasons import with_last_stop
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.request import Request
 from mullover.runtime.spelling import unseen_tools, unused_roles
@@ -90,6 +91,8 @@ async def finish(
     checked = bool(checked) and status == "done" and answer == given
     if checked and run.enclosing:
         run.enclosing.passed.add(answer)
+    if status != "done":
+        reason = with_last_stop(reason, [*run.state.get("steps", ()), *run.steps])
     if run.root is run and (unused := unused_roles(run.settings.prompts, run.budget.usage())):
         text = f"`prompts` has text for {', '.join(map(repr, unused))}, but no call had that role."
         run.note("warning", text, roles=unused)

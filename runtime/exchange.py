@@ -14,6 +14,7 @@ from langgraph.config import get_config
 from mullover.models.errors import Fault, ModelError, diagnose
 from mullover.models.traits import Traits
 from mullover.runtime import internals
+from mullover.runtime.caching import keyed
 from mullover.runtime.concurrency import either, sleep
 from mullover.runtime.model import Loaded
 from mullover.runtime.node_run import NodeRun
@@ -38,6 +39,7 @@ async def exchange(
     run: NodeRun, request: Request, model: Loaded, messages: list[BaseMessage]
 ) -> Reply:
     part = " / ".join([*run.path, request.role])
+    messages = keyed(run, request.draw, model[0], messages)
     await run.budget.save(run.budget.reserve_call(part))
     try:
         with unwatched():

@@ -6,8 +6,10 @@ from functools import partial
 from langchain_core.messages import BaseMessage
 
 from mullover.runtime import internals
+from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import call
 from mullover.runtime.exchange import ContextOverflow, exchange
+from mullover.runtime.finish_reasons import PAUSED
 from mullover.runtime.model import Loaded, Model
 from mullover.runtime.model_middleware import exchange_through_middleware
 from mullover.runtime.node_run import NodeRun
@@ -18,6 +20,7 @@ from mullover.runtime.tokens import estimate
 _log = logging.getLogger("mullover")
 # Characters left for each older observation, tried in turn when the context overflows.
 _ROOMS = (None, 1000, 200, 0)
+_CONTINUATIONS = 10
 
 
 async def loaded(run: NodeRun, model: Model) -> Loaded:
@@ -37,10 +40,9 @@ async def call_model(run: NodeRun, request: Request) -> Reply:
             _log.warning("Ollama may drop the start of this prompt: raise OLLAMA_CONTEXT_LENGTH.")
             break
         room, messages = shorter
-    send = exchange_through_middleware if run.middleware else exchange
     while True:
         try:
-            reply = await send(run, request, (chat, traits), messages)
+            reply = await _whole_turn(run, request, (chat, traits), messages)
         except ContextOverflow:
             if not (shorter := _shorter(request, room, messages)):
                 raise
@@ -48,6 +50,22 @@ async def call_model(run: NodeRun, request: Request) -> Reply:
         else:
             reply.room = room
             return reply
+
+
+async def _whole_turn(
+    run: NodeRun, request: Request, model: Loaded, messages: list[BaseMessage]
+) -> Reply:
+    """A provider that has paused a long turn goes on when it is sent the turn so far."""
+    send = exchange_through_middleware if run.middleware else exchange
+    reply = await send(run, request, model, messages)
+    for _ in range(_CONTINUATIONS):
+        if reply.cut != PAUSED:
+            break
+        if spent := run.budget.why_spent():
+            raise BudgetExceeded(f"{spent} in a reply that the provider had paused (pause_turn)")
+        so_far = [reply.message] if reply.message.content else []
+        reply = (await send(run, request, model, [*messages, *so_far])).continuing(reply.message)
+    return reply
 
 
 def _shorter(

@@ -102,7 +102,7 @@ def _reply(run: NodeRun, latest: list[BaseMessage], replies: list[Reply]) -> Rep
     reply = Reply.of(message, [])
     if replies:
         source = next((each for each in replies if each.message.id == message.id), replies[-1])
-        reply.cut |= source.cut
+        reply.cut = reply.cut or source.cut
         if source.message.tool_calls == message.tool_calls:
             reply.calls = source.calls
     return reply

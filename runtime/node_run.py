@@ -21,6 +21,7 @@ from mullover.runtime.options import Middleware, Options
 from mullover.runtime.session import Session
 from mullover.runtime.settings import RunSettings, has_own_fields
 from mullover.runtime.spelling import check_roles, check_tools
+from mullover.runtime.tool import Tool
 from mullover.runtime.toolbox import Tools
 from mullover.state.contract import Step, Update, conversation
 from mullover.state.settings import ResolvedSettings, Settings
@@ -131,6 +132,14 @@ class NodeRun:
         """Check the names in `once` and `approve` against tools that have turned up."""
         self.session.tools_met.update(tools)
         check_tools(self.options, self.session.tools_met.copy(), connected=True)
+
+    def runs_alone(self, tool: Tool | None) -> bool:
+        """Whether a call of `tool` must. So must a graph, or other work (None), that might call
+        a sequential tool."""
+        if tool and (tool.sequential or not tool.is_graph):
+            return tool.sequential
+        boxes = (options.toolbox for options in self.options.family if options)
+        return any(each.sequential for box in boxes for each in box.fixed.values())
 
     def slot(self) -> AbstractAsyncContextManager[None]:
         """A block for one call: `max_concurrency` run at once, across parallel nodes too."""

@@ -8,10 +8,8 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 
 from mullover.parsing.text import plain
+from mullover.runtime.finish_reasons import CUT_OFF, why_unfinished
 
-_CUT = {"length", "max_tokens", "content_filter", "incomplete", "insufficient_system_resource"}
-_CUT |= {"abort", "error", "model_context_window_exceeded"}
-_ENDINGS = ("finish_reason", "stop_reason", "done_reason", "status")
 _OPEN_THOUGHT = re.compile(r"\s*<(think|thinking)>")
 
 
@@ -29,7 +27,7 @@ class Reply:
     message: AIMessage
     text: str  # Without any <think> block.
     reasoning: str
-    cut: bool
+    cut: str  # Why it is not whole, if it is not.
     calls: list[RawCall] = field(default_factory=list)
     room: int | None = None  # How far the request had to be shortened to fit.
 
@@ -37,10 +35,31 @@ class Reply:
     def of(cls, message: AIMessage, streamed: list[RawCall]) -> "Reply":
         thinking, text = _split_thinking(plain(str(message.text)))
         reasoning = plain(message.additional_kwargs.get("reasoning_content") or thinking)
-        cut = any(str(message.response_metadata.get(key)).lower() in _CUT for key in _ENDINGS)
         written: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
         calls = streamed or [RawCall(c["name"] or "", c["args"] or "", c["id"]) for c in written]
-        return cls(message, text.strip(), reasoning.strip(), cut, calls)
+        return cls(message, text.strip(), reasoning.strip(), why_unfinished(message), calls)
+
+    @property
+    def blocked(self) -> bool:
+        """Whether something other than the token limit stopped it. No part of it may be used."""
+        return self.cut not in ("", CUT_OFF)
+
+    def continuing(self, earlier: AIMessage) -> "Reply":
+        """This reply, joined to the part that came before the provider paused."""
+        first, rest = earlier.content, self.message.content
+        apart = earlier.text[-1:].strip() and self.message.text[:1].strip()
+        content: Any
+        if isinstance(first, str) and isinstance(rest, str):
+            content = f"{first}\n{rest}" if apart else first + rest
+        else:
+            content = [*_blocks(first), *_blocks(rest)]
+        return Reply.of(self.message.model_copy(update={"content": content}), self.calls)
+
+
+def _blocks(content: str | list[Any]) -> list[Any]:
+    if isinstance(content, list):
+        return content
+    return [{"type": "text", "text": content}] if content else []
 
 
 def _split_thinking(text: str) -> tuple[str, str]:

@@ -24,6 +24,7 @@ class Request:
     stop: Sequence[str] = ()
     room: int | None = None
     varied: bool = False  # One of several tries that are meant to differ.
+    draw: str = ""  # Tells equal requests of one node apart, in a cache.
     is_answer: bool = False  # The reply's text is the answer as it stands.
     extra_tools: Sequence[dict[str, Any]] = ()  # From middleware, as are the options.
     options: Mapping[str, Any] = field(default_factory=dict)

@@ -78,7 +78,9 @@ class Run(NodeRun):
             if work not in self.journal:
                 self.budget.check_time()
             note_action(self, work, tool, fitted, id=id_)
-            outcome = await self.journal.durable(work, partial(run_tool, self, tool, fitted, id_))
+            alone, perform = self.runs_alone(tool), partial(run_tool, self, tool, fitted, id_)
+            async with self.calls.turns.take(alone), self.superstep.turns.take(alone):
+                outcome = await self.journal.durable(work, perform)
             self.steps += outcome.get("steps", ())
             text, status = as_text(outcome["value"]), outcome["status"]
             shown = clip(text, self.settings.max_observation)
@@ -106,9 +108,10 @@ class Run(NodeRun):
         """
         waiting, name = list(awaitables), self.calls.name("gather")
         jobs = [partial(in_branch, f"{name}/{n}", each) for n, each in enumerate(waiting)]
+        alone = [self._waits_its_turn(each) for each in waiting]
         try:
             with self.calls.one():
-                return await scheduler.gather(jobs, self.settings.max_concurrency)
+                return await scheduler.gather(jobs, self.settings.max_concurrency, alone)
         finally:
             for each in filter(inspect.iscoroutine, waiting):
                 if inspect.getcoroutinestate(each) == inspect.CORO_CREATED:
@@ -126,6 +129,15 @@ class Run(NodeRun):
         if self.calls.spent:
             status, reason = "exhausted", self.calls.spent
         return await ending.finish(self, status, as_text(plain(answer)), reason, checked=checked)
+
+    def _waits_its_turn(self, work: Awaitable[Any]) -> bool:
+        """What a coroutine will call is known beforehand only if it is one of these methods."""
+        code = getattr(work, "cr_code", None)
+        given = inspect.getcoroutinelocals(work) if inspect.iscoroutine(work) else {}
+        if code is Run.call_tool.__code__:
+            tool = self.options.toolbox.fixed.match(given["name"])
+            return bool(tool and self.runs_alone(tool))
+        return code is not Run.ask.__code__ and self.runs_alone(None)
 
     @cached_property
     def calls(self) -> Calls:

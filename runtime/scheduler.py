@@ -5,7 +5,7 @@ import concurrent.futures
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 from langgraph.errors import GraphInterrupt
@@ -20,6 +20,7 @@ from mullover.runtime.concurrency import (
     run_blocking,
     setting,
 )
+from mullover.runtime.job_queue import Queue
 
 K = TypeVar("K")
 
@@ -79,29 +80,36 @@ async def within(seconds: float | None, work: Work[T]) -> T:
 
 
 async def schedule(
-    ready: deque[K], start: Callable[[K], Work[T]], ended: Callable[[K, T], object], limit: int
+    ready: deque[K],
+    start: Callable[[K], Work[T]],
+    ended: Callable[[K, T], object],
+    limit: int,
+    alone: Mapping[K, bool] | None = None,
 ) -> None:
     """Run the jobs in `ready`, `limit` at once. `ended` gets each result, and may add more jobs.
 
     A job that pauses holds up no other, and the pauses are raised as one at the end. After an
     error no job starts, but those under way finish, so that what they cost is saved.
+    `alone` lists the jobs in order, with whether each must run alone: see `Queue`.
     """
     pauses: dict[int, GraphInterrupt] = {}
     errors: dict[int, BaseException] = {}
-    started = 0
+    started, queue = 0, Queue(ready, alone or {})
     with Pool[tuple[int, K], T]() as pool:
-        while pool or (ready and not errors):
+        while (due := not errors and queue.due(idle=not (pool or pauses))) or pool:
             place, started = started, started + 1
             try:
-                if not ready or errors or len(pool) >= limit:
+                if not due or len(pool) >= limit:
                     (place, key), result = await pool.next()
                     ended(key, result())
-                elif pool or len(ready) > 1:
-                    key = ready.popleft()
+                    queue.ended(key)
+                elif pool or len(queue) > 1:
+                    key = queue.pop()
                     pool.start((place, key), start(key))
                 else:  # Alone, it needs no thread or task.
-                    key = ready.popleft()
+                    key = queue.pop()
                     ended(key, await start(key)())
+                    queue.ended(key)
             except (Exception, Escape) as error:
                 cause = error.error if isinstance(error, Escape) else error
                 if isinstance(cause, GraphInterrupt):
@@ -114,9 +122,10 @@ async def schedule(
         raise GraphInterrupt(tuple(r for place in sorted(pauses) for r in pauses[place].args[0]))
 
 
-async def gather(jobs: Iterable[Work[T]], limit: int) -> list[T]:
+async def gather(jobs: Iterable[Work[T]], limit: int, alone: Iterable[bool] = ()) -> list[T]:
     """The results of `jobs`, in order."""
     listed = list(jobs)
     results: dict[int, T] = {}
-    await schedule(deque(range(len(listed))), listed.__getitem__, results.__setitem__, limit)
+    ready = deque(range(len(listed)))
+    await schedule(ready, listed.__getitem__, results.__setitem__, limit, dict(enumerate(alone)))
     return [results[index] for index in range(len(listed))]

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from functools import reduce
 from typing import Any
@@ -13,6 +13,7 @@ from mullover.runtime.connections import Connections
 from mullover.runtime.journal import Entries, Journal, appended
 from mullover.runtime.settings import RunSettings
 from mullover.runtime.slots import Slots
+from mullover.runtime.turns import Turns
 from mullover.state.contract import add_usage, no_usage
 
 
@@ -21,7 +22,8 @@ class Superstep:
 
     def __init__(self, number: int, entries: Entries, meter: Meter) -> None:
         self.number, self.entries, self.meter = number, entries, meter
-        self.slots = Slots()
+        self.slots, self.turns = Slots(), Turns()
+        self.draws: dict[str, Iterator[int]] = {}  # Numbers for equal requests to a cache.
         self.ended = False  # Whether a node has ended the run for want of budget.
         # The outermost graph's alone: `once` outcomes that its state lacks, and calls under way.
         self.once: dict[str, Any] = dict(appended(entries, "once"))

@@ -8,19 +8,19 @@ from typing import Any, Literal, NotRequired, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from langchain_core.tools import BaseTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
 from langgraph.runtime import get_runtime
 from typing_extensions import TypedDict
 
 from mullover.parsing.arguments import Parameters
+from mullover.parsing.functions import SEQUENTIAL, as_langchain_tool
 from mullover.runtime.concurrency import blocking, call
 from mullover.state.contract import Step
 
 # LangChain hands back a tool's result as text, but a plan needs the value itself.
 _returned: ContextVar[list[Any]] = ContextVar("returned")
-_RESERVED = ("args", "kwargs", "config", "run_manager")
 
 
 class Outcome(TypedDict):
@@ -33,9 +33,7 @@ class Outcome(TypedDict):
 
 class Tool:
     def __init__(self, tool: BaseTool | Callable[..., Any]) -> None:
-        self.langchain_tool = _keeping_results(
-            tool if isinstance(tool, BaseTool) else _from_function(tool)
-        )
+        self.langchain_tool = _keeping_results(as_langchain_tool(tool))
         self.name = self.langchain_tool.name
         self.spec = convert_to_openai_tool(self.langchain_tool)
         self.parameters = Parameters(self.spec["function"].get("parameters") or {})
@@ -45,11 +43,13 @@ class Tool:
         )
         self.function = _function_of(self.langchain_tool)
         self.is_graph = bool((self.langchain_tool.metadata or {}).get("mullover_graph"))
+        self.sequential = bool((self.langchain_tool.metadata or {}).get(SEQUENTIAL))
         self._injected = _injected(self.langchain_tool)
 
     def describe(self) -> str:
         description = " ".join(self.spec["function"].get("description", "").split())
-        return f"{self.name}({self.parameters.signature()}): {description}"
+        order = " (It runs alone, in the order listed.)" if self.sequential else ""
+        return f"{self.name}({self.parameters.signature()}): {description}{order}"
 
     async def invoke(
         self, args: dict[str, Any], call_id: str, state: Mapping[str, Any], config: RunnableConfig
@@ -104,28 +104,6 @@ def tool_runtime(
         store=runtime.store,
         execution_info=runtime.execution_info,
         server_info=runtime.server_info,
-    )
-
-
-def _from_function(function: Callable[..., Any]) -> BaseTool:
-    name = getattr(function, "__name__", "") if callable(function) else ""
-    if not name.isidentifier():
-        raise TypeError(f"A tool is a named function or a LangChain tool, not {function!r}.")
-    hints = get_type_hints(inspect.unwrap(function))
-    for key, parameter in inspect.signature(function).parameters.items():
-        taken = key in _RESERVED and hints.get(key) is not RunnableConfig
-        if parameter.kind is parameter.POSITIONAL_ONLY or (
-            taken and "VAR" not in parameter.kind.name
-        ):
-            raise TypeError(
-                f"LangChain cannot pass the parameter {key!r} of {name}: a tool's parameters "
-                f"must be keywords, and none of {', '.join(_RESERVED)}."
-            )
-    is_async = inspect.iscoroutinefunction(function)
-    return StructuredTool.from_function(
-        None if is_async else function,
-        function if is_async else None,
-        description=inspect.getdoc(function) or name.replace("_", " "),
     )
 
 

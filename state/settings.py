@@ -36,7 +36,7 @@ class _Fields(BaseModel, Generic[Unset]):
         16, "Steps, tool calls or branches under way at once.", ge=1
     )
     max_steps: int | Unset = _setting(25, "ReAct turns.", ge=1)
-    samples: int | Unset = _setting(1, "Chains of thought to vote over.", ge=1)
+    samples: int | Unset = _setting(1, "Chains of thought to vote over.", ge=1, le=10_000)
     max_replans: int | Unset = _setting(3, "Rounds of repair of a plan.", ge=0)
     max_attempts: int | Unset = _setting(3, "Reflexion tries.", ge=1)
     pass_score: float | Unset = _setting(0.8, "The pass mark, from 0 to 1.", ge=0, le=1)
@@ -51,7 +51,7 @@ class _Fields(BaseModel, Generic[Unset]):
     scoring: Literal["value", "vote"] | Unset = _setting(
         "value", "Score each thought alone, or vote among siblings."
     )
-    score_samples: int | Unset = _setting(1, "Scores or votes to average.", ge=1)
+    score_samples: int | Unset = _setting(1, "Scores or votes to average.", ge=1, le=1_000)
     lookahead: int | Unset = _setting(0, "Further levels explored before a node is judged.", ge=0)
     namespace: str | Unset = _setting(
         "default", "Whose lessons to recall and keep.", min_length=1, max_length=200

@@ -80,7 +80,11 @@ class Executor:
                 release()
 
         release()
-        await schedule(ready, start, ended, run.settings.max_concurrency)
+        alone = {
+            id_: record["status"] != "done" and run.runs_alone(tools.get(record["tool"]))
+            for id_, record in records.items()
+        }
+        await schedule(ready, start, ended, run.settings.max_concurrency, alone)
 
     async def _run_step(
         self,

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 from langgraph.types import Overwrite
 
+from mullover.nodes.react import loops
 from mullover.nodes.react.protocols import Protocol, choose
 from mullover.nodes.react.small import UNGROUNDED, check_grounded
 from mullover.nodes.react.transcript import transcript
@@ -69,11 +69,11 @@ class ReAct:
             if move.answer and protocol.small and protocol.tools:
                 check_grounded(move.answer, state)
         except FormatError as fault:
-            run.note(
-                "correction", f"The reply could not be used: {fault}", reply=clip(reply.text, 2000)
-            )
+            text, data = ("", {"stopped": reply.cut}) if reply.blocked else (reply.text, {})
+            why = f"The reply could not be used: {fault}"
+            run.note("correction", why, reply=clip(text, 2000), **data)
             progress["strikes"] += 1
-            progress["mistakes"] = [*progress["mistakes"], [clip(reply.text, 4000), str(fault)]]
+            progress["mistakes"] = [*progress["mistakes"], [clip(text, 4000), str(fault)]]
             return {"progress": progress}
         for thought in filter(None, (reply.reasoning, move.thought) if self.thoughts else ()):
             run.note("thought", thought)
@@ -110,19 +110,21 @@ class ReAct:
         jobs = [
             partial(run.journal.durable, c["id"], partial(perform, c)) for c in pending["calls"]
         ]
-        outcomes = await gather(jobs, run.settings.max_concurrency)
+        alone = [not c["fault"] and run.runs_alone(tools[c["name"]]) for c in pending["calls"]]
+        outcomes = await gather(jobs, run.settings.max_concurrency, alone)
         return {"pending": pending | {"outcomes": outcomes}}
 
     async def observe(self, state: ReActState, run: Run) -> Update:
         pending, progress = state["pending"], state["progress"]
         assert pending is not None
-        calls, results, seen = [], [], set()
+        calls, results = [], []
+        seen: dict[str, int] = {}  # Equal calls of one reply count once.
         for call, outcome in zip(pending["calls"], pending["outcomes"], strict=True):
             name, text, status = call["name"], outcome["value"], outcome["status"]
             asked = digest(name, outcome["args"])
-            seen.add(mark := asked + digest(text))
-            repeats = _repeats(state["seen"], asked, mark)
-            if repeats >= 2:
+            if (mark := asked + digest(text)) not in seen:
+                seen[mark] = loops.repeats([*state["seen"], *seen], asked, mark)
+            if (repeats := seen[mark]) >= 2:
                 progress = progress | {"loop": name}
             kind = "correction" if call["fault"] else "observation"
             run.steps += outcome.get("steps", ())
@@ -138,7 +140,7 @@ class ReAct:
                 )
             )
         messages = [AIMessage(**pending["message"], tool_calls=calls), *results]
-        return {"messages": messages, "seen": sorted(seen), "pending": None, "progress": progress}
+        return {"messages": messages, "seen": list(seen), "pending": None, "progress": progress}
 
     async def _protocol(self, run: Run, name: str) -> Protocol:
         run.budget.check()
@@ -212,7 +214,8 @@ def _why_stop(progress: Progress, run: Run) -> str:
     if progress["loop"]:
         return f"a loop: the same call of {progress['loop']} gave the same result three times"
     if progress["strikes"] >= _STRIKES:
-        return f"a loop: {_STRIKES} replies in a row were unreadable or invalid"
+        last = "".join(f"; the last: {clip(fault, 400)}" for _, fault in progress["mistakes"][-1:])
+        return f"a loop: {_STRIKES} replies in a row were unreadable or invalid{last}"
     if progress["turns"] >= run.settings.max_steps:
         return f"max_steps ({run.settings.max_steps}) was reached"
     if progress["turns"] and run.budget.calls_left() <= 1:
@@ -225,12 +228,6 @@ def _message_id(state: ReActState, run: Run, reply: Reply) -> str:
     id_ = reply.message.id
     usable = id_ and all(message.id != id_ for message in state["messages"])
     return id_ if id_ and usable else str(run.journal.id_for("message"))
-
-
-def _repeats(seen: list[str], call: str, mark: str) -> int:
-    """How often this call has given this result since it last gave another."""
-    earlier = (other for other in reversed(seen) if other.startswith(call))
-    return sum(1 for _ in takewhile(mark.__eq__, earlier))
 
 
 def _pending(state: ReActState, run: Run, reply: Reply, move: Move) -> Pending:

@@ -14,7 +14,8 @@ from mullover.parsing.leaked_calls import leaked_calls
 from mullover.parsing.lenient_json import FormatError, TruncatedError, find_object
 from mullover.parsing.moves import Move
 from mullover.parsing.text import as_text
-from mullover.runtime.asking import CUT_OFF, EMPTY
+from mullover.runtime.asking import EMPTY
+from mullover.runtime.finish_reasons import CUT_OFF
 from mullover.runtime.reply import Reply
 from mullover.runtime.toolbox import Tools
 from mullover.state import schemas
@@ -56,8 +57,8 @@ class Protocol:
 
     def read(self, reply: Reply) -> Move:
         """Raises FormatError unless the reply holds an answer, or a call that can be answered."""
-        if reply.cut and not self._ran_on(reply):
-            raise FormatError(CUT_OFF)
+        if reply.blocked or (reply.cut and not self._ran_on(reply)):
+            raise FormatError(reply.cut)
         if reply.calls:
             read = moves.from_json
             calls = [

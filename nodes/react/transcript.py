@@ -16,6 +16,11 @@ REASON_PROMPT = (
     "Solve the task step by step. Use the tools for facts and arithmetic, and never make up a "
     "result. Answer in the language of the task."
 )
+PARALLEL = (
+    "The tool calls of one reply run in parallel, so make a call that depends on another in a "
+    "later reply."
+)
+IN_ORDER = "But a call of {names} runs alone, after the calls before it and before those after it."
 REMINDER = "Task: {task}"
 
 
@@ -23,8 +28,8 @@ def transcript(
     run: Run, protocol: Protocol, examples: Sequence[Example], room: int | None
 ) -> list[BaseMessage]:
     shown = "\n\n".join(_example_text(protocol, example) for example in examples)
-    parts = protocol.instructions(), shown and f"Examples:\n\n{shown}", output_hint(run)
-    system = run.prompt("reason", REASON_PROMPT, *parts)
+    parts = protocol.instructions(), _order(protocol), shown and f"Examples:\n\n{shown}"
+    system = run.prompt("reason", REASON_PROMPT, *parts, output_hint(run))
     question, *turns = run.state["messages"][run.state["asked_at"] :]
     turns = _shortened(turns, room)
     if protocol.native:
@@ -34,6 +39,13 @@ def transcript(
     first, *rest = run.dialogue(system, _small_task(protocol.tools.listing, run.task), room)
     lessons = [m for example in examples_for(run.task) for m in _example_turns(protocol, example)]
     return [first, *lessons, *rest, *_as_text(protocol, turns, run.task)]
+
+
+def _order(protocol: Protocol) -> str:
+    if not protocol.tools or (protocol.small and isinstance(protocol, Json)):
+        return ""  # That schema allows only one call in a reply.
+    names = " or ".join(name for name, tool in protocol.tools.items() if tool.sequential)
+    return f"{PARALLEL} {IN_ORDER.format(names=names)}" if names else PARALLEL
 
 
 def _small_task(tools: str, task: str) -> str:

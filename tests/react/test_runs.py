@@ -137,7 +137,7 @@ def test_a_loop_draws_a_warning_and_then_ends(cycle, turns, serve, invoke):
     assert "loop" in result["reason"]
     assert result["usage"]["tool_calls"] == {"echo": turns}
     warned = ["Warning" in text for text in endpoint.requests[-2].observations]
-    assert warned == [False] * len(cycle) + [True] * len(cycle)
+    assert warned == [False] * (2 * len(cycle) - 1) + [True]
 
 
 def test_polling_whose_result_changes_is_no_loop(serve):

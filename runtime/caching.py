@@ -1,0 +1,25 @@
+"""Keeping a run's equal requests apart in LangChain's cache, so that each has its own reply."""
+
+from itertools import count
+from typing import Any
+
+from langchain_core.globals import get_llm_cache
+from langchain_core.messages import BaseMessage
+
+from mullover.parsing.text import digest
+from mullover.runtime.node_run import NodeRun
+
+
+def keyed(run: NodeRun, draw: str, chat: Any, messages: list[BaseMessage]) -> list[BaseMessage]:
+    """`messages`, marked with their place in the run, which is the same when it is run again.
+
+    The mark is in `response_metadata`, which is part of a cache's key but is sent to no provider.
+    """
+    if get_llm_cache() is None and getattr(chat, "cache", None) in (None, False):
+        return messages
+    steps = [level.superstep.number for level in run.levels()]
+    place = digest(steps, run.path, draw)
+    equal = run.root.superstep.draws.setdefault(digest(place, [m.text for m in messages]), count())
+    *earlier, last = messages
+    metadata = last.response_metadata | {"mullover_draw": f"{place} {next(equal)}"}
+    return [*earlier, last.model_copy(update={"response_metadata": metadata})]
