@@ -272,7 +272,8 @@ def test_a_guarded_tool_cannot_be_called_directly(guard, caller, serve, invoke):
     pay, paid = payer()
     model = serve(call("pay", amount=5), "Done").model()
     actor = react(model, [pay], middleware=[direct])
-    actor = create_agent(model, [pay]) if caller == "agent" else actor
+    if caller == "agent":  # Wrapped, since a bare agent is refused before it starts.
+        actor = (lambda given: {"messages": [given["task"]]}) | create_agent(model, [pay])
     with pytest.raises(ValueError, match=f"pay is named in `{guard}`.*directly"):
         invoke(mullover.reflexion(model, actor=actor, **{guard: ["pay"]}), "Pay")
     assert paid == []
