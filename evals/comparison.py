@@ -116,7 +116,7 @@ def compare(
 
 async def _interruptibly(work: Work[T]) -> T:
     """Do `work` in another thread, so that Ctrl-C need not wait for a call that hangs."""
-    with Pool[None, T]() as pool:
+    async with Pool[None, T]() as pool:
         pool.start(None, work)
         while True:
             # On Windows, Ctrl-C does not end a wait without a timeout.

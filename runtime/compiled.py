@@ -9,13 +9,15 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import DEFAULT_RECURSION_LIMIT, ensure_config
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Command
+from langgraph.types import Command, StateSnapshot
 
 from mullover.runtime import internals
 from mullover.runtime.approval import addressed
-from mullover.runtime.concurrency import call, mode, run_blocking, setting
+from mullover.runtime.concurrency import mode, run_blocking, setting
 from mullover.runtime.model import Model, ModelLike
 from mullover.runtime.options import Options, Subgraph
+from mullover.runtime.paused import chunk_with_progress, state_with_progress
+from mullover.runtime.resuming import Resume
 from mullover.runtime.session import Session
 from mullover.runtime.settings import read_context
 from mullover.runtime.slots import ANY_CONCURRENCY
@@ -26,7 +28,7 @@ _NO_RECURSION_LIMIT = 10**7  # The budget bounds a built-in pattern's run.
 _CUSTOM_RECURSION_LIMIT = 10**4  # A user's loop may spend nothing.
 
 
-class Builder(StateGraph[Any, Settings, Any, Any]):
+class PatternGraph(StateGraph[Any, Settings, Any, Any]):
     """A StateGraph with what its pattern was built with, which so survives a copy of the graph."""
 
     options: Options
@@ -38,7 +40,7 @@ class Builder(StateGraph[Any, Settings, Any, Any]):
 
 
 class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
-    builder: Builder
+    builder: PatternGraph
 
     @property
     def uses_default_model(self) -> bool:
@@ -52,29 +54,41 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
 
     def stream(self, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
         input = run_blocking(addressed(self, self._checked(input), config))
-        session, config = self._prepare(input, config, kwargs)
+        session, resume, config = self._prepare(input, config, kwargs)
         try:
+            input = run_blocking(resume.start(input))
             with closing(super().stream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
-                yield from chunks
+                for chunk in chunks:
+                    with resume.idle():
+                        yield chunk_with_progress(chunk, session.paused)
             self._check_ending(session, kwargs)
         finally:
             session.loop.close()
-            if session.outermost:
-                session.connections.close()
+            run_blocking(resume.end())
 
     async def astream(self, input: Any, config: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
         with setting(mode, "async"):
             input = await addressed(self, self._checked(input), config)
-        session, config = self._prepare(input, config, kwargs)
+        session, resume, config = self._prepare(input, config, kwargs)
         try:
+            with setting(mode, "async"):
+                input = await resume.start(input)
             async with aclosing(super().astream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
                 async for chunk in chunks:
-                    yield chunk
+                    with resume.idle():
+                        yield chunk_with_progress(chunk, session.paused)
             self._check_ending(session, kwargs)
         finally:
-            if session.outermost and session.connections.used:
-                with setting(mode, "async"):
-                    await call(session.connections.close)
+            with setting(mode, "async"):
+                await resume.end()
+
+    def get_state(self, config: RunnableConfig, **kwargs: Any) -> StateSnapshot:
+        return run_blocking(state_with_progress(self, config, super().get_state(config, **kwargs)))
+
+    async def aget_state(self, config: RunnableConfig, **kwargs: Any) -> StateSnapshot:
+        with setting(mode, "async"):
+            state = await super().aget_state(config, **kwargs)
+            return await state_with_progress(self, config, state)
 
     def batch(self, inputs: list[Any], config: Any = None, **kwargs: Any) -> list[Any]:
         return super().batch(inputs, _marked(config), **kwargs)
@@ -94,7 +108,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
 
     def _prepare(
         self, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
-    ) -> tuple[Session, RunnableConfig]:
+    ) -> tuple[Session, Resume, RunnableConfig]:
         config, built, options = config or {}, self.config or {}, self.builder.options
         own = config.get("configurable") or {}
         # A graph that is given a thread of its own is a run of its own, even inside a tool.
@@ -103,6 +117,8 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         session = Session(keys.get(internals.SESSION))
         if enclosing := keys.get(internals.ENCLOSING):
             enclosing.entered = True
+            if id_ := enclosing.run.journal.timeline.paused_checkpoint(keys["checkpoint_ns"]):
+                own = {**keys, "checkpoint_id": id_}
         if isinstance(input, Command) and input.resume is not None:
             session.sole_answer = [input.resume]
         default = _CUSTOM_RECURSION_LIMIT if options.custom else _NO_RECURSION_LIMIT
@@ -117,7 +133,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         # The journal hangs on a node's checkpoint, which must be saved before the node starts.
         if internals.checkpointer(keys, self.checkpointer) and not kwargs.get("durability"):
             kwargs["durability"] = internals.durability(keys) or "sync"
-        return session, config
+        return session, Resume(self.checkpointer, session, keys), config
 
     def _check_ending(self, session: Session, kwargs: Mapping[str, Any]) -> None:
         breakpoints = kwargs.get("interrupt_before") or kwargs.get("interrupt_after")

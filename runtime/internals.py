@@ -1,12 +1,13 @@
 """Every use of what LangGraph does not publish. tests/test_internals.py fails when one changes."""
 
 import itertools
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
@@ -58,9 +59,29 @@ def scope_answers(keys: Keys) -> list[Any]:
     return list(keys["__pregel_scratchpad"].resume)
 
 
+def interrupt_ids(saved: CheckpointTuple) -> set[str]:
+    writes = (value for _, key, value in saved.pending_writes or () if key == "__interrupt__")
+    return {interrupt.id for value in writes for interrupt in value}
+
+
 def take_sole_answer(keys: Keys) -> Any:
     """`Command(resume=...)` without an id, which no later `interrupt()` then gets."""
     return keys["__pregel_scratchpad"].get_null_resume(True)
+
+
+def enclosing_sole_answer(keys: Keys) -> list[Any]:
+    """`Command(resume=...)` without an id, as given to a graph that has ours as a node."""
+    scratchpad = keys.get("__pregel_scratchpad") if is_resuming(keys) else None
+    answer = scratchpad and scratchpad.get_null_resume(False)
+    return [] if answer is None else [answer]
+
+
+def sole_answer_erasure(keys: Keys) -> tuple[RunnableConfig, list[tuple[str, None]], str]:
+    """Arguments of `put_writes`. LangGraph saves that answer with the enclosing checkpoint, and
+    would give it to the next interrupt too."""
+    place = {"thread_id": str(keys["thread_id"]), "checkpoint_ns": ""}
+    place["checkpoint_id"] = keys["checkpoint_map"][""]
+    return {"configurable": place}, [("__resume__", None)], str(uuid.UUID(int=0))
 
 
 def whole_state(config: RunnableConfig, input: Any, names: Sequence[str]) -> Mapping[str, Any]:
@@ -75,8 +96,11 @@ def graph_namespace(task_namespace: str) -> str:
     return task_namespace.rpartition("|")[0]
 
 
-def scoped(config: RunnableConfig, number: int, answers: list[Any]) -> RunnableConfig:
-    """A config in which interrupts and nested graphs go by `number`, not by order of arrival."""
+def scoped(config: RunnableConfig, number: int, answers: list[Any], by_id: Keys) -> RunnableConfig:
+    """A config in which interrupts and nested graphs go by `number`, not by order of arrival.
+
+    `answers` are for its own interrupts, and `by_id` for those of its nested graphs.
+    """
     keys = config["configurable"]
     send = keys["__pregel_send"]
     own = {
@@ -91,7 +115,7 @@ def scoped(config: RunnableConfig, number: int, answers: list[Any]) -> RunnableC
             subgraph_counter=itertools.count().__next__,
         ),
     }
-    return with_keys(config, own)
+    return with_keys(config, own | {"__pregel_resume_map": by_id} if by_id else own)
 
 
 def recast(graph: CompiledStateGraph[Any, Any, Any, Any], cls: type[T], nested: Keys) -> T:

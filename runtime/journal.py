@@ -7,28 +7,28 @@ anything can depend on it. Those names are part of the stored format.
 
 import itertools
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import ExecutionInfo
 
 from mullover.runtime import internals
 from mullover.runtime.concurrency import T, Work, either, setting
+from mullover.runtime.timeline import Entry, Timeline
 
 _CHANNEL = "mullover:journal"
-
-# What the nodes of one checkpoint have saved: from an entry's id to its name and value.
-Entries = Mapping[str, Sequence[Any]]
 
 
 class Journal:
     def __init__(self, config: RunnableConfig, task: ExecutionInfo, sole_answer: list[Any]) -> None:
         self._config, self._task, self._sole_answer = config, task, sole_answer
         self.saver = internals.checkpointer(config["configurable"])
-        self.entries: Entries = {}
+        self.entries: Mapping[str, Entry] = {}  # By id, of every node of the checkpoint.
+        self.timeline = Timeline()
 
     def id_for(self, name: str) -> uuid.UUID:
         """An id for a part of this node's work, which is the same after a resume."""
@@ -38,52 +38,76 @@ class Journal:
         """`id_for` as the id of a tool call."""
         return f"call_{self.id_for(name).hex[:24]}"
 
-    async def load(self) -> Entries:
+    async def load(self, origin: str | None) -> list[Entry]:
+        """The checkpoint's entries, and what the run has spent and done `once` elsewhere.
+
+        `origin` is the run's first checkpoint, which every fork of it shares.
+        """
         if not (self.saver and internals.is_resuming(self._config["configurable"])):
-            return {}
+            return []
         saved = await either(self.saver, "get_tuple", self._checkpoint())
-        writes = saved.pending_writes if saved else ()
-        return {str(id_): entry for id_, key, entry in writes if key == _CHANNEL}
+        entries = entries_of(saved)
+        kinds: tuple[str, ...] = ("spent/", "once/")
+        while saved and saved.parent_config and saved.metadata["source"] in ("update", "fork"):
+            # `update_state` goes on from its parent's work, and a fork does it again.
+            kinds = kinds if saved.metadata["source"] == "update" else ("once/",)
+            saved = await either(self.saver, "get_tuple", saved.parent_config)
+            entries += [entry for entry in entries_of(saved) if entry.name.startswith(kinds)]
+        if origin:
+            first = await either(self.saver, "get_tuple", self._checkpoint(origin))
+            entries += [entry for entry in entries_of(first) if entry.name.startswith("once/")]
+        return entries
 
     def __contains__(self, name: str) -> bool:
         """Whether `name` was saved before this resume."""
         return bool(self.entries) and str(self.id_for(name)) in self.entries
 
     def __getitem__(self, name: str) -> Any:
-        return self.entries[str(self.id_for(name))][1]
+        return self.entries[str(self.id_for(name))].value
 
-    async def put(self, name: str, value: Any) -> None:
-        """Save `value`. A name is written once."""
+    async def put(self, name: str, value: Any, checkpoint: str | None = None) -> None:
+        """Save `value`. A name is written once on each branch of the timeline."""
         if self.saver:
-            write, id_ = [(_CHANNEL, [name, value])], str(self.id_for(name))
-            await either(self.saver, "put_writes", self._checkpoint(), write, id_)
+            write = [(_CHANNEL, [name, value, self.timeline.epoch, str(self.id_for(name))])]
+            place, id_ = self._checkpoint(checkpoint), str(self._on_this_branch(name))
+            await either(self.saver, "put_writes", place, write, id_)
 
-    async def append(self, kind: str, value: Any) -> None:
+    async def append(self, kind: str, value: Any, checkpoint: str | None = None) -> None:
         if self.saver:
-            await self.put(f"{kind}/{uuid.uuid4().hex}", value)
+            await self.put(f"{kind}/{uuid.uuid4().hex}", value, checkpoint)
 
     async def durable(self, name: str, work: Work[T]) -> T:
         """The saved result of `work`, else run it in a scope of its own and save that."""
         if name in self:
             return cast(T, self[name])
-        answers = self._answers(name)
-        scope = internals.scoped(self._config, self.id_for(name).int >> 64, list(answers))
+        pauses = self._pauses(name)
+        if pauses:
+            number = int(pauses[-1].get("scope") or self.id_for(name).int >> 64)
+        else:
+            number = self._on_this_branch(name).int >> 64
+        new = self._new_answers(pauses[-1]["ids"]) if pauses else {}
+        answers = [*pauses[-1]["answers"], *new.values()] if pauses else []
+        scope = internals.scoped(self._config, number, list(answers), new)
         try:
             with setting(var_child_runnable_config, scope):
                 value = await work()
         except GraphInterrupt as pause:
-            record = {"answers": answers, "ids": [request.id for request in pause.args[0]]}
-            await self.put(f"pause {len(self._pauses(name))}/{name}", record)
+            ids = [request.id for request in pause.args[0]]
+            record = {"answers": answers, "ids": ids, "scope": str(number)}
+            await self.put(f"pause {len(pauses)}/{name}", record)
             raise
         await self.put(name, value)
         return value
 
-    def _checkpoint(self) -> RunnableConfig:
+    def _on_this_branch(self, name: str) -> uuid.UUID:
+        return self.id_for(f"{name}@{branch}" if (branch := self.timeline.branch) else name)
+
+    def _checkpoint(self, id_: str | None = None) -> RunnableConfig:
         return {
             "configurable": {
                 "thread_id": str(self._task.thread_id),
                 "checkpoint_ns": internals.graph_namespace(self._task.checkpoint_ns),
-                "checkpoint_id": self._task.checkpoint_id,
+                "checkpoint_id": id_ or self._task.checkpoint_id,
             }
         }
 
@@ -91,18 +115,16 @@ class Journal:
         names = (f"pause {number}/{name}" for number in itertools.count())
         return [self[each] for each in itertools.takewhile(self.__contains__, names)]
 
-    def _answers(self, name: str) -> list[Any]:
-        """What people have answered to this scope's pauses, in order."""
-        if not (pauses := self._pauses(name)):
-            return []
-        keys, last = self._config["configurable"], pauses[-1]
+    def _new_answers(self, ids: list[str]) -> dict[str, Any]:
+        """What this resume answers of a scope's interrupts."""
+        keys = self._config["configurable"]
         if (by_id := internals.answers_by_id(keys)) is not None:
-            return [*last["answers"], *(by_id[id_] for id_ in last["ids"] if id_ in by_id)]
+            return {id_: by_id[id_] for id_ in ids if id_ in by_id}
         if self._sole_answer:
             internals.take_sole_answer(keys)
-        return [*last["answers"], *self._sole_answer]
+        return dict(zip(ids, self._sole_answer, strict=False))
 
 
-def appended(entries: Entries, kind: str) -> list[Any]:
-    """What any node of the checkpoint has appended."""
-    return [value for name, value in entries.values() if name.startswith(f"{kind}/")]
+def entries_of(saved: CheckpointTuple | None) -> list[Entry]:
+    writes = (saved and saved.pending_writes) or ()
+    return [Entry.read(str(id_), entry) for id_, key, entry in writes if key == _CHANNEL]

@@ -9,7 +9,7 @@ from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.errors import GraphBubbleUp
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command, Overwrite
 
 from mullover.parsing.lenient_json import FormatError
@@ -21,6 +21,7 @@ from mullover.runtime.ending import finish
 from mullover.runtime.node_run import Enclosing
 from mullover.runtime.options import Options
 from mullover.runtime.outside_calls import OutsideCalls, unwatched
+from mullover.runtime.paused import save_progress
 from mullover.runtime.run import Run
 from mullover.runtime.slots import ANY_CONCURRENCY
 from mullover.state.contract import Update, read_task
@@ -61,6 +62,8 @@ class NodeRunner(Runnable[Any, Any]):
             if not (self._options.custom or isinstance(error, GraphBubbleUp)):
                 await run.superstep.slots.close(error)
             await run.journal.append("spent", {"seconds": run.budget.seconds()})
+            if isinstance(error, GraphInterrupt):
+                await save_progress(run, error)
             raise
         finally:
             run.budget.closed = True
@@ -119,7 +122,7 @@ class BeginRunner(NodeRunner):
         super().__init__("begin", own, options)
 
     async def _run(self, input: Mapping[str, Any], config: RunnableConfig) -> Any:
-        stale = ("status", "answer", "usage", "settings")
+        stale = ("status", "answer", "usage", "settings", "origin")
         return await super()._run({k: v for k, v in input.items() if k not in stale}, config)
 
     async def _result(self, input: Any, run: Run) -> Any:
@@ -128,6 +131,8 @@ class BeginRunner(NodeRunner):
         asked = bool(messages) and messages[-1].type == "human" and messages[-1].text == task
         question = {"type": "human", "content": task, "id": str(uuid.uuid4())}
         start = {"goal": task, "asked_at": len(messages) - asked}
+        if info := run.runtime.execution_info:
+            start["origin"] = info.checkpoint_id
         run.state = {**input, **start}
         update = start | {
             "messages": [] if asked else [question],

@@ -69,13 +69,16 @@ class NodeRun:
             self.runtime = self.runtime.override(context=cast(Settings, self.settings))
             self.config = internals.with_runtime(config, self.runtime)
         assert self.runtime.execution_info is not None
-        self.journal = Journal(self.config, self.runtime.execution_info, self.session.sole_answer)
+        self.journal: Journal = Journal(
+            self.config, self.runtime.execution_info, self.session.sole_answer
+        )
         self.steps: list[Step] = []
+        self.paused_within: list[dict[str, Any]] = []  # What paused nested graphs have done.
         self.reply_altered = False  # Whether middleware kept a reply's own tokens from the caller.
 
     async def entered(self) -> Self:
-        number = self.config["metadata"]["langgraph_step"]
-        self.superstep = await self.session.enter(number, self.state, self.journal)
+        timeline = self.outer.journal.timeline if self.outer else None
+        self.superstep = await self.session.enter(self.config, self.state, self.journal, timeline)
         around = self.outer.budget if self.outer else None
         self.budget: Budget = Budget(
             self._resolved.budgets, self.superstep.meter, self.journal, around

@@ -11,7 +11,7 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Overwrite
 from pydantic import BaseModel
 
-from mullover.runtime.compiled import Builder, CompiledPattern
+from mullover.runtime.compiled import CompiledPattern, PatternGraph
 from mullover.runtime.edges import PathMap, Router, add_edge, returned_names, targets
 from mullover.runtime.middleware import checked_middleware
 from mullover.runtime.model import Model, ModelLike
@@ -87,7 +87,9 @@ class Pattern:
             raise TypeError(f"`state` must be a subclass of mullover.State, not {state!r}.")
         schema, own = _read_settings(settings)
         self._name, self._checkpointer, self._store = name, checkpointer, store
-        self._graph = Builder(state, schema, input_schema=self._input, output_schema=self._result)
+        self._graph = PatternGraph(
+            state, schema, input_schema=self._input, output_schema=self._result
+        )
         self._options = self._graph.options = Options(
             model=Model.of(model),
             toolbox=Toolbox(tools),

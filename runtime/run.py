@@ -17,7 +17,7 @@ from mullover.runtime.model import ModelLike
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.options import Subgraph
 from mullover.runtime.request import Request
-from mullover.runtime.tool_calls import note_action, run_tool
+from mullover.runtime.tool_calls import note_action, outcome_data, run_tool
 from mullover.state.contract import Status, Update
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -84,7 +84,9 @@ class Run(NodeRun):
             self.steps += outcome.get("steps", ())
             text, status = as_text(outcome["value"]), outcome["status"]
             shown = clip(text, self.settings.max_observation)
-            self.note_once(work, "observation", shown, tool=tool.name, id=id_, status=status)
+            self.note_once(
+                work, "observation", shown, tool=tool.name, id=id_, **outcome_data(outcome)
+            )
             if status != "ok":
                 self.budget.check_time()
                 raise ToolError(text.removeprefix("Error: "))

@@ -38,13 +38,15 @@ class Pool(Generic[K, T]):
     def __len__(self) -> int:
         return len(self._jobs)
 
-    def __enter__(self) -> "Pool[K, T]":
+    async def __aenter__(self) -> "Pool[K, T]":
         return self
 
-    def __exit__(self, *_: object) -> None:
+    async def __aexit__(self, kind: object, *_: object) -> None:
         for job in self._jobs:
             job.cancel()
             job.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+        if kind is asyncio.CancelledError and self._jobs:  # They save what they leave running.
+            await asyncio.wait(self._jobs, timeout=1)
 
     def start(self, key: K, work: Work[T]) -> None:
         if blocking():
@@ -72,11 +74,24 @@ async def within(seconds: float | None, work: Work[T]) -> T:
     """The result of `work`, or DeadlineExceeded once `seconds` have passed, even if it hangs."""
     if seconds is None:
         return await work()
-    with Pool[None, T]() as pool:
+    async with Pool[None, T]() as pool:
         with setting(deadline, time.monotonic() + seconds):
             pool.start(None, work)
         _, result = await pool.next(seconds)
         return result()
+
+
+async def result_within(seconds: float, running: concurrent.futures.Future[T]) -> T:
+    """The result of a thread, or DeadlineExceeded. The thread goes on in any case."""
+    if blocking():
+        concurrent.futures.wait([running], min(seconds, threading.TIMEOUT_MAX))
+    else:
+        waiting = asyncio.wrap_future(running)
+        waiting.add_done_callback(lambda ended: ended.exception())
+        await asyncio.wait([waiting], timeout=seconds)
+    if not running.done():
+        raise DeadlineExceeded
+    return running.result()
 
 
 async def schedule(
@@ -95,7 +110,7 @@ async def schedule(
     pauses: dict[int, GraphInterrupt] = {}
     errors: dict[int, BaseException] = {}
     started, queue = 0, Queue(ready, alone or {})
-    with Pool[tuple[int, K], T]() as pool:
+    async with Pool[tuple[int, K], T]() as pool:
         while (due := not errors and queue.due(idle=not (pool or pauses))) or pool:
             place, started = started, started + 1
             try:

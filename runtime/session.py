@@ -3,16 +3,19 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
 from functools import reduce
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
+
+from mullover.runtime import internals
 from mullover.runtime.budget import Meter
 from mullover.runtime.concurrency import EventLoop
 from mullover.runtime.connections import Connections
-from mullover.runtime.journal import Entries, Journal, appended
+from mullover.runtime.journal import Journal
 from mullover.runtime.settings import RunSettings
 from mullover.runtime.slots import Slots
+from mullover.runtime.timeline import Entry, Timeline, appended
 from mullover.runtime.turns import Turns
 from mullover.state.contract import add_usage, no_usage
 
@@ -20,14 +23,15 @@ from mullover.state.contract import add_usage, no_usage
 class Superstep:
     """What the nodes that run side by side share, since none sees another's update."""
 
-    def __init__(self, number: int, entries: Entries, meter: Meter) -> None:
-        self.number, self.entries, self.meter = number, entries, meter
+    def __init__(self, number: int, entries: list[Entry], timeline: Timeline, meter: Meter) -> None:
+        self.number, self.timeline, self.meter = number, timeline, meter
+        self.entries = {entry.id: entry for entry in timeline.current(entries)}
         self.slots, self.turns = Slots(), Turns()
         self.draws: dict[str, Iterator[int]] = {}  # Numbers for equal requests to a cache.
         self.ended = False  # Whether a node has ended the run for want of budget.
-        # The outermost graph's alone: `once` outcomes that its state lacks, and calls under way.
-        self.once: dict[str, Any] = dict(appended(entries, "once"))
-        self.once_under_way: dict[str, Future[None]] = {}
+        # The outermost graph's alone: the latest outcomes of `once` calls that its state lacks.
+        once = sorted(appended(entries, "once"), key=lambda saved: saved[2:])
+        self.once: dict[str, Any] = {key: outcome for key, outcome, *_ in once}
 
 
 class Session:
@@ -35,17 +39,27 @@ class Session:
         self.connections: Connections = enclosing.connections if enclosing else Connections()
         self.outermost = enclosing is None
         self.sole_answer: list[Any] = enclosing.sole_answer if enclosing else []
+        self.goes_back = False  # Whether it answers an interrupt that the thread has moved past.
         self.loop = EventLoop()
         self.settings: RunSettings | None = None
         self.tools_met: set[str] = set()  # Here or in a graph within, if any tool is guarded.
         self.stopped = False  # Whether a node has ended or paused the run.
+        self.paused: list[dict[str, Any]] = []  # What each paused node has done so far.
         self.superstep: Superstep | None = None
         self._origin = time.monotonic()  # When the run would have started, had it never stopped.
         self._lock = threading.Lock()
 
-    async def enter(self, number: int, state: Mapping[str, Any], journal: Journal) -> Superstep:
+    async def enter(
+        self,
+        config: RunnableConfig,
+        state: Mapping[str, Any],
+        journal: Journal,
+        outer: Timeline | None,
+    ) -> Superstep:
+        number, first = config["metadata"]["langgraph_step"], self.superstep is None
         # Only the first superstep can have been under way before.
-        entries = await journal.load() if self.superstep is None else {}
+        entries = await journal.load(None if outer else state.get("origin")) if first else []
+        rewound = None
         with self._lock:
             if self.superstep is None or self.superstep.number != number:
                 saved = state.get("usage") or no_usage()
@@ -53,8 +67,13 @@ class Session:
                 # A server's client can edit the state, and so lift the operator's budgets.
                 if any(isinstance(spent, int | float) and spent < 0 for spent in usage.values()):
                     raise ValueError("The usage in this thread's state is below zero.")
-                if self.superstep is None:
+                timeline = outer or Timeline(entries)
+                if first:
                     self._origin -= usage["seconds"]
-                self.superstep = Superstep(number, entries, Meter(usage, self._origin))
-            journal.entries = self.superstep.entries
-            return self.superstep
+                if first and self.goes_back:
+                    rewound = timeline.rewind(internals.answers_by_id(config["configurable"]))
+                self.superstep = Superstep(number, entries, timeline, Meter(usage, self._origin))
+        journal.entries, journal.timeline = self.superstep.entries, self.superstep.timeline
+        if rewound is not None:
+            await journal.append("rewind", rewound)
+        return self.superstep

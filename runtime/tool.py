@@ -27,6 +27,7 @@ class Outcome(TypedDict):
     status: Literal["ok", "error", "unknown", "refused"]
     value: Any  # The result, or text that says what went wrong.
     args: dict[str, Any]  # As it ran: a person may have edited them.
+    reused: NotRequired[bool]  # An earlier call's, so the tool did not run.
     steps: NotRequired[list[Step]]  # Of a graph that is the tool.
     exception: NotRequired[Exception]  # For middleware; never saved.
 
@@ -66,7 +67,11 @@ class Tool:
         returned: list[Any] = []
         token = _returned.set(returned)
         try:
-            message = await call(self._entry(), request, config)
+            message = await call(
+                self.langchain_tool.ainvoke if self.is_async() else self.langchain_tool.invoke,
+                request,
+                config,
+            )
         finally:
             _returned.reset(token)
         if not isinstance(message, ToolMessage):
@@ -77,18 +82,14 @@ class Tool:
             return str(message.text) if isinstance(returned[-1], ToolMessage) else returned[-1]
         return str(message.text) or message.content
 
-    def _entry(self) -> Callable[..., Any]:
-        # Not `ainvoke` for a sync tool: that would queue it on the event loop's few threads.
+    def is_async(self) -> bool:
+        """Whether to use `ainvoke`, which would queue a sync tool on the loop's few threads."""
         if hasattr(self.langchain_tool, "coroutine"):
             is_async = self.langchain_tool.coroutine is not None
         else:
             is_async = type(self.langchain_tool)._arun is not BaseTool._arun
         has_sync = getattr(self.langchain_tool, "func", True) is not None
-        return (
-            self.langchain_tool.ainvoke
-            if is_async and not (has_sync and blocking())
-            else self.langchain_tool.invoke
-        )
+        return is_async and not (has_sync and blocking())
 
 
 def tool_runtime(

@@ -1,5 +1,6 @@
 """The one way to run a tool: approved, at most once if so marked, in time, and never raising."""
 
+import asyncio
 import json
 import reprlib
 from concurrent.futures import Future
@@ -15,10 +16,11 @@ from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, digest, plain
 from mullover.runtime.approval import Decision, PauseError, answerable, decide, needs_approval
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import result_of
+from mullover.runtime.concurrency import in_thread, run_blocking
 from mullover.runtime.node_run import Enclosing, NodeRun
+from mullover.runtime.once import OnceCall
 from mullover.runtime.outside_calls import unwatched
-from mullover.runtime.scheduler import DeadlineExceeded, within
+from mullover.runtime.scheduler import DeadlineExceeded, result_within, within
 from mullover.runtime.tool import Outcome, Tool
 from mullover.runtime.tool_middleware import perform_through_middleware
 
@@ -43,6 +45,11 @@ def note_action(run: NodeRun, work: str, tool: Tool, args: dict[str, Any], **dat
     run.note_once(work, "action", f"{tool.name}({shown})", tool=tool.name, args=args, **data)
 
 
+def outcome_data(outcome: Outcome) -> dict[str, Any]:
+    """What an observation's step says of how the call went."""
+    return {"status": outcome["status"]} | ({"reused": True} if outcome.get("reused") else {})
+
+
 async def run_tool(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
     """Run a call whose `args` have been checked. Call it inside `run.journal.durable`."""
     decided: dict[str, Decision] = {}  # A retry by middleware is not asked about again.
@@ -51,7 +58,8 @@ async def run_tool(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str)
     async def perform(tool: Tool, args: dict[str, Any]) -> Outcome:
         if (key := call_key(tool, args)) not in asks:
             asks[key] = await needs_approval(run, tool, args, f"{call_id} {key}")
-        if asks[key] and not _earlier(run, tool, args):
+        is_once = any(tool.name in level.options.once for level in run.levels())
+        if asks[key] and not (is_once and OnceCall(run, key).is_made):
             if key not in decided:
                 request = {"kind": "tool", "tool": tool.name, "args": args}
                 decided[key] = decide(run, request, tool.parameters.schema)
@@ -62,8 +70,9 @@ async def run_tool(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str)
             if decision.decision == "respond":
                 return Outcome(status="ok", value=plain(decision.message), args=args)
             args = _edited(tool, decision) if decision.decision == "edit" else args
-        once = any(tool.name in level.options.once for level in run.levels())
-        return await (_invoke_once if once else _invoke)(run, tool, args, call_id)
+        once = OnceCall(run, call_key(tool, args)) if is_once else None
+        invoke = partial(_invoke, run, tool, args, call_id, once)
+        return await (once.perform(invoke) if once else invoke(None))
 
     if run.middleware:
         outcome = await perform_through_middleware(run, tool, args, call_id, perform)
@@ -80,59 +89,60 @@ def _edited(tool: Tool, decision: Decision) -> dict[str, Any]:
         raise PauseError(f"The edited arguments do not fit {tool.name}: {fault}") from None
 
 
-async def _invoke_once(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
-    root, key, mine = run.root, call_key(tool, args), Future[None]()
-    while (other := root.superstep.once_under_way.setdefault(key, mine)) is not mine:
-        await result_of(other)
-    try:
-        if earlier := _earlier(run, tool, args):
-            return earlier
-        outcome = await _invoke(run, tool, args, call_id)
-        if outcome["status"] != "error":  # A call that timed out may have succeeded.
-            root.superstep.once[key] = kept = {k: v for k, v in outcome.items() if k != "steps"}
-            await root.journal.append("once", [key, kept])
-        return outcome
-    finally:
-        del root.superstep.once_under_way[key]
-        mine.set_result(None)
-
-
-def _earlier(run: NodeRun, tool: Tool, args: dict[str, Any]) -> Outcome | None:
-    key, root = call_key(tool, args), run.root
-    found: Outcome | None = root.superstep.once.get(key) or root.state.get("once", {}).get(key)
-    return found
-
-
-async def _invoke(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
-    try:
-        run.budget.check_time()
-    except BudgetExceeded as spent:
-        return Outcome(status="error", value=f"Error: not run, because {spent}.", args=args)
+async def _invoke(
+    run: NodeRun,
+    tool: Tool,
+    args: dict[str, Any],
+    call_id: str,
+    once: OnceCall | None,
+    running: Future[Any] | None,
+) -> Outcome:
+    """`running` is this call, if a cancelled run has started and counted it."""
+    if not running:
+        try:
+            run.budget.check_time()
+        except BudgetExceeded as spent:
+            return Outcome(status="error", value=f"Error: not run, because {spent}.", args=args)
     limit, left = run.settings.tool_timeout, run.budget.seconds_left()
     setting, seconds = ("max_seconds", left) if left and left < limit else ("tool_timeout", limit)
+    counts = {} if running else {"tool_calls": {tool.name: 1}}
     enclosing = Enclosing(run, tool.name, shows_steps=False)
     outcome = Outcome(status="ok", value=None, args=args)
     try:
         with enclosing(), unwatched(), answerable(run):
             work = partial(tool.invoke, args, call_id, run.state, get_config())
-            # A graph stops itself at max_seconds, and each of its tools has the time limit.
-            outcome["value"] = _storable(await within(None if tool.is_graph else seconds, work))
+            if tool.is_graph:  # It stops itself at max_seconds, and its tools have the time limit.
+                value = await work()
+            elif tool.is_async():
+                value = await within(seconds, work)
+            else:
+                running = running or in_thread(lambda: run_blocking(work()))
+                value = await result_within(seconds, running)
+        outcome["value"] = _storable(value)
     except DeadlineExceeded:
-        outcome["status"] = "unknown"
-        outcome["value"] = (
-            f"Error: {tool.name} timed out after {seconds:.3g} s ({setting}). Its outcome is "
-            "unknown: it may or may not have taken effect."
-        )
+        outcome = _unknown(f"{tool.name} timed out after {seconds:.3g} s ({setting})", args)
     except (GraphBubbleUp, ModelError, PauseError):
         raise  # From a graph inside the tool, and for the caller, who can then resume.
     except Exception as error:
         kind = "" if isinstance(error, ToolException) else f"{type(error).__name__}: "
         outcome["status"], outcome["value"] = "error", plain(f"Error: {kind}{error}")
         outcome["exception"] = error
+    except (asyncio.CancelledError, KeyboardInterrupt):
+        if running:  # A thread cannot be stopped, so the call takes effect all the same.
+            if once:
+                stopped = _unknown(f"the run was stopped while {tool.name} ran", args)
+                await once.leave_running(running, stopped)
+            await run.budget.record(counts)
+        raise
     if enclosing.steps:
         outcome["steps"] = enclosing.steps
-    await run.budget.record({"tool_calls": {tool.name: 1}})
+    await run.budget.record(counts)
     return outcome
+
+
+def _unknown(why: str, args: dict[str, Any]) -> Outcome:
+    text = f"Error: {why}. Its outcome is unknown: it may or may not have taken effect."
+    return Outcome(status="unknown", value=text, args=args)
 
 
 def _storable(value: Any) -> Any:

@@ -98,6 +98,7 @@ class State(Result):
 
     task: Annotated[str, EphemeralValue]
     goal: str  # The task, kept for the whole run.
+    origin: str  # The id of the run's first checkpoint.
     asked_at: int  # Where the task stands in `messages`.
     # The run's own settings: LangGraph does not save the context.
     settings: Annotated[dict[str, Any], LastWrite]

@@ -9,10 +9,11 @@ import pytest
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.runtime import get_runtime
-from langgraph.types import Command, Send, interrupt
+from langgraph.types import Command, Interrupt, Send, interrupt
 
 import mullover
 from mullover.runtime import internals
@@ -64,6 +65,7 @@ def test_how_a_resume_shows(by_id, thread):
 
     graph = graph_of(node, InMemorySaver())
     [pause] = graph.invoke({"value": 0}, thread)["__interrupt__"]
+    assert internals.interrupt_ids(graph.checkpointer.get_tuple(thread)) == {pause.id}
     result = graph.invoke(Command(resume={pause.id: "a"} if by_id else "a"), thread)
     assert seen == [(False, None), (True, {pause.id: "a"} if by_id else None)]
     assert result["value"] == (("by id", "a") if by_id else "a")
@@ -71,7 +73,7 @@ def test_how_a_resume_shows(by_id, thread):
 
 def test_a_scope_has_its_own_answers_and_interrupt_ids(thread):
     def ask(number, answers):
-        scope = internals.scoped(get_config(), number, answers)
+        scope = internals.scoped(get_config(), number, answers, {})
         return RunnableLambda(interrupt).invoke("?", scope)
 
     def first_id(number):
@@ -82,6 +84,33 @@ def test_a_scope_has_its_own_answers_and_interrupt_ids(thread):
     graph = graph_of(lambda state: {"value": [ask(1, ["a"]), ask(2, ["b"])]}, InMemorySaver())
     assert graph.invoke({"value": 0}, thread)["value"] == ["a", "b"]
     assert first_id(1) != first_id(2)
+
+
+def test_a_scope_answers_its_nested_graph_by_id(thread):
+    inner, by_id = graph_of(lambda state: {"value": interrupt("?")}), {}
+    graph = graph_of(
+        lambda state: inner.invoke(state, internals.scoped(get_config(), 1, [], by_id)),
+        InMemorySaver(),
+    )
+    [pause] = graph.invoke({"value": 0}, thread)["__interrupt__"]
+    by_id[pause.id] = "a"
+    assert graph.invoke(None, thread)["value"] == "a"
+
+
+def test_an_enclosing_answer_is_seen_until_it_is_erased(thread):
+    seen, saver = [], InMemorySaver()
+
+    def node(state):
+        seen.append(internals.enclosing_sole_answer(keys := get_config()["configurable"]))
+        node.erasure = internals.sole_answer_erasure(keys)
+        raise GraphInterrupt((Interrupt("?", "0" * 32),))
+
+    graph = graph_of(node, saver)
+    for given in ({"value": 0}, Command(resume="a"), None):
+        graph.invoke(given, thread)
+    saver.put_writes(*node.erasure)
+    graph.invoke(None, thread)
+    assert seen == [[], ["a"], ["a"], []]
 
 
 def test_a_nested_graph_is_saved_under_its_tasks_namespace(thread):

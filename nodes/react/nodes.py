@@ -26,7 +26,7 @@ from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.runtime.scheduler import gather
 from mullover.runtime.tool import Outcome
-from mullover.runtime.tool_calls import note_action, run_tool
+from mullover.runtime.tool_calls import note_action, outcome_data, run_tool
 from mullover.runtime.toolbox import Tools
 from mullover.state.contract import Update
 from mullover.state.examples import Example
@@ -128,7 +128,7 @@ class ReAct:
                 progress = progress | {"loop": name}
             kind = "correction" if call["fault"] else "observation"
             run.steps += outcome.get("steps", ())
-            run.note(kind, text, tool=name, id=call["id"], status=status)
+            run.note(kind, text, tool=name, id=call["id"], **outcome_data(outcome))
             calls.append({"name": name, "args": outcome["args"], "id": call["id"]})
             results.append(
                 ToolMessage(

@@ -1,0 +1,61 @@
+"""What a paused run has done so far. LangGraph keeps nothing of a node until the node ends."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphInterrupt
+from langgraph.pregel import Pregel
+from langgraph.types import StateSnapshot
+
+from mullover.runtime import internals
+from mullover.runtime.concurrency import either
+from mullover.runtime.journal import entries_of
+from mullover.runtime.node_run import NodeRun
+from mullover.runtime.timeline import appended
+
+
+async def save_progress(run: NodeRun, pause: GraphInterrupt) -> None:
+    """Hand a pausing node's steps to the run around it; the outermost saves them."""
+    steps = [*run.steps, *(step for inner in run.paused_within for step in inner["steps"])]
+    at = {namespace: id_ for inner in run.paused_within for namespace, id_ in inner["at"].items()}
+    if run.enclosing and (task := run.runtime.execution_info):
+        at[internals.graph_namespace(task.checkpoint_ns)] = task.checkpoint_id
+        earlier = [] if run.session.paused else run.state.get("steps", [])
+        progress = {"steps": [*earlier, *steps] if run.enclosing.shows_steps else [], "at": at}
+        run.enclosing.run.paused_within.append(progress)
+    else:
+        ids = [request.id for request in pause.args[0]]
+        progress = {"ids": ids, "steps": steps, "at": at, "usage": run.budget.usage()}
+        await run.journal.append("paused", progress)
+    run.session.paused.append(progress)
+
+
+async def state_with_progress(
+    graph: Pregel[Any, Any, Any, Any], config: RunnableConfig, state: StateSnapshot
+) -> StateSnapshot:
+    saver = internals.checkpointer(config.get("configurable", {}), graph.checkpointer)
+    if not (state.interrupts and saver):
+        return state
+    saved = entries_of(await either(saver, "get_tuple", state.config))
+    latest = max((entry.epoch for entry in saved if entry.name.startswith("paused/")), default=0)
+    paused = appended((entry for entry in saved if entry.epoch == latest), "paused")
+    return state._replace(values=_with_progress(state.values, paused)) if paused else state
+
+
+def _with_progress(values: Mapping[str, Any], paused: list[dict[str, Any]]) -> dict[str, Any]:
+    steps = [*values.get("steps", ()), *(step for node in paused for step in node["steps"])]
+    usages = [node["usage"] for node in paused] + [values["usage"]] * ("usage" in values)
+    return {**values, "steps": steps, "usage": max(usages, key=lambda usage: usage["seconds"])}
+
+
+def chunk_with_progress(chunk: Any, paused: list[dict[str, Any]]) -> Any:
+    """`chunk`, which may be of any stream mode and version, with the progress if it is a result."""
+    if not paused or "usage" not in paused[0]:  # A nested graph's is its caller's to show.
+        return chunk
+    if isinstance(chunk, tuple) and not (isinstance(chunk[0], tuple) and chunk[0]):
+        return (*chunk[:-1], chunk_with_progress(chunk[-1], paused))
+    if isinstance(chunk, dict) and chunk.get("type") == "values" and not chunk.get("ns"):
+        return {**chunk, "data": chunk_with_progress(chunk["data"], paused)}
+    is_result = isinstance(chunk, dict) and chunk.keys() >= {"status", "steps", "usage", "reason"}
+    return _with_progress(chunk, paused) if is_result else chunk
