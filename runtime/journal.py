@@ -47,12 +47,16 @@ class Journal:
             return []
         saved = await either(self.saver, "get_tuple", self._checkpoint())
         entries = entries_of(saved)
-        kinds: tuple[str, ...] = ("spent/", "once/")
+        kinds: tuple[str, ...] = ("spent/", "once/", "paused/")
         while saved and saved.parent_config and saved.metadata["source"] in ("update", "fork"):
             # `update_state` goes on from its parent's work, and a fork does it again.
             kinds = kinds if saved.metadata["source"] == "update" else ("once/",)
             saved = await either(self.saver, "get_tuple", saved.parent_config)
-            entries += [entry for entry in entries_of(saved) if entry.name.startswith(kinds)]
+            entries += [
+                entry._replace(name=entry.name.replace("paused/", "restarted/", 1))
+                for entry in entries_of(saved)
+                if entry.name.startswith(kinds)
+            ]
         if origin:
             first = await either(self.saver, "get_tuple", self._checkpoint(origin))
             entries += [entry for entry in entries_of(first) if entry.name.startswith("once/")]

@@ -21,7 +21,7 @@ from mullover.runtime.ending import finish
 from mullover.runtime.node_run import Enclosing
 from mullover.runtime.options import Options
 from mullover.runtime.outside_calls import OutsideCalls, unwatched
-from mullover.runtime.paused import save_progress
+from mullover.runtime.paused import note_restart, save_progress
 from mullover.runtime.run import Run
 from mullover.runtime.slots import ANY_CONCURRENCY
 from mullover.state.contract import Update, read_task
@@ -53,6 +53,8 @@ class NodeRunner(Runnable[Any, Any]):
         if config.get("max_concurrency") == ANY_CONCURRENCY:  # Not for a batch inside the node.
             config = {**config, "max_concurrency": None}
         run = await Run(self._options, state, config).entered()
+        if run.superstep.restarted:
+            note_restart(run)
         try:
             with setting(var_child_runnable_config, run.config), unwatched():
                 result = await self._result(input, run)

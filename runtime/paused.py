@@ -8,6 +8,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
+from mullover.parsing.text import clip
 from mullover.runtime import internals
 from mullover.runtime.concurrency import either
 from mullover.runtime.journal import entries_of
@@ -29,6 +30,20 @@ async def save_progress(run: NodeRun, pause: GraphInterrupt) -> None:
         progress = {"ids": ids, "steps": steps, "at": at, "usage": run.budget.usage()}
         await run.journal.append("paused", progress)
     run.session.paused.append(progress)
+
+
+def note_restart(run: NodeRun) -> None:
+    """A node that starts again has lost its steps, but their calls have taken effect."""
+    restarted, run.superstep.restarted = run.superstep.restarted, []
+    seen = [step for node in restarted for step in node["steps"] if step["kind"] == "observation"]
+    made = [step for step in seen if step["data"].get("tool") and not step["data"].get("reused")]
+    if calls := dict.fromkeys(
+        f"\n{step['data']['tool']}: {clip(step['text'], 200)}" for step in made
+    ):
+        run.note(
+            "warning",
+            "update_state made this node start again, after these calls:" + "".join(calls),
+        )
 
 
 async def state_with_progress(

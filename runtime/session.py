@@ -28,6 +28,8 @@ class Superstep:
         self.entries = {entry.id: entry for entry in timeline.current(entries)}
         self.slots, self.turns = Slots(), Turns()
         self.draws: dict[str, Iterator[int]] = {}  # Numbers for equal requests to a cache.
+        # What nodes had done at an interrupt before `update_state` made them start again.
+        self.restarted: list[dict[str, Any]] = appended(entries, "restarted")
         self.ended = False  # Whether a node has ended the run for want of budget.
         # The outermost graph's alone: the latest outcomes of `once` calls that its state lacks.
         once = sorted(appended(entries, "once"), key=lambda saved: saved[2:])

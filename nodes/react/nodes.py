@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langgraph.errors import GraphInterrupt
 from langgraph.types import Overwrite
 
 from mullover.nodes.react import loops
@@ -28,7 +29,7 @@ from mullover.runtime.scheduler import gather
 from mullover.runtime.tool import Outcome
 from mullover.runtime.tool_calls import note_action, outcome_data, run_tool
 from mullover.runtime.toolbox import Tools
-from mullover.state.contract import Update
+from mullover.state.contract import Step, Update
 from mullover.state.examples import Example
 from mullover.state.react import Pending, Progress, ReActState
 
@@ -107,11 +108,21 @@ class ReAct:
             shown = clip(as_text(outcome["value"]), run.settings.max_observation)
             return outcome | {"value": shown}
 
-        jobs = [
-            partial(run.journal.durable, c["id"], partial(perform, c)) for c in pending["calls"]
-        ]
+        ended: dict[str, Outcome] = {}
+
+        async def job(call: CheckedCall) -> Outcome:
+            ended[call["id"]] = await run.journal.durable(call["id"], partial(perform, call))
+            return ended[call["id"]]
+
+        jobs = [partial(job, call) for call in pending["calls"]]
         alone = [not c["fault"] and run.runs_alone(tools[c["name"]]) for c in pending["calls"]]
-        outcomes = await gather(jobs, run.settings.max_concurrency, alone)
+        try:
+            outcomes = await gather(jobs, run.settings.max_concurrency, alone)
+        except GraphInterrupt:  # For the paused result; `observe` adds them for good.
+            for call in pending["calls"]:
+                if call["id"] in ended:
+                    _add_observation(run, call, ended[call["id"]])
+            raise
         return {"pending": pending | {"outcomes": outcomes}}
 
     async def observe(self, state: ReActState, run: Run) -> Update:
@@ -126,9 +137,7 @@ class ReAct:
                 seen[mark] = loops.repeats([*state["seen"], *seen], asked, mark)
             if (repeats := seen[mark]) >= 2:
                 progress = progress | {"loop": name}
-            kind = "correction" if call["fault"] else "observation"
-            run.steps += outcome.get("steps", ())
-            run.note(kind, text, tool=name, id=call["id"], **outcome_data(outcome))
+            run.stream(_add_observation(run, call, outcome))
             calls.append({"name": name, "args": outcome["args"], "id": call["id"]})
             results.append(
                 ToolMessage(
@@ -202,6 +211,12 @@ class ReAct:
         except FormatError:
             prose = not (reply.cut or find_labels(reply.text) or reply.text.startswith(("{", "<")))
             return reply.text if prose else ""
+
+
+def _add_observation(run: Run, call: CheckedCall, outcome: Outcome) -> Step:
+    run.steps += outcome.get("steps", ())
+    data = {"tool": call["name"], "id": call["id"], **outcome_data(outcome)}
+    return run.add_step("correction" if call["fault"] else "observation", outcome["value"], data)
 
 
 def _stuck_on(state: ReActState) -> set[str | None]:
