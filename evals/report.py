@@ -26,6 +26,8 @@ class Comparison:
     """Task by task, and within a task in the order of the patterns."""
     setups: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each label: its `pattern`, `model`, `settings` and `judge`."""
+    notes: list[str] = field(default_factory=list)
+    """What was assumed or left out when the tasks were read."""
 
     @property
     def baseline(self) -> str:
@@ -34,6 +36,11 @@ class Comparison:
     @property
     def reused(self) -> int:
         return sum(trial.reused for trial in self.trials)
+
+    @property
+    def ambiguous(self) -> list[Trial]:
+        """The wrong runs whose answer names the expected one without plainly giving it."""
+        return [trial for trial in self.trials if trial.ambiguous]
 
     @cached_property
     def patterns(self) -> dict[str, dict[str, Any]]:
@@ -57,7 +64,12 @@ class Comparison:
                         f"{label}: {len(left)} of {len(self._of(label))} runs {what}, and its "
                         f"accuracy leaves them out. Task {left[0].number}: {left[0].remark}"
                     )
-        return found
+            if unclear := [str(trial.number) for trial in self._of(label) if trial.ambiguous]:
+                found.append(
+                    f"{label}: ambiguous answers count as wrong. "
+                    f"Check task{'s' * (len(unclear) > 1)} {', '.join(unclear)}."
+                )
+        return found + self.notes
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON: what `mullover compare --json` prints."""
@@ -100,6 +112,7 @@ class Comparison:
             "graded": graded,
             "correct": correct,
             "wrong": grades["wrong"],
+            "ambiguous": sum(trial.ambiguous for trial in trials),
             "ungraded": grades["ungraded"],
             "errors": grades["error"],
             "accuracy": correct / graded if graded else None,
@@ -148,6 +161,7 @@ def _row(trial: Trial) -> dict[str, Any]:
         "status": result["status"],
         "reason": result["reason"],
         **{name: result["usage"][name] for name in (*_COSTS, "tool_calls")},
+        "ambiguous": trial.ambiguous,
     }
 
 

@@ -39,6 +39,8 @@ class Trial:
     remark: str
     """The error, the judge's feedback, or why there is no grade."""
     reused: bool
+    ambiguous: bool = False
+    """Graded wrong, though the answer names the expected one: it does not plainly give it."""
 
 
 class _UsageCallback(BaseCallbackHandler):
