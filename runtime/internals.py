@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.channels import LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -19,6 +20,21 @@ Keys = Mapping[str, Any]  # A config's `configurable`.
 SESSION = "__pregel_mullover_session"
 ENCLOSING = "__pregel_mullover_enclosing"
 OTHER_MODEL = "__pregel_mullover_model"
+CLEAR = "mullover:clear"
+
+
+class Clearable(LastValue[Any]):
+    """A key that can be unset again, so that a second task starts as the first did."""
+
+    def update(self, values: Sequence[Any]) -> bool:
+        changed = super().update(values)
+        if changed and isinstance(self.value, str) and self.value == CLEAR:
+            self.value = LastValue(self.typ).value
+        return changed
+
+
+def node_bodies(graph: Pregel[Any, Any, Any, Any]) -> list[Runnable[Any, Any]]:
+    return [node.bound for node in graph.nodes.values()]
 
 
 def with_keys(config: RunnableConfig, keys: Keys) -> RunnableConfig:

@@ -9,6 +9,7 @@ from langgraph.pregel import Pregel
 
 from mullover.parsing.pauses import PauseError
 from mullover.parsing.text import as_text, clip, plain
+from mullover.runtime import internals
 from mullover.runtime.concurrency import either
 from mullover.runtime.middleware import rewritten
 from mullover.runtime.node_run import Enclosing, NodeRun
@@ -90,7 +91,7 @@ async def _run_foreign(
 
 def _check_guards(run: NodeRun, graph: Subgraph, label: str) -> None:
     """A tool that needs approval must not run unasked in an agent's own tool node."""
-    nodes = [node.bound for node in graph.nodes.values()] if isinstance(graph, Pregel) else []
+    nodes = internals.node_bodies(graph) if isinstance(graph, Pregel) else []
     tools = {name for node in nodes if isinstance(node, ToolNode) for name in node.tools_by_name}
     if names := sorted({name for level in run.levels() for name in level.options.guarded & tools}):
         raise PauseError(

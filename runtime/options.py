@@ -11,6 +11,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 
+from mullover.runtime import internals
 from mullover.runtime.model import Model
 from mullover.runtime.toolbox import Toolbox
 from mullover.state.settings import Settings
@@ -79,7 +80,7 @@ class Options:
                 names.update(part.tools_by_name)
             elif isinstance(part, Pregel):
                 own = options_of(part)
-                todo += [own] if own else [node.bound for node in part.nodes.values()]
+                todo += [own] if own else internals.node_bodies(part)
             else:  # A binding, a chain or a function.
                 todo += [getattr(part, "bound", None), *getattr(part, "steps", ())]
                 todo += [

@@ -1,6 +1,6 @@
 """`Pattern`: a graph builder with the shared input, result, budget and resuming."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Overwrite
 from pydantic import BaseModel
 
+from mullover.runtime import internals
 from mullover.runtime.compiled import CompiledPattern, PatternGraph
 from mullover.runtime.edges import PathMap, Router, add_edge, returned_names, targets
 from mullover.runtime.middleware import checked_middleware
@@ -31,8 +32,6 @@ from mullover.runtime.spelling import check_tools
 from mullover.runtime.toolbox import Toolbox, ToolLike
 from mullover.state.contract import Input, Result, State, Update
 from mullover.state.settings import Limits, Settings
-
-_CLEAR = "mullover:clear"
 
 Checkpointer = BaseCheckpointSaver[Any] | bool | None
 
@@ -107,7 +106,7 @@ class Pattern:
         self._own_keys = self._graph.channels.keys() - State.__annotations__.keys()
         for key in self._own_keys if self._custom else ():
             if type(channel := self._graph.channels[key]) is LastValue:
-                self._graph.channels[key] = _Clearable(channel.typ, key)
+                self._graph.channels[key] = internals.Clearable(channel.ValueType, key)
         self._graph.add_node("begin", BeginRunner(self._begin, self._options))
         self._graph.add_edge(START, "begin")
 
@@ -159,21 +158,11 @@ class Pattern:
         """Empty the pattern's own keys, which hold what the thread's last task left."""
         update: Update = {}
         for key in self._own_keys & state.keys() if "goal" in state else ():
-            if isinstance(unused := self._graph.channels[key], _Clearable):
-                update[key] = _CLEAR
+            if isinstance(unused := self._graph.channels[key], internals.Clearable):
+                update[key] = internals.CLEAR
             elif isinstance(unused, BinaryOperatorAggregate):
                 update[key] = Overwrite(copy(unused.get()) if unused.is_available() else None)
         return update
-
-
-class _Clearable(LastValue[Any]):
-    """A key that can be unset again, so that a second task starts as the first did."""
-
-    def update(self, values: Sequence[Any]) -> bool:
-        changed = super().update(values)
-        if changed and isinstance(self.value, str) and self.value == _CLEAR:
-            self.value = LastValue(self.typ).value
-        return changed
 
 
 def _read_settings(settings: SettingsLike) -> tuple[type[Settings], Settings | None]:

@@ -152,6 +152,27 @@ def test_a_recast_graph_keeps_its_class_and_shows_its_subgraphs():
     assert (type(copied), dict(copied.get_subgraphs())) == (Ours, {"n": inner})
 
 
+def test_a_key_can_be_unset_again():
+    channel = internals.Clearable(int)
+    channel.update([1])
+    assert channel.get() == 1
+    channel.update([internals.CLEAR])
+    assert not channel.is_available()
+
+
+def test_a_graph_shows_the_runnables_of_its_nodes():
+    body = RunnableLambda(lambda state: None)
+    assert body in internals.node_bodies(graph_of(body))
+
+
+def test_scope_answers_are_the_scopes_own():
+    def node(state):
+        scope = internals.scoped(get_config(), 1, ["a"], {})
+        return {"value": internals.scope_answers(scope["configurable"])}
+
+    assert graph_of(node).invoke({"value": 0})["value"] == ["a"]
+
+
 def test_no_other_file_reaches_into_langgraph():
     root = Path(mullover.__file__).parent
     files = [file for folder in root.iterdir() for file in folder.rglob("*.py")]

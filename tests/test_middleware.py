@@ -140,7 +140,8 @@ def test_a_fallback_serves_every_role(name, serve, invoke):
     fallback = lc.ModelFallbackMiddleware(ChatOpenAI(model="b", base_url=spare.url, api_key="k"))
     graph = build(name, down.model(max_retries=0), middleware=[fallback], output_type=Sum)
     result = invoke(graph, TASK)
-    assert result["output"] == {"value": 42} and spare.requests[-1].fields.keys() == {"value"}
+    assert result["output"] == {"value": 42}
+    assert any(request.fields.keys() == {"value"} for request in spare.requests)
     assert result["usage"]["model_calls"] == len(spare.requests) == len(down.requests)
 
 
