@@ -1,67 +1,61 @@
 """Tool calls that a server left in a reply's text, told apart from text that only shows one."""
 
+import json
 import re
 from functools import partial
 from typing import Any
 
 from mullover.parsing import moves
+from mullover.parsing.call_markup import PARAMETER, PARAMETER_END, find_markup
 from mullover.parsing.labelled_calls import read_labelled
 from mullover.parsing.labels import find_labels, shows_example, unwrapped
 from mullover.parsing.lenient_json import FormatError, Reader, TruncatedError, read_value, unfenced
 from mullover.parsing.moves import CheckedCall, Move
-from mullover.parsing.signatures import Signatures
+from mullover.parsing.signatures import Signature, Signatures
 
-_DSML = r"(?:｜++DSML｜++ ?)?"
-_OPENING = re.compile(
-    rf"<{_DSML}(?:tool_calls?|function_calls?)>|<function=|<{_DSML}invoke name="
-    r"|\[TOOL_CALLS\]|<\|python_tag\|>|<｜tool▁calls?▁begin｜>"
+_NAMED = re.compile(
+    r"""\s*+(?:function<[|｜]tool[▁_]sep[|｜]>|call:)?["']?([\w.\-]++)["']?(?::\d++)?>?"""
+    # Whatever stands between a name and its arguments.
+    r"(?:\s*+(?:<[|｜][\w▁]++[|｜]>|<tool_sep>|\[CALL_ID\]\w++|\[ARGS\]|commentary|json|code))*+"
 )
-_CLOSING = re.compile(
-    rf"</{_DSML}(?:tool_calls?|function_calls?|function|invoke)>|<｜tool▁calls?▁end｜>"
-)
-_NAMED = re.compile(r'\s*+(?:function<｜tool▁sep｜>)?"?([\w.\-]++)"?(?:>|<｜tool▁sep｜>|\[ARGS\])?')
-_PARAMETER = re.compile(rf'<{_DSML}parameter(?:=| name=")([\w.\-]++)[^<>]*+>')
-_PARAMETER_END = re.compile(rf"</{_DSML}parameter>|</arg_value>")
+_PARAMETER, _PARAMETER_END = re.compile(PARAMETER), re.compile(PARAMETER_END)
+_FRAMED = re.compile(r"\r?\n(.*?)(?:\r?\n)?", re.S)
+_GEMMA_STRING = re.compile(r'(<escape>|<\|"\|>)(.*?)\1', re.S)
+_END_OF_TURN = re.compile(r"(?:<[|｜][\w▁]++[|｜]>|</s>)\Z")
+_FUNCTION = re.compile(r"[\s,;]*+([\w.\-]++)(?=\()")
+_BETWEEN = re.compile(r"[\s,;]*+")
 _KEY_AND_VALUE = re.compile(r"<arg_key>([\w.\-]++)</arg_key>\s*+<arg_value>")
 _CALL_START = re.compile(r'[\[\s]*+\{\s*+"name": ?"[\w.\-]++",\s*+"(?:arguments|parameters)"')
 
 
 def leaked_calls(text: str, tools: Signatures) -> Move | None:
     """The calls that `text` means to make, or None if it is an answer."""
-    return _tagged(text, tools) or _whole_object(text, tools) or _whole_step(text, tools)
+    return (
+        tagged_calls(unfenced(text) if unfenced(text).startswith(("<", "[TOOL")) else text, tools)
+        or _whole_object(text, tools)
+        or _whole_step(text, tools)
+    )
 
 
-def _tagged(text: str, tools: Signatures) -> Move | None:
-    if not (first := _OPENING.search(text)):
+def tagged_calls(text: str, tools: Signatures) -> Move | None:
+    """The calls that `text` makes in tags. Raises FormatError if they cannot be read."""
+    markup = find_markup(text)
+    if not markup:
         return None
-    before = text[: first.start()]
-    closings = list(_CLOSING.finditer(text, first.start()))
-    after = text[closings[-1].end() :].strip() if closings else ""
-    line = before.rpartition("\n")[2]
-    quoted = before.count("```") % 2 or line.count("`") % 2 or line.startswith((">", '{"'))
-    if quoted and text.strip() != unfenced(text) and _OPENING.match(unfenced(text)):
-        return _tagged(unfenced(text), tools)
-    in_prose = line.strip() and (after or (not closings and "{" not in text[first.end() :]))
-    signs = shows_example(before) + before.rstrip().endswith((":", "：")) + bool(after)
-    if quoted or in_prose or signs >= 2:
-        return None
-    calls: list[CheckedCall] = []
-    for piece in _OPENING.split(text)[1:]:
-        body, *rest = _CLOSING.split(piece)
-        calls += _tagged_calls(body.strip(), bool(rest), tools) if body.strip() else []
-        if "".join(rest).strip():
-            break  # What follows may rest on a result that the model made up.
+    calls = [call for body, closed in markup.bodies for call in _read(body, closed, tools)]
     if not calls:
         raise FormatError("it opens a tool call, but holds none")
-    return Move(before.strip(), calls)
+    return Move(markup.before, calls)
 
 
-def _tagged_calls(body: str, closed: bool, tools: Signatures) -> list[CheckedCall]:
-    body = unfenced(body)
+def _read(body: str, closed: bool, tools: Signatures) -> list[CheckedCall]:
+    body = unfenced(_END_OF_TURN.sub("", body))
+    if body.startswith("call:"):
+        body = _GEMMA_STRING.sub(lambda string: json.dumps(string[2]), body)
+    if _FUNCTION.match(body.removeprefix("[")):
+        return _functions(body, tools)
     if body.startswith(("{", "[")):
-        value = read_value(body)
-        listed = value if isinstance(value, list) else [value]
-        return moves.from_object({"calls": listed}, tools).calls
+        return _objects(body, tools)
     if not (named := _NAMED.match(body)):
         raise FormatError("its tool call names no tool")
     rest = body[named.end() :]
@@ -72,9 +66,49 @@ def _tagged_calls(body: str, closed: bool, tools: Signatures) -> list[CheckedCal
         return [moves.checked(tools, named[1], partial(moves.from_json, rest))]
     if not closed:
         raise TruncatedError
+    # Qwen, whose tag is `<parameter=name>`, puts a value on lines of its own. Others add nothing.
+    framed = "<parameter=" in rest
     pairs = zip(parts[1::2], parts[2::2], strict=True)
-    args = {name: _PARAMETER_END.split(value)[0].strip() for name, value in pairs}
-    return [moves.checked(tools, named[1], lambda tool: args)]
+    args = {name: _PARAMETER_END.split(value)[0] for name, value in pairs}
+    return [moves.checked(tools, named[1], partial(_from_parameters, args, framed))]
+
+
+def _from_parameters(args: dict[str, str], framed: bool, tool: Signature) -> dict[str, Any]:
+    def value(name: str, text: str) -> str:
+        schema = tool.parameters.properties.get(name)
+        kinds = [schema, *schema.get("anyOf", ())] if isinstance(schema, dict) else []
+        free = any("string" in kind.get("type", "") and "enum" not in kind for kind in kinds)
+        typed = any(kind.keys() & {"type", "$ref"} for kind in kinds)
+        if (typed and not free) or re.fullmatch(r"\n\w[\w ]*+\n", text):  # Words on a line of their own.
+            return text.strip()
+        lines = _FRAMED.fullmatch(text) if framed else None
+        return lines[1] if lines else text
+
+    return {name: value(name, text) for name, text in args.items()}
+
+
+def _objects(body: str, tools: Signatures) -> list[CheckedCall]:
+    """Calls as JSON: an object, a list of them, or one after another."""
+    reader, listed = Reader(body), []
+    while reader.at < len(body):
+        value = reader.value()
+        listed += value if isinstance(value, list) else [value]
+        if between := _BETWEEN.match(body, reader.at):
+            reader.at = between.end()
+    return moves.from_object({"calls": listed}, tools).calls
+
+
+def _functions(body: str, tools: Signatures) -> list[CheckedCall]:
+    """Calls as Python writes them: `[f(a=1), g()]`."""
+    reader, calls = Reader(body, int(body.startswith("["))), []
+    while named := _FUNCTION.match(body, reader.at):
+        reader.at = named.end()
+        reader.call_arguments()
+        read = partial(moves.from_call_syntax, Reader(body, named.end()))
+        calls.append(moves.checked(tools, named[1], read))
+    if rest := body[reader.at :].strip(" \n,;]"):
+        raise FormatError(f"unexpected text after the call: {rest[:20]!r}")
+    return calls
 
 
 def _whole_object(text: str, tools: Signatures) -> Move | None:
@@ -111,6 +145,9 @@ def _is_call(item: Any, tools: Signatures) -> bool:
 
 
 def _whole_call_syntax(text: str, tools: Signatures) -> Move | None:
+    listed = text.startswith("[") and text.endswith(")]") and _FUNCTION.match(text, 1)
+    if listed and tools.match(listed[1]):
+        return Move("", _functions(text, tools))
     match = re.fullmatch(r"\[?([\w.]++)(\(.*\))\]?", text)
     if not match or not tools.match(match[1]):
         return None

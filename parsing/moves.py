@@ -114,7 +114,13 @@ def from_object(step: dict[str, Any], tools: Signatures) -> Move:
             raise FormatError("a call must be a JSON object")
         for key in ("function", "action"):
             item = item[key] if isinstance(item.get(key), dict) else item
-        name = as_text(item.get("tool") or item.get("action") or item.get("name") or "")
+        name = as_text(
+            item.get("tool")
+            or item.get("action")
+            or item.get("name")
+            or item.get("tool_name")
+            or ""
+        )
         value = next((item[key] for key in ARGUMENT_KEYS if key in item), None)
         if name.lower() in FINISH and not tools.match(name):
             value = item.get("answer", value)

@@ -9,6 +9,11 @@ from mullover.parsing.text import as_text, clip
 
 # `$${x}` is the text `${x}`.
 _REFERENCE = re.compile(r"\$(\$?)\{([^{}$]++)\}")
+_NUMBER = r"(?:\d[\d,]*+\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
+_COMPOUND = re.compile(rf"(?!{_NUMBER}\Z)[-−+]?[$€£¥]?{_NUMBER}(?: ?[-+*/] ?-?{_NUMBER})*+")
+_ARITHMETIC = re.compile(r"(?:[\d\s.,()+\-*/^%×÷=x]|sqrt|abs|round|min|max|floor|ceil|pi|mod|of)*+")
+_FORMULAS = ("expression", "expr", "formula", "equation")
+_POWER = re.compile(r" *+(?:(?:\*\*|\^) *+-?(?:[\d(]|\.\d|\$\{)|[⁻⁰¹²³⁴-⁹])")
 
 
 def has_reference(value: Any) -> bool:
@@ -23,17 +28,42 @@ def referenced_steps(value: Any, ids: Container[str]) -> Iterator[str]:
             yield from referenced_steps(item, ids)
 
 
-def resolve(value: Any, results: Mapping[str, Any]) -> Any:
+def resolve(value: Any, results: Mapping[str, Any], name: str = "") -> Any:
     """`value` with its references filled in, in one pass: a result is never searched for more."""
     if isinstance(value, dict):
-        return {key: resolve(item, results) for key, item in value.items()}
+        return {key: resolve(item, results, key) for key, item in value.items()}
     if isinstance(value, list):
-        return [resolve(item, results) for item in value]
+        return [resolve(item, results, name) for item in value]
     if not isinstance(value, str):
         return value
     if (whole := _REFERENCE.fullmatch(value)) and not whole[1]:
         return _look_up(whole[2], results)
-    return _REFERENCE.sub(lambda m: m[0][1:] if m[1] else as_text(_look_up(m[2], results)), value)
+    rest = _REFERENCE.sub("0", value)
+    # Without a name that says so, `${a}/${b}` and `${a}-${b}` may be a path and an id.
+    formula = (
+        name in _FORMULAS and bool(re.search(r"[-+*/^%×÷(]|\b(?:x|mod|of)\b", rest))
+    ) or bool(
+        _ARITHMETIC.fullmatch(rest)
+        and re.search(r"[\d)] ?(?:\*\*?|[\^×÷]| /) ?[\d(]|\A[1-9]\d?/0\Z", rest)
+    )
+
+    def filled(match: re.Match[str]) -> str:
+        if match[1]:
+            return match[0][1:]
+        text = as_text(_look_up(match[2], results))
+        grouped = _COMPOUND.fullmatch(text.strip()) and _is_operand(match, formula)
+        return f"({text.strip()})" if grouped else text
+
+    return _REFERENCE.sub(filled, value)
+
+
+def _is_operand(match: re.Match[str], formula: bool) -> bool:
+    """Whether a result such as -7 or 1/3 needs brackets here, to stay one number."""
+    before, after = match.string[max(0, match.start() - 3) : match.start()], match.end()
+    if re.search(r"""(?:\de|[."'])\Z""", before) or match.string.startswith((".", "'", '"'), after):
+        return False  # Part of a number, or of a string.
+    bold = before.endswith("**") and match.string.startswith("**", after)
+    return formula or (bool(_POWER.match(match.string, after)) and not bold)
 
 
 def _split(reference: str, ids: Container[str]) -> tuple[str, list[str]]:

@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
+from mullover.parsing.call_markup import find_markup
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import clip
 from mullover.runtime.budget import BudgetExceeded
@@ -20,6 +21,7 @@ T = TypeVar("T")
 
 CORRECTION = "Your reply could not be used: {fault}. Reply again, in the format asked for."
 EMPTY = "it is empty"
+CALLS_A_TOOL = "it is a tool call, and no tool can be called here"
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ def _read(
     if reply["cut"] or not reply["text"]:
         # The first release saved only whether a reply was cut.
         return FormatError(CUT_OFF if reply["cut"] is True else reply["cut"] or EMPTY)
+    if find_markup(reply["text"]):
+        return FormatError(CALLS_A_TOOL)
     try:
         return read(reply["text"])
     except FormatError as fault:

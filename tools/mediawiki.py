@@ -1,7 +1,7 @@
 """A client for the two MediaWiki queries that the Wikipedia tools need."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -38,6 +38,7 @@ class _Reply(BaseModel):
 class Article:
     title: str
     sentences: list[str]
+    similar: tuple[str, ...] = ()  # Other pages that may have been meant.
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,13 @@ class Wiki:
     def find(self, title: str) -> Article | NoArticle:
         language = self.language or guess_language(title)
         page = self._page(language, title)
-        if article := _article(page):
+        article = _article(page)
+        if article and "#" not in title:  # MediaWiki drops a # and all that follows it.
             return article
         hits = self._query(language, list="search", srsearch=title, srlimit=6).search
         similar = [hit.title for hit in hits if hit.title != page.title]
+        if article:
+            return replace(article, similar=tuple(similar[:5]))
         ambiguous = "disambiguation" in page.pageprops
         # Titles are case-sensitive, and models are not.
         twin = next((other for other in similar if other.casefold() == title.casefold()), None)

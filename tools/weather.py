@@ -7,6 +7,7 @@ from itertools import zip_longest
 from pydantic import BaseModel
 
 from mullover.tools.languages import guess_language
+from mullover.tools.regions import folded, spellings
 from mullover.tools.service import TIMEOUT, Service, configured
 
 _WMO_CODES = {
@@ -33,6 +34,8 @@ class _Place(BaseModel):
     latitude: float = 0  # The geocoder leaves out fields that are zero or empty.
     longitude: float = 0
     admin1: str = ""
+    admin2: str = ""
+    admin3: str = ""
     country: str = ""
     country_code: str = ""
 
@@ -78,7 +81,10 @@ def weather(
 
     def get_weather(city: str) -> str:
         """Get the weather in a city, now and for three days."""
-        place = _locate(geocoder, city)
+        place, namesakes = _locate(geocoder, city)
+        if place is None and namesakes:
+            similar = list(dict.fromkeys(map(_where, namesakes)))[:5]
+            return f"Could not find [{city}] in that region. Places of that name: {similar}."
         if place is None:
             return f"Could not find a city named [{city}]. Try another spelling or a city nearby."
         position = {"latitude": place.latitude, "longitude": place.longitude}
@@ -87,33 +93,46 @@ def weather(
     return get_weather
 
 
-def _locate(geocoder: Service, city: str) -> _Place | None:
-    # The geocoder matches names alone, so the "Texas" of "Paris, Texas" picks among its results.
-    name, *regions = (part.strip() for part in re.split("[,，]", city))
+def _locate(geocoder: Service, city: str) -> tuple[_Place | None, list[_Place]]:
+    """The place that lies in every region which `city` names, and the others of its name."""
+    name, *parts = (part.strip(" )）") for part in re.split("[,，、(（]", city.strip()))
     if not name:
         raise ValueError("Give the name of a city.")
-    language = guess_language(name)
-    spellings = [name]
+    language, regions = guess_language(name), [part for part in parts if folded(part)]
+    queries = [name]
     if language == "zh":  # Short names must match exactly, and are listed with or without 市.
-        spellings.append(name[:-1] if name.endswith("市") else name + "市")
-    wanted = {region.casefold() for region in regions if region}
+        queries.append(name[:-1] if name.endswith("市") else name + "市")
+    if regions:  # A small place may not be among the first of its name.
+        queries.append(f"{name}, {regions[0]}")
+    namesakes: list[_Place] = []
+    for query in queries:
+        params = {"name": query, "count": 100 if regions else 10, "language": language}
+        places = geocoder.get("/v1/search", _Places, params).results
+        for districts in (False, True):
+            for place in places:
+                if all(_lies_in(place, region, districts) for region in regions):
+                    return place, []
+        namesakes += places
+    return None, namesakes
 
-    def fit(place: _Place) -> int:
-        labels = (place.admin1, place.country, place.country_code)
-        return len(wanted.intersection(label.casefold() for label in labels))
 
-    for spelling in spellings:
-        params = {"name": spelling, "count": 10, "language": language}
-        if places := geocoder.get("/v1/search", _Places, params).results:
-            return max(places, key=fit)
-    return None
+def _lies_in(place: _Place, region: str, districts: bool) -> bool:
+    if districts and folded(region) in map(folded, (place.admin2, place.admin3)):
+        return True
+    names = spellings(region)
+    return folded(region) == folded(place.country_code) or any(
+        folded(label) in names for label in (place.admin1, place.country)
+    )
+
+
+def _where(place: _Place) -> str:
+    return ", ".join(dict.fromkeys(filter(None, (place.name, place.admin1, place.country))))
 
 
 def _report(place: _Place, forecast: _Forecast) -> str:
     current, daily = forecast.current, forecast.daily
-    where = ", ".join(dict.fromkeys(filter(None, (place.name, place.admin1, place.country))))
     lines = [
-        f"{where}, now ({current.time}): {_sky(current.weather_code)}, "
+        f"{_where(place)}, now ({current.time}): {_sky(current.weather_code)}, "
         f"{_amount(current.temperature_2m, '°C')}, wind {_amount(current.wind_speed_10m, 'km/h')}."
     ]
     days = zip_longest(

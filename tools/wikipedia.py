@@ -4,13 +4,14 @@ The paper's environment remembers the open page and the place in it. These tools
 concurrent runs and outlive processes, so they work both out from the run's own messages.
 """
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 from langgraph.prebuilt import ToolRuntime
 
 from mullover.tools.history import EarlierCall, earlier_calls
-from mullover.tools.mediawiki import NoArticle, Wiki
+from mullover.tools.mediawiki import Article, NoArticle, Wiki
 from mullover.tools.service import TIMEOUT, configured
 
 _SENTENCES = 5
@@ -44,7 +45,7 @@ def wikipedia(
         page = wiki.find(title)
         if isinstance(page, NoArticle):
             return _not_found(title, page)
-        return " ".join(page.sentences[:_SENTENCES])
+        return _other_title(title, page) + " ".join(page.sentences[:_SENTENCES])
 
     def lookup(
         keyword: str, title: str | None = None, runtime: ToolRuntime[Any, Any] = _NO_RUNTIME
@@ -65,7 +66,7 @@ def wikipedia(
         # A plan's step cannot come back for the next sentence, so it gets several at once.
         shown = matches[seen : seen + (1 if calls else _SENTENCES)]
         lines = (f"{_RESULT}{n}/{len(matches)}) {text}" for n, text in enumerate(shown, seen + 1))
-        return "\n".join(lines) or "No more results."
+        return _other_title(title, page) + ("\n".join(lines) or "No more results.")
 
     return [search, lookup]
 
@@ -90,6 +91,16 @@ def _place(calls: list[EarlierCall]) -> tuple[str, int]:
 
 def _fold(text: str) -> str:
     return " ".join(text.casefold().split())
+
+
+def _other_title(title: str, page: Article) -> str:
+    """A line that names the page, if it is not the one asked for and its text would not tell."""
+    used = _fold(page.title)
+    told = used in _fold(page.sentences[0]) and not re.search("[#:&%]", title)
+    if told or used == _fold(title.replace("_", " ")):
+        return ""
+    similar = f" Similar: {list(page.similar)}." if page.similar else ""
+    return f"This is the page [{page.title}], not [{title}].{similar}\n"
 
 
 def _not_found(title: str, miss: NoArticle) -> str:

@@ -9,6 +9,7 @@ from langchain_core.messages import BaseMessage
 from mullover.nodes.plan.report import report
 from mullover.nodes.plan.small import PLANS, SMALL_FORM, after_examples, small_schema
 from mullover.parsing.lenient_json import FormatError, find_object, read_value, unfenced
+from mullover.parsing.near_references import respelled
 from mullover.parsing.references import has_reference, referenced_steps
 from mullover.runtime.approval import decide
 from mullover.runtime.asking import ask
@@ -161,6 +162,7 @@ class Planner:
             listed = unfenced(text).startswith("[")
             reply = {"steps": read_value(unfenced(text))} if listed else find_object(text, "steps")
             new, ignored = read_plan(reply, strict=True)
+            new = _respelled(new, [*kept, *earlier], strict=True)
             new, fresh = _fitted(new, tools), _fresh(new, reply)
             old = [*kept, *_borrowed(new, kept, earlier)]
             return _records(_joined(old, new), old, fresh), ignored
@@ -254,6 +256,18 @@ def _overruled(state: PlanState, gone: list[StepRecord], why: str) -> Update:
     return {"reusable": finished, "overruled": _with_removal(state, gone, why)}
 
 
+def _respelled(steps: list[PlanStep], old: list[StepRecord], strict: bool) -> list[PlanStep]:
+    # A person's text is taken for a reference only where the step could have that result.
+    ids = {record["id"] for record in old} | {step.id for step in steps if strict}
+    spelled = []
+    for step in steps:
+        ids |= set(step.depends_on)
+        text, args = respelled([step.description, step.args], step.id, ids, step.depends_on, strict)
+        spelled.append(replace(step, description=text, args=args))
+        ids.add(step.id)
+    return spelled
+
+
 def _fitted(steps: list[PlanStep], tools: Tools) -> list[PlanStep]:
     fitted = []
     for step in steps:
@@ -274,6 +288,7 @@ def _from_user(
     borrowed = plan_of(record for record in old if record.get("earlier")).steps
     try:
         steps, ignored = read_plan(plan)
+        steps = _respelled(steps, [], strict=False)
         # An earlier task's result has no arguments to check.
         steps = [s if s == borrowed.get(s.id) else _fitted([s], tools)[0] for s in steps]
         return _records(Plan(steps), old, _fresh(steps, plan)), ignored

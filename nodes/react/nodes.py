@@ -13,6 +13,7 @@ from mullover.nodes.react import loops
 from mullover.nodes.react.protocols import Protocol, choose
 from mullover.nodes.react.small import UNGROUNDED, check_grounded
 from mullover.nodes.react.transcript import transcript
+from mullover.parsing.call_markup import find_markup
 from mullover.parsing.labels import find_labels
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.moves import CheckedCall, Move
@@ -210,7 +211,7 @@ class ReAct:
             return protocol.read(reply).answer or ""
         except FormatError:
             prose = not (reply.cut or find_labels(reply.text) or reply.text.startswith(("{", "<")))
-            return reply.text if prose else ""
+            return reply.text if prose and not find_markup(reply.text) else ""
 
 
 def _add_observation(run: Run, call: CheckedCall, outcome: Outcome) -> Step:

@@ -10,7 +10,7 @@ from mullover.nodes.react.small import UNFINISHED
 from mullover.parsing import moves
 from mullover.parsing.labelled_calls import read_labelled
 from mullover.parsing.labels import find_labels, shows_example
-from mullover.parsing.leaked_calls import leaked_calls
+from mullover.parsing.leaked_calls import leaked_calls, tagged_calls
 from mullover.parsing.lenient_json import FormatError, TruncatedError, find_object
 from mullover.parsing.moves import Move
 from mullover.parsing.text import as_text
@@ -68,7 +68,10 @@ class Protocol:
             return Move(reply.text, calls)
         if not reply.text:
             raise FormatError(EMPTY)
-        move = self._read_text(reply.text)
+        labelled = any(x.kind in ("input", "answer") for x in find_labels(reply.text))
+        move = None if labelled else tagged_calls(reply.text, self.tools)
+        move = move or self._read_text(reply.text)
+        move = tagged_calls(move.answer or "", self.tools) or move
         if reply.cut and not move.calls:
             raise FormatError(CUT_OFF)
         if move.calls and all(call["fault"] for call in move.calls):

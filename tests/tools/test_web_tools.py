@@ -385,3 +385,36 @@ def test_tavily_gets_the_key_and_errors_hide_it(server: Server) -> None:
 def test_web_search_needs_a_service() -> None:
     with pytest.raises(ValueError, match="MULLOVER_SEARXNG_URL or TAVILY_API_KEY"):
         web_search()
+
+
+@pytest.mark.parametrize(
+    ("city", "start"),
+    [
+        ("Portland, ME", "Portland, Maine"),
+        ("Portland, maine, U.S.A.", "Portland, Maine"),
+        ("Portland，缅因州", "Portland, Maine"),
+        ("Portland, US", "Portland, Oregon"),
+        ("Portland, UK", "Portland, England"),
+        ("Portland, TX", "Could not find [Portland, TX]"),
+        ("Portland, ME, UK", "Could not find"),
+    ],
+)
+def test_a_region_is_never_passed_over(server: Server, city: str, start: str) -> None:
+    regions = [
+        ("Oregon", "United States"),
+        ("Maine", "United States"),
+        ("England", "United Kingdom"),
+    ]
+    places = [{"name": "Portland", "admin1": state, "country": land} for state, land in regions]
+    server.reply = {"results": places, "current": {}}
+    assert weather(base_url=server.url)(city).startswith(start)
+
+
+def test_a_title_that_wikipedia_alters_is_named(server: Server) -> None:
+    page = {"title": "C", "extract": "C is a letter."}
+    server.reply = {"query": {"pages": [page], "search": [{"title": "C Sharp"}]}}
+    search, lookup = wikipedia(base_url=server.url)
+    note = "This is the page [C], not [C#]. Similar: ['C Sharp'].\n"
+    assert search("C#") == f"{note}C is a letter."
+    assert lookup("letter", "C#").startswith(note)
+    assert search("c") == "C is a letter."
