@@ -79,7 +79,9 @@ def _from_parameters(args: dict[str, str], framed: bool, tool: Signature) -> dic
         kinds = [schema, *schema.get("anyOf", ())] if isinstance(schema, dict) else []
         free = any("string" in kind.get("type", "") and "enum" not in kind for kind in kinds)
         typed = any(kind.keys() & {"type", "$ref"} for kind in kinds)
-        if (typed and not free) or re.fullmatch(r"\n\w[\w ]*+\n", text):  # Words on a line of their own.
+        if (typed and not free) or re.fullmatch(
+            r"\n\w[\w ]*+\n", text
+        ):  # Words on a line of their own.
             return text.strip()
         lines = _FRAMED.fullmatch(text) if framed else None
         return lines[1] if lines else text

@@ -9,7 +9,9 @@ ARGS = '{"code": "x"}'
 OBJECT = f'{{"name": "execute", "arguments": {ARGS}}}'
 KIMI = f"<|tool_calls_section_begin|><|tool_call_begin|>functions.execute:0<|tool_call_argument_begin|>{ARGS}<|tool_call_end|><|tool_calls_section_end|>"  # noqa: E501
 DSML = '<|DSML|function_calls>\n<|DSML|invoke name="execute">\n<|DSML|parameter name="code" string="true">%s</|DSML|parameter>\n</|DSML|invoke>\n</|DSML|function_calls>'  # noqa: E501
-QWEN = "<tool_call>\n<function=execute>\n<parameter=code>\n%s\n</parameter>\n</function>\n</tool_call>"  # noqa: E501
+QWEN = (
+    "<tool_call>\n<function=execute>\n<parameter=code>\n%s\n</parameter>\n</function>\n</tool_call>"
+)
 GLM = "<tool_call>execute\n<arg_key>code</arg_key>\n<arg_value>%s</arg_value>\n</tool_call>"
 CALLS = [
     KIMI,
