@@ -1,12 +1,14 @@
 """Fitting a model's arguments to a tool's JSON schema, without guessing."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
+import regex
 from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
+from jsonschema.exceptions import ValidationError, best_match
+from jsonschema.validators import extend, validator_for
 from referencing import Registry
 
 from mullover.parsing.lenient_json import FormatError, read_value
@@ -18,8 +20,9 @@ class Parameters:
         self.schema = schema
         self.properties: dict[str, Any] = schema.get("properties") or {}
         self.required: list[str] = schema.get("required") or []
+        kind = extend(validator_for(schema, Draft202012Validator), {"pattern": _pattern})  # type: ignore[no-untyped-call]
         # An empty registry, so that a $ref is never fetched.
-        self._validator = validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+        self._validator = kind(schema, registry=Registry())
 
     def sole(self) -> str | None:
         """The parameter that one bare value fills."""
@@ -40,7 +43,7 @@ class Parameters:
         faults = []
         if not self.schema.get("additionalProperties"):
             faults = [f"there is no argument {k!r}" for k in fitted if k not in self.properties]
-        for found in self._validator.iter_errors(fitted):
+        for found in self._errors(fitted):
             found = best_match([found])
             if found.absolute_path and unknown_yet(found.instance):
                 continue
@@ -51,6 +54,11 @@ class Parameters:
         if faults:
             raise FormatError("; ".join(faults[:10]))
         return fitted
+
+    def _errors(self, arguments: dict[str, Any]) -> Iterator[ValidationError]:
+        # A pattern that cannot be read here is no fault of the call: the tool's own check applies.
+        with suppress(re.error):
+            yield from self._validator.iter_errors(arguments)
 
     def with_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
         fields = (item for item in self.properties.items() if isinstance(item[1], dict))
@@ -65,6 +73,13 @@ class Parameters:
             f"{name}{'' if name in self.required else '?'}: {_type_name(field)}"
             for name, field in self.properties.items()
         )
+
+
+def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """Schemas use ECMAScript's patterns, of which `re` lacks Unicode properties and more."""
+    with suppress(regex.error):
+        if isinstance(value, str) and not regex.search(pattern, value):
+            yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 def _is_long_number(value: Any) -> bool:

@@ -8,7 +8,8 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 
 SEQUENTIAL = "mullover_sequential"  # A key of a tool's metadata.
-_RESERVED = ("args", "kwargs", "config", "run_manager")
+RETURNS = "mullover_returns"  # Another: the JSON schema of its result.
+_RESERVED = ("args", "kwargs", "run_manager")
 
 
 def as_langchain_tool(tool: BaseTool | Callable[..., Any]) -> BaseTool:

@@ -22,6 +22,8 @@ from mullover.runtime.outside_calls import unwatched
 from mullover.runtime.reply import Reply, StreamedCalls
 from mullover.runtime.request import Request
 from mullover.runtime.tokens import tokens_used
+from mullover.runtime.tool_images import ToolImages
+from mullover.runtime.tool_names import safe_choice, with_own_names, with_safe_names
 
 _log = logging.getLogger("mullover")
 _LONGEST_WAIT = 60
@@ -55,15 +57,19 @@ async def _with_retries(
     run: NodeRun, request: Request, chat: Any, traits: Traits, messages: list[BaseMessage]
 ) -> Reply:
     failures = 0
+    images, messages = ToolImages(run, chat, traits), with_safe_names(messages)
     while True:
         refused = set(traits.refused)
         streamed = StreamedCalls()
         try:
-            send = partial(_send, run, request, chat, traits, messages, streamed)
-            return Reply.of(await run.budget.in_time(send), streamed.calls())
+            send = partial(_send, run, request, chat, traits, images.added_to(messages), streamed)
+            reply = Reply.of(await run.budget.in_time(send), streamed.calls())
+            return with_own_names(reply, request.tools or ())
         except Exception as error:
             if not (fault := diagnose(error, traits.provider)):
                 raise
+            if images.dropped_after(error, fault):
+                continue
             if fault.kind == "refused" and (feature := _used(fault.feature, request, refused)):
                 traits.refused.add(feature)
             elif (
@@ -93,7 +99,11 @@ async def _send(
         if ours and "tool_choice" not in options:
             options["tools"] = tools
         else:
-            choice = {"tool_choice": options.pop("tool_choice")} if "tool_choice" in options else {}
+            choice = (
+                {"tool_choice": safe_choice(options.pop("tool_choice"))}
+                if "tool_choice" in options
+                else {}
+            )
             try:
                 chat = chat.bind_tools(tools, **choice)
             except (NotImplementedError, AttributeError):

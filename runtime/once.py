@@ -60,7 +60,9 @@ class OnceCall:
         return found
 
     async def _save(self, outcome: Outcome | None) -> None:
-        kept = outcome and {k: v for k, v in outcome.items() if k in ("status", "value", "args")}
+        kept = outcome and {
+            k: v for k, v in outcome.items() if k in ("status", "value", "args", "images")
+        }
         self._root.superstep.once[self._key] = kept
         for checkpoint in {None, self._origin}:
             await self._root.journal.append("once", [self._key, kept, time.time_ns()], checkpoint)

@@ -30,7 +30,9 @@ class Request:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def tool_specs(self) -> list[dict[str, Any]]:
-        offered = [tool.spec for tool in self.tools.values()] if self.native and self.tools else []
+        offered = (
+            [tool.safe_spec for tool in self.tools.values()] if self.native and self.tools else []
+        )
         return [*offered, *self.extra_tools]
 
     def json_schema(self) -> Schema:

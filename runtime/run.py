@@ -82,6 +82,7 @@ class Run(NodeRun):
             async with self.calls.turns.take(alone), self.superstep.turns.take(alone):
                 outcome = await self.journal.durable(work, perform)
             self.steps += outcome.get("steps", ())
+            self.session.images.update(outcome.get("images", {}))
             text, status = as_text(outcome["value"]), outcome["status"]
             shown = clip(text, self.settings.max_observation)
             self.note_once(

@@ -41,6 +41,9 @@ class Session:
         self.connections: Connections = enclosing.connections if enclosing else Connections()
         self.outermost = enclosing is None
         self.sole_answer: list[Any] = enclosing.sole_answer if enclosing else []
+        # Tools' images by their notes, and the notes whose images a model was not given.
+        self.images: dict[str, str] = enclosing.images if enclosing else {}
+        self.images_refused: set[tuple[int, str]] = enclosing.images_refused if enclosing else set()
         self.goes_back = False  # Whether it answers an interrupt that the thread has moved past.
         self.loop = EventLoop()
         self.settings: RunSettings | None = None

@@ -1,5 +1,6 @@
 """A user's function or LangChain tool, in the one form that the patterns use."""
 
+import asyncio
 import functools
 import inspect
 from collections.abc import Callable, Mapping
@@ -8,19 +9,26 @@ from typing import Any, Literal, NotRequired, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, ToolException
+from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
 from langgraph.runtime import get_runtime
+from langgraph.types import Command
+from pydantic import BaseModel, PydanticUserError, TypeAdapter
 from typing_extensions import TypedDict
 
 from mullover.parsing.arguments import Parameters
-from mullover.parsing.functions import SEQUENTIAL, as_langchain_tool
-from mullover.runtime.concurrency import blocking, call
+from mullover.parsing.functions import RETURNS, SEQUENTIAL, as_langchain_tool
+from mullover.parsing.signatures import safe_name
+from mullover.runtime.concurrency import blocking, call, setting
+from mullover.runtime.tool_results import drained
 from mullover.state.contract import Step
 
 # LangChain hands back a tool's result as text, but a plan needs the value itself.
 _returned: ContextVar[list[Any]] = ContextVar("returned")
+# Arguments that LangChain would lose, and which go around it to the tool's function.
+_bypassing: ContextVar[dict[str, Any]] = ContextVar("bypassing")
+_LANGCHAINS_OWN = {"config", "run_manager", "self"}
 
 
 class Outcome(TypedDict):
@@ -29,6 +37,7 @@ class Outcome(TypedDict):
     args: dict[str, Any]  # As it ran: a person may have edited them.
     reused: NotRequired[bool]  # An earlier call's, so the tool did not run.
     steps: NotRequired[list[Step]]  # Of a graph that is the tool.
+    images: NotRequired[dict[str, str]]  # URLs, by the notes that stand for them in `value`.
     exception: NotRequired[Exception]  # For middleware; never saved.
 
 
@@ -45,7 +54,31 @@ class Tool:
         self.function = _function_of(self.langchain_tool)
         self.is_graph = bool((self.langchain_tool.metadata or {}).get("mullover_graph"))
         self.sequential = bool((self.langchain_tool.metadata or {}).get(SEQUENTIAL))
+        self.return_direct = self.langchain_tool.return_direct
         self._injected = _injected(self.langchain_tool)
+
+    @functools.cached_property
+    def safe_spec(self) -> dict[str, Any]:
+        """`spec` as a provider is sent it. Prompts use the tool's own name, so it is told too."""
+        function = self.spec["function"]
+        if (name := safe_name(self.name)) == self.name:
+            return self.spec
+        description = f"{self.name}: {function.get('description', '')}"
+        return self.spec | {"function": function | {"name": name, "description": description}}
+
+    @functools.cached_property
+    def returns(self) -> dict[str, Any] | None:
+        """The JSON schema of the result, if the tool declares one."""
+        tool = self.langchain_tool
+        if RETURNS in (tool.metadata or {}) or tool.response_format != "content":
+            return (tool.metadata or {}).get(RETURNS)
+        hint = get_type_hints(inspect.unwrap(self.function)).get("return", Any)
+        if (get_origin(hint) or hint) in (Command, ToolMessage, bytes):
+            return None
+        try:
+            return TypeAdapter(hint).json_schema(mode="serialization") or None
+        except PydanticUserError:
+            return None  # A type that JSON Schema cannot describe.
 
     def describe(self) -> str:
         description = " ".join(self.spec["function"].get("description", "").split())
@@ -55,35 +88,59 @@ class Tool:
     async def invoke(
         self, args: dict[str, Any], call_id: str, state: Mapping[str, Any], config: RunnableConfig
     ) -> Any:
+        """What the tool returned, with a generator run to its end."""
         args = dict(args)
         for name, kind in self._injected.items():
             if kind is ToolRuntime:
                 args[name] = tool_runtime(call_id, state, config)
             elif kind is InjectedStore:
                 args[name] = get_runtime().store
+            elif kind is InjectedToolCallId:
+                args[name] = call_id
             else:
                 args[name] = state[kind.field] if getattr(kind, "field", None) else dict(state)
+        try:
+            return await drained(await self._result(args, call_id, config))
+        except asyncio.CancelledError as error:
+            if not blocking() and (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise ToolException("a task inside the tool was cancelled") from error
+
+    async def _result(self, args: dict[str, Any], call_id: str, config: RunnableConfig) -> Any:
+        tool = self.langchain_tool
+        invoke = tool.ainvoke if self.is_async() else tool.invoke
+        has_function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+        handles_errors = tool.handle_tool_error or tool.handle_validation_error
+        if not (has_function or handles_errors or InjectedToolCallId in self._injected.values()):
+            return await call(invoke, args, config)  # Without a call's id, it gives the value.
+        args, bypassing = self._divided(args) if has_function else (args, {})
         request = {"type": "tool_call", "name": self.name, "args": args, "id": call_id}
         returned: list[Any] = []
-        token = _returned.set(returned)
-        try:
-            message = await call(
-                self.langchain_tool.ainvoke if self.is_async() else self.langchain_tool.invoke,
-                request,
-                config,
-            )
-        finally:
-            _returned.reset(token)
-        if not isinstance(message, ToolMessage):
+        with setting(_returned, returned), setting(_bypassing, bypassing):
+            message = await call(invoke, request, config)
+        if not returned or getattr(message, "status", "") == "error":
             return message
-        if message.status == "error":
-            raise ToolException(message.text)
-        if returned and self.langchain_tool.response_format == "content":
-            return str(message.text) if isinstance(returned[-1], ToolMessage) else returned[-1]
-        return str(message.text) or message.content
+        return returned[-1] if tool.response_format == "content" else returned[-1][0]
+
+    def _divided(self, args: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The arguments for LangChain, and those that it takes for its own or does not inject."""
+        schema, own = self.langchain_tool.args_schema, _LANGCHAINS_OWN
+        if isinstance(schema, dict):
+            apart = {k: v for k, v in args.items() if k in own or k in self._injected}
+        elif isinstance(schema, type) and issubclass(schema, BaseModel):
+            apart = {k: args[k] for k in self._injected if k not in schema.model_fields}
+            if taken := own & self.parameters.properties.keys():
+                args = {k: v for k, v in args.items() if k not in apart}
+                valid = schema.model_validate(args)
+                return args, apart | {name: getattr(valid, name) for name in taken}
+        else:
+            apart = {}
+        return {k: v for k, v in args.items() if k not in apart}, apart
 
     def is_async(self) -> bool:
         """Whether to use `ainvoke`, which would queue a sync tool on the loop's few threads."""
+        if inspect.isasyncgenfunction(inspect.unwrap(self.function)):
+            return True
         if hasattr(self.langchain_tool, "coroutine"):
             is_async = self.langchain_tool.coroutine is not None
         else:
@@ -119,7 +176,7 @@ def _keeping_results(tool: BaseTool) -> BaseTool:
         @functools.wraps(function)
         def kept_sync(*args: Any, **kwargs: Any) -> Any:
             try:
-                return keep(function(*args, **kwargs))
+                return keep(function(*args, **kwargs | _bypassing.get({})))
             except SystemExit as error:  # As from argparse; it must not end the user's program.
                 raise RuntimeError(f"the tool exited with {error.code!r}") from error
 
@@ -128,7 +185,7 @@ def _keeping_results(tool: BaseTool) -> BaseTool:
 
         @functools.wraps(coroutine)
         async def kept(*args: Any, **kwargs: Any) -> Any:
-            return keep(await coroutine(*args, **kwargs))
+            return keep(await coroutine(*args, **kwargs | _bypassing.get({})))
 
         update["coroutine"] = kept
     return tool.model_copy(update=update) if update else tool
@@ -150,4 +207,6 @@ def _injected(tool: BaseTool) -> dict[str, Any]:
                 found[name] = mark
             elif mark is InjectedStore or isinstance(mark, InjectedStore):
                 found[name] = InjectedStore
+            elif mark is InjectedToolCallId or isinstance(mark, InjectedToolCallId):
+                found[name] = InjectedToolCallId
     return found

@@ -13,7 +13,7 @@ from langgraph.errors import GraphBubbleUp
 
 from mullover.models.errors import ModelError
 from mullover.parsing.lenient_json import FormatError
-from mullover.parsing.text import as_text, digest, plain
+from mullover.parsing.text import as_text, clip, digest, plain
 from mullover.runtime.approval import Decision, PauseError, answerable, decide, needs_approval
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import in_thread, run_blocking
@@ -23,6 +23,8 @@ from mullover.runtime.outside_calls import unwatched
 from mullover.runtime.scheduler import DeadlineExceeded, result_within, within
 from mullover.runtime.tool import Outcome, Tool
 from mullover.runtime.tool_middleware import perform_through_middleware
+from mullover.runtime.tool_results import ResultReader
+from mullover.state.contract import Step
 
 
 def call_key(tool: Tool, args: dict[str, Any]) -> str:
@@ -79,6 +81,7 @@ async def run_tool(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str)
     else:
         outcome = await perform(tool, args)
     outcome.pop("exception", None)
+    run.session.images.update(outcome.get("images", {}))
     return outcome
 
 
@@ -118,7 +121,7 @@ async def _invoke(
             else:
                 running = running or in_thread(lambda: run_blocking(work()))
                 value = await result_within(seconds, running)
-        outcome["value"] = _storable(value)
+        outcome = _read(run, tool, value, enclosing.steps, args)
     except DeadlineExceeded:
         outcome = _unknown(f"{tool.name} timed out after {seconds:.3g} s ({setting})", args)
     except (GraphBubbleUp, ModelError, PauseError):
@@ -145,9 +148,16 @@ def _unknown(why: str, args: dict[str, Any]) -> Outcome:
     return Outcome(status="unknown", value=text, args=args)
 
 
-def _storable(value: Any) -> Any:
+def _read(run: NodeRun, tool: Tool, value: Any, steps: list[Step], args: dict[str, Any]) -> Outcome:
     """A call that has succeeded must not be reported as failed because of its result's shape."""
+    reader = ResultReader()
     try:
-        return plain(value)
-    except ValueError as error:
-        return plain(f"The call succeeded, but {error}. It begins: {reprlib.repr(value)}")
+        value = reader.read(value)
+    except (ValueError, TypeError) as error:
+        value = plain(f"The call succeeded, but {error}. It begins: {reprlib.repr(value)}")
+    if reader.left_out:
+        text = clip(f"Left out of the result of {tool.name}: {'; '.join(reader.left_out)}.", 1000)
+        run.stream(step := Step(kind="warning", text=text, path=run.path, data={"tool": tool.name}))
+        steps.append(step)
+    outcome = Outcome(status="ok", value=value, args=args)
+    return outcome | {"images": reader.images} if reader.images else outcome

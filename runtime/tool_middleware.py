@@ -18,6 +18,7 @@ from mullover.runtime.middleware import Handler, wrapped
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.outside_calls import OutsideCalls
 from mullover.runtime.tool import Outcome, Tool, tool_runtime
+from mullover.runtime.tool_results import ResultReader
 
 Perform = Callable[[Tool, dict[str, Any]], Awaitable[Outcome]]
 
@@ -112,10 +113,15 @@ def _as_message(outcome: Outcome, call_id: str, name: str) -> ToolMessage:
 
 def _as_outcome(message: ToolMessage, outcomes: list[Outcome]) -> Outcome:
     failed, text = message.status == "error", plain(str(message.text))
+    reader = ResultReader()
+    if isinstance(message.content, list):
+        text = as_text(reader.read(message.content))
     for outcome in outcomes[::-1]:
         if text == as_text(outcome["value"]) and failed == (outcome["status"] != "ok"):
             return outcome.copy()
     changed = outcomes[-1].copy()
+    if reader.images:
+        changed["images"] = changed.get("images", {}) | reader.images
     if not failed or changed["status"] == "ok":
         changed["status"] = "error" if failed else "ok"
     changed["value"] = text if failed or isinstance(changed["value"], str) else _value(text)

@@ -11,7 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
-from langchain_core.tools import BaseTool, StructuredTool
+from langchain_core.tools import BaseTool, ToolException
+
+from mullover.parsing.functions import RETURNS
+from mullover.tools.mcp_results import result_schema, value_of
 
 # Tools that a model thinks with: the named argument is shown among the steps as a thought.
 _THOUGHT_ARGUMENTS = {"sequentialthinking": "thought"}
@@ -33,9 +36,9 @@ class McpTools:
             ]
             counts = Counter(tool.name for _, tool in found)
             yield [
-                _blocking(
-                    portal, tool, f"{name}_{tool.name}" if counts[tool.name] > 1 else tool.name
-                )
+                tool.model_copy(update={"name": f"{name}_{tool.name}"})
+                if counts[tool.name] > 1
+                else tool
                 for name, tool in found
             ]
 
@@ -74,19 +77,47 @@ def _connect(
     try:
         adapter = MCPAdapter({"mcpServers": {name: server}})
         stack.enter_context(portal.wrap_async_context_manager(adapter))
-        return portal.call(adapter.list_tools)
+        listed = {tool.name: tool for tool in portal.call(adapter.client.list_tools)}
+        return [
+            _blocking(portal, adapter.client, tool, listed[tool.name].output_schema)
+            for tool in portal.call(adapter.list_tools)
+        ]
     except Exception as error:
         raise ValueError(f"Could not connect to the MCP server {name!r}: {error}") from error
 
 
-def _blocking(portal: BlockingPortal, tool: BaseTool, name: str) -> BaseTool:
-    assert isinstance(tool, StructuredTool) and tool.coroutine
-    remote = tool.coroutine
+def _blocking(
+    portal: BlockingPortal, client: Any, tool: BaseTool, output_schema: dict[str, Any] | None
+) -> BaseTool:
+    """The adapter's tool, but with our reading of results: its own raises on some parts."""
 
     def call(**arguments: Any) -> Any:
-        return portal.call(partial(remote, **arguments))
+        send = partial(client.call_tool, tool.name, arguments, raise_on_error=False)
+        try:
+            result = portal.call(send)
+        except NotImplementedError:  # The server first asks for input: the adapter interrupts.
+            assert isinstance(tool, StructuredTool) and tool.coroutine
+            return portal.call(partial(tool.coroutine, **arguments))[0]
+        parts = [
+            part.model_dump(mode="json", by_alias=True, exclude_none=True)
+            for part in result.content
+        ]
+        if result.is_error:
+            text = "\n".join(part["text"] for part in parts if "text" in part)
+            raise ToolException(text or json.dumps(result.structured_content or "no reason given"))
+        return value_of(parts, result.structured_content, output_schema)
 
-    metadata = {**(tool.metadata or {}), "thought_argument": _THOUGHT_ARGUMENTS.get(tool.name)}
+    metadata = {
+        **(tool.metadata or {}),
+        "thought_argument": _THOUGHT_ARGUMENTS.get(tool.name),
+        RETURNS: result_schema(output_schema),
+    }
     return tool.model_copy(
-        update={"name": name, "func": call, "coroutine": None, "metadata": metadata}
+        update={
+            "func": call,
+            "coroutine": None,
+            "metadata": metadata,
+            "response_format": "content",
+            "handle_tool_error": False,
+        }
     )

@@ -42,8 +42,9 @@ async def answer(judge: Judge | None, state: PlanState, run: Run) -> Update:
     text = state["answer"] or _loose_ends(state, run)
     if shortfall and not (current["steps"] or current["repairs"]):
         return await _end(state, run, "exhausted", text, shortfall)
+    direct = "" if shortfall else await _direct(state, run)
     try:
-        text = await _write(state, run, is_answer=not judge)
+        text = direct or await _write(state, run, is_answer=not judge)
         if judge and not shortfall:
             text, output = await fit(run, text)
             return await _judged(state, run, text, output, await call_judge(run, judge, text))
@@ -55,7 +56,12 @@ async def answer(judge: Judge | None, state: PlanState, run: Run) -> Update:
         )
         return await _end(state, run, "exhausted", text, shortfall or why)
     return await _end(
-        state, run, "exhausted" if shortfall else "done", text, shortfall, streamed=not judge
+        state,
+        run,
+        "exhausted" if shortfall else "done",
+        text,
+        shortfall,
+        streamed=not (judge or direct),
     )
 
 
@@ -79,6 +85,18 @@ async def _judged(state: PlanState, run: Run, text: str, output: Any, verdict: V
         "kept_answer": kept,
         "best_score": max(verdict.score, state["best_score"]),
     }
+
+
+async def _direct(state: PlanState, run: Run) -> str:
+    """The plan's last results, if all are from tools with `return_direct`."""
+    records = state["plan"]["steps"]
+    used = {need for record in records for need in record["depends_on"]}
+    last = [record for record in records if record["id"] not in used]
+    tools = await run.tools() if last and all(record["tool"] for record in last) else None
+    direct = {name for name, tool in (tools or {}).items() if tool.return_direct}
+    if all(record["tool"] in direct and record["status"] == "done" for record in last):
+        return "\n\n".join(as_text(record["result"]) for record in last)
+    return ""
 
 
 async def _write(state: PlanState, run: Run, is_answer: bool) -> str:

@@ -140,14 +140,15 @@ def _reused(
         return None  # Running the step reports it.
     if not (found := known.take(key := call_key(tool, args), needs)):
         return None
-    return {"status": "done", "result": found["result"], "input": args, "call": key, "reused": True}
+    kept = {name: value for name, value in found.items() if name in ("result", "images")}
+    return {"status": "done", **kept, "input": args, "call": key, "reused": True}
 
 
 async def _call(run: Run, tools: Tools, step: StepRecord, args: dict[str, Any]) -> StepRecord:
     tool = tools[step["tool"]]
     outcome = await run_tool(run, tool, args, run.journal.call_id(step["id"]))
     ran: StepRecord = {"input": outcome["args"], "call": call_key(tool, outcome["args"])}
-    ran |= {"steps": outcome["steps"]} if "steps" in outcome else {}
+    ran |= {key: value for key, value in outcome.items() if key in ("steps", "images")}
     ran |= {"reused": True} if outcome.get("reused") else {}
     if outcome["status"] == "ok":
         return {"status": "done", "result": outcome["value"], **ran}

@@ -13,7 +13,9 @@ _REMOVED = (
 
 
 def report(run: Run, records: Iterable[StepRecord], room: int | None) -> str:
-    limit = _limit(run, room)
+    limit, records = _limit(run, room), list(records)
+    for record in records:  # They may be from before a resume.
+        run.session.images.update(record.get("images", {}))
     return "\n".join(_line(record, limit) for record in records) or "(no steps)"
 
 

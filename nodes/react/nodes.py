@@ -106,8 +106,10 @@ class ReAct:
                 text = f"Error: the call was not run, because {call['fault']}."
                 return Outcome(status="error", value=text, args=call["args"])
             outcome = await run_tool(run, tools[call["name"]], call["args"], call["id"])
-            shown = clip(as_text(outcome["value"]), run.settings.max_observation)
-            return outcome | {"value": shown}
+            text = as_text(outcome["value"])
+            direct = tools[call["name"]].return_direct and outcome["status"] == "ok"
+            shown = {"value": clip(text, run.settings.max_observation)}
+            return {**outcome, **shown, **({"answer": text} if direct else {})}
 
         ended: dict[str, Outcome] = {}
 
@@ -145,12 +147,17 @@ class ReAct:
                     (text or "(no output)") + (REPEATED if repeats else ""),
                     tool_call_id=call["id"],
                     name=name,
+                    artifact={"images": outcome["images"]} if "images" in outcome else None,
                     status="success" if status == "ok" else "error",
                     id=str(run.journal.id_for(call["id"])),
                 )
             )
         messages = [AIMessage(**pending["message"], tool_calls=calls), *results]
-        return {"messages": messages, "seen": list(seen), "pending": None, "progress": progress}
+        update = {"messages": messages, "seen": list(seen), "pending": None, "progress": progress}
+        if answers := [each["answer"] for each in pending["outcomes"] if each.get("answer")]:
+            ending = await finish(run, "done", "\n\n".join(answers))
+            return update | ending | {"messages": [*messages, *ending["messages"]]}
+        return update
 
     async def _protocol(self, run: Run, name: str) -> Protocol:
         run.budget.check()

@@ -31,6 +31,10 @@ def transcript(
     parts = protocol.instructions(), _order(protocol), shown and f"Examples:\n\n{shown}"
     system = run.prompt("reason", REASON_PROMPT, *parts, output_hint(run))
     question, *turns = run.state["messages"][run.state["asked_at"] :]
+    for message in run.state["messages"]:  # They may be from before a resume.
+        if isinstance(artifact := getattr(message, "artifact", None), dict):
+            images = artifact.get("images")
+            run.session.images.update(images if isinstance(images, dict) else {})
     turns = _shortened(turns, room)
     if protocol.native:
         return [*run.dialogue(system, question, room), *turns]

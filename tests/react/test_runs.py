@@ -336,9 +336,9 @@ def test_an_async_tool_is_cancelled_at_its_time_limit(serve, invoke):
 
 
 def test_a_parameter_that_langchain_cannot_pass_is_refused():
-    def deploy(config: str): ...
+    def deploy(run_manager: str): ...
 
-    with pytest.raises(TypeError, match="'config' of deploy"):
+    with pytest.raises(TypeError, match="'run_manager' of deploy"):
         react(None, [deploy])
 
 
