@@ -72,6 +72,12 @@ def _action(
     head = _NAME.match(reply, label.end, own_end)
     assert head is not None
     name, at = head[1].rstrip("."), head.end()
+    for known in sorted(tools, key=len):  # A name with a space, say, is more than one word.
+        if len(known) > len(head[1]) and reply.startswith(known, head.start(1), own_end):
+            name, at = (
+                known,
+                own_end - len(reply[head.start(1) + len(known) : own_end].lstrip("`*\"'” \t")),
+            )
     finishing = name.lower() in moves.FINISH and not tools.match(name)
     if name.lower() in moves.NOTHING and not given and at < own_end and reply[at] == "[":
         name = reply[at:own_end].partition("\n")[0]  # [search], as the format's own template.

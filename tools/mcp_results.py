@@ -15,8 +15,7 @@ def result_schema(schema: Json | None) -> Json | None:
 
 
 def _is_wrapper(schema: Json) -> bool:
-    marked = schema.get("x-fastmcp-wrap-result") or str(schema.get("title")).endswith("Output")
-    return bool(marked) and list(schema.get("properties", ())) == ["result"]
+    return list(schema.get("properties", ())) == ["result"]
 
 
 def value_of(parts: list[Json], structured: Any, schema: Json | None) -> Any:
@@ -31,7 +30,9 @@ def value_of(parts: list[Json], structured: Any, schema: Json | None) -> Any:
         return items if any(isinstance(value, str) for value in values) else values
     fields = structured if isinstance(structured, dict) else {"result": structured}
     only = next(iter(fields.values())) if len(fields) == 1 else structured
-    value = only if (schema and _is_wrapper(schema)) or items == [only] else structured
+    # An object whose own sole field is `result` is told from a wrapper by its text.
+    wrapped = schema and _is_wrapper(schema) and structured not in map(_parsed, items)
+    value = only if wrapped or items == [only] else structured
     repeats = {_key(each) for each in [structured, only, *(only if isinstance(only, list) else ())]}
     more = [
         item

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
-from langchain_core.tools import BaseTool, ToolException
+from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
 from mullover.parsing.functions import RETURNS
 from mullover.tools.mcp_results import result_schema, value_of

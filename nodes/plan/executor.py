@@ -140,8 +140,7 @@ def _reused(
         return None  # Running the step reports it.
     if not (found := known.take(key := call_key(tool, args), needs)):
         return None
-    kept = {name: value for name, value in found.items() if name in ("result", "images")}
-    return {"status": "done", **kept, "input": args, "call": key, "reused": True}
+    return {"status": "done", "result": found["result"], "input": args, "call": key, "reused": True}
 
 
 async def _call(run: Run, tools: Tools, step: StepRecord, args: dict[str, Any]) -> StepRecord:
