@@ -17,7 +17,9 @@ _STOPPED = "Stopped. Repeat the command, without --fresh, to reuse the runs that
 
 @options.with_settings
 def compare(
-    file: Annotated[Path, typer.Argument(help="Tasks and answers: JSON Lines, JSON, CSV or TSV.")],
+    file: Annotated[
+        Path, typer.Argument(help="Tasks and answers: JSON Lines, JSON, CSV, TSV or .xlsx.")
+    ],
     pattern: Annotated[
         list[str] | None,
         typer.Option(
@@ -40,6 +42,13 @@ def compare(
         str | None,
         typer.Option(help="Your code's version. Your own patterns' results are saved under it."),
     ] = None,
+    template: Annotated[
+        str | None,
+        typer.Option(help='Build each task from columns, as in "{Body} {Question}".'),
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="The file's encoding, such as cp1250. Default: detected.")
+    ] = None,
     as_json: options.JsonOption = False,
     csv: Annotated[Path | None, typer.Option(help="Write one row a run to this file.")] = None,
     html: Annotated[Path | None, typer.Option(help="Write a page to this file.")] = None,
@@ -58,6 +67,8 @@ def compare(
         given = options.resolve(tool, mcp, judge, problem)
         patterns = pattern or ["direct", "cot", *(["react"] if given["tools"] else [])]
         given |= {"limit": limit, "workers": workers, "fresh": fresh, "revision": revision}
+        # A shell passes \n on as two characters.
+        given |= {"template": template and template.replace("\\n", "\n"), "encoding": encoding}
         comparison = compare(file, patterns, model=model, settings=settings, **given)
     if as_json:
         say_json(comparison.to_dict())
@@ -95,6 +106,10 @@ def _print(comparison: "Comparison") -> None:
     say("")
     for finding in comparison.findings:
         say(one_line(finding))
+    for trial in comparison.ambiguous:
+        answer, expected = trial.result["answer"], trial.task.expected
+        shown = answer if len(answer) <= 120 else f"...{answer[-117:]}"
+        say(one_line(f"Ambiguous: {trial.label}, task {trial.number}, for {expected}: {shown}"))
 
 
 def _cells(figures: dict[str, Any]) -> list[str]:

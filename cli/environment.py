@@ -6,8 +6,8 @@ from pathlib import Path
 
 from dotenv import load_dotenv
 
-from mullover.evals.decoding import decode
 from mullover.evals.rows import LineError
+from mullover.evals.text_files import decode
 
 _from_file: set[str] = set()
 
@@ -17,7 +17,7 @@ def load_env() -> None:
     if not (file := Path(".env")).is_file():
         return
     try:
-        text = decode(file.read_bytes())
+        text, _ = decode(file.read_bytes())
     except LineError as error:
         raise ValueError(f"{file.resolve()} cannot be read: save it as UTF-8 text.") from error
     while _from_file:

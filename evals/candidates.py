@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import Runnable
@@ -14,6 +15,7 @@ from mullover.graphs.judges import match_judge
 from mullover.models.providers import load_model
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
+from mullover.state.contract import Verdict
 from mullover.runtime.model import ModelLike
 from mullover.runtime.options import Subgraph
 from mullover.runtime.settings import has_own_fields
@@ -40,8 +42,12 @@ class Candidate:
             return self.pattern
         judge = grader if self.judged_by == "grader" else None
         if self.judged_by == "expected":
-            judge = match_judge(task.expected or "")
+            judge = partial(_expected_judge, task)
         return self.pattern.build(self.model, judge=judge, **self.options)
+
+
+def _expected_judge(known: Task, task: str, answer: str) -> Verdict:
+    return Verdict(1) if known.assess(answer) == "right" else Verdict(0, "The answer is wrong.")
 
 
 def read_candidates(

@@ -1,5 +1,6 @@
 """Several patterns on the same tasks, at the same budget."""
 
+import json
 import os
 import threading
 from collections import Counter
@@ -15,9 +16,11 @@ from mullover.evals.cache import ResultCache
 from mullover.evals.candidates import Candidate, Patterns, read_candidates
 from mullover.evals.fingerprints import fingerprint
 from mullover.evals.home import home
+from mullover.evals.json_rows import json_rows
 from mullover.evals.progress import progress_bar
 from mullover.evals.report import Comparison
-from mullover.evals.tasks import Task, read_tasks
+from mullover.evals.rows import LineError
+from mullover.evals.tasks import Task, expected_answer, read_tasks, task_names, tasks_of
 from mullover.evals.trial import Trial, grade, run_trial
 from mullover.models.providers import load_model
 from mullover.parsing.answers import matches
@@ -57,6 +60,8 @@ def compare(
     fresh: bool = False,
     revision: str | None = None,
     progress: bool = True,
+    template: str | None = None,
+    encoding: str | None = None,
 ) -> Comparison:
     """Run every pattern on every task, and grade the answers. The first pattern is the baseline.
 
@@ -74,10 +79,13 @@ def compare(
         fresh: Discard the saved results of these runs first.
         revision: Part of what saved results are found by: change it when your code changes.
             The results of your own graphs are saved only if it is given.
+        template: Builds each task from a file's columns or a dict's keys: `"{Body} {Question}"`.
+        encoding: The task file's encoding, where it is detected wrongly.
     """
     if workers < 1 or (limit is not None and limit < 1):
         raise ValueError("workers and limit must be at least 1.")
-    listed = _listed(tasks)[:limit]
+    notes: list[str] = []
+    listed = _listed(tasks, template, encoding, notes)[:limit]
     options = {"tools": list(tools), "problem": problem}
     candidates = read_candidates(patterns, model, options, settings or {})
     _check(candidates, listed, judge)
@@ -102,8 +110,10 @@ def compare(
             if job.key and result["status"] != "error" and not stopped.is_set():
                 results.put(job.key, result)
             advance()
-        graded = await grade(job.task, result, judge, pass_score)
-        return Trial(job.candidate.label, job.number, job.task, result, *graded, reused)
+        mark, remark, ambiguous = await grade(job.task, result, judge, pass_score)
+        return Trial(
+            job.candidate.label, job.number, job.task, result, mark, remark, reused, ambiguous
+        )
 
     with progress_bar(len(jobs), sum(map(bool, saved)), shown=progress) as advance:
         try:
@@ -111,7 +121,9 @@ def compare(
             trials = run_blocking(_interruptibly(partial(gather, work, workers)))
         finally:
             stopped.set()
-    return Comparison(trials, {candidate.label: _setup(candidate) for candidate in candidates})
+    return Comparison(
+        trials, {candidate.label: _setup(candidate) for candidate in candidates}, notes
+    )
 
 
 async def _interruptibly(work: Work[T]) -> T:
@@ -126,10 +138,27 @@ async def _interruptibly(work: Work[T]) -> T:
         return result()
 
 
-def _listed(tasks: str | os.PathLike[str] | Iterable[TaskLike]) -> list[Task]:
+def _listed(
+    tasks: str | os.PathLike[str] | Iterable[TaskLike],
+    template: str | None,
+    encoding: str | None,
+    notes: list[str],
+) -> list[Task]:
     if isinstance(tasks, str | os.PathLike):
-        return read_tasks(Path(tasks))
-    if listed := [_task(item, number) for number, item in enumerate(tasks, 1)]:
+        return read_tasks(Path(tasks), template=template, encoding=encoding, notes=notes)
+    items = list(tasks)
+    dicts = [dict(item) for item in items if isinstance(item, Mapping)]
+    if encoding is not None or (template is not None and len(dicts) < len(items)):
+        raise ValueError("encoding needs a task file, and template needs a file or dicts.")
+    # Dicts with more in them than a task and its answer are read as the rows of a file are.
+    wide = any("task" not in row or {"answer"} < row.keys() - {"task"} for row in dicts)
+    if dicts and len(dicts) == len(items) and (wide or template is not None):
+        lines = "\n".join(json.dumps(row, default=str) for row in dicts)
+        try:
+            return tasks_of(json_rows(lines, task_names(template)), template, notes)
+        except LineError as error:
+            raise ValueError(f"Task {str(error).removeprefix('line ')}") from None
+    if listed := [_task(item, number) for number, item in enumerate(items, 1)]:
         return listed
     raise ValueError("There are no tasks to compare on.")
 
@@ -137,7 +166,7 @@ def _listed(tasks: str | os.PathLike[str] | Iterable[TaskLike]) -> list[Task]:
 def _task(item: object, number: int) -> Task:
     match (item, None) if isinstance(item, str) else item:
         case (str(task), expected) | {"task": str(task), "answer": expected} if task.strip():
-            return Task(task, None if expected is None else str(expected))
+            return Task(task, None if expected is None else expected_answer(str(expected)))
         case {"task": str(task), **others} if task.strip() and not others:
             return Task(task, None)
     forms = 'text, a (task, expected) pair, or {"task": ..., "answer": ...}'

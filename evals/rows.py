@@ -2,9 +2,23 @@
 
 import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
 
 TASK_NAMES = ("task", "question", "input", "问题", "题目")
 ANSWER_NAMES = ("answer", "expected", "target", "答案")
+# What public task sets use. These count only in a row that has none of the names above.
+OTHER_TASK_NAMES = ("question.stem", "question_stem", "problem", "题干", "問題", "題目")
+OTHER_ANSWER_NAMES = (
+    *("answerkey", "answer_key", "answer key", "correct_answer", "correct answer", "correct"),
+    *("expected_answer", "expected answer", "answers", "answers_spans", "answer_index"),
+    *("正确答案", "标准答案", "参考答案", "正確答案"),
+)
+ANY_TASK_NAME = TASK_NAMES + OTHER_TASK_NAMES
+ANY_ANSWER_NAME = ANSWER_NAMES + OTHER_ANSWER_NAMES
+
+
+class Integer(str):
+    """A whole number of JSON, as it was written."""
 
 
 @dataclass(frozen=True)
@@ -12,6 +26,18 @@ class Row:
     line: int
     fields: list[tuple[str, object]]
     """Pairs, as a dict would hide a name that occurs twice."""
+
+    def get(self, *names: str) -> object:
+        """The first value under one of `names`. `a.b` is the field `b` of the object `a`."""
+        for name in names:
+            outer, _, inner = name.partition(".")
+            for written, value in self.fields:
+                key = column_name(written)
+                if key == outer and inner and isinstance(value, Row):
+                    key, value = name, value.get(inner)
+                if key == name and value not in (None, "", []):
+                    return value
+        return None
 
 
 class LineError(ValueError):
@@ -21,5 +47,6 @@ class LineError(ValueError):
         super().__init__(f"line {line}: {cause}. {fix}.")
 
 
+@lru_cache(maxsize=1024)
 def column_name(written: str) -> str:
     return unicodedata.normalize("NFKC", written[:100]).casefold().strip(" \t\r\n\ufeff\u200b#*:")

@@ -3,9 +3,16 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from mullover.evals.rows import ANSWER_NAMES, TASK_NAMES, LineError, Row, column_name
+from mullover.evals.rows import (
+    ANSWER_NAMES,
+    ANY_ANSWER_NAME,
+    TASK_NAMES,
+    LineError,
+    Row,
+    column_name,
+)
 
 MAX_TITLE_LINES = 50
 
@@ -19,13 +26,29 @@ _POINT = re.compile(r"(?:\d+|\d{1,3}(?:,\d{3})+)\.\d+|\d{1,3}(?:,\d{3}){2,}")
 _AROUND_NUMBER = "+-−$€£¥% \xa0\u202f"
 
 
-def table_rows(text: str, usual_delimiter: str) -> list[Row]:
+def table_rows(text: str, usual_delimiter: str, task_names: tuple[str, ...]) -> list[Row]:
     """The rows below the header. `usual_delimiter` decides where the header shows none."""
     declared = _SEP_LINE.match(text)
     lines = io.StringIO(text).readlines()
-    start, delimiter = _find_header(lines, declared[1] if declared else usual_delimiter + ",;\t|")
-    records = _records(lines, start, delimiter)
-    names = [column_name(cell) for cell in next(records)[1]]
+    delimiters = declared[1] if declared else usual_delimiter + ",;\t|"
+    head = [{mark: _split(line, mark) for mark in delimiters} for line in lines[:MAX_TITLE_LINES]]
+    if header := find_header(head, task_names):
+        start, delimiter = header
+        return _with_decimal_points(
+            rows_below(_records(lines, start, delimiter), delimiter), delimiter
+        )
+    # MMLU is published with no header: a question, four options and a letter.
+    if len(first := head[0].get(",", [])) == 6 and first[5] in ("A", "B", "C", "D"):
+        return rows_below(
+            iter([(0, ["question", *"ABCD", "answer"]), *_records(lines, 0, ",")]), ","
+        )
+    raise no_header(task_names)
+
+
+def rows_below(records: Iterator[tuple[int, list[str]]], delimiter: str) -> list[Row]:
+    """`records` are line numbers and cells, with the header first."""
+    written = next(records)[1]
+    names = [column_name(cell) for cell in written]
     while not names[-1]:  # Spreadsheets pad rows to the widest.
         names.pop()
     rows = []
@@ -40,12 +63,14 @@ def table_rows(text: str, usual_delimiter: str) -> list[Row]:
             )
         if _is_full_header([column_name(cell) for cell in cells]):
             raise LineError(line, "a second, different header starts here", "Keep one table a file")
-        fields = zip(names, cells, strict=False)
-        rows.append(Row(line, [(name, _cell(name, cell, line)) for name, cell in fields]))
+        fields = zip(written[: len(names)], cells + [""] * len(names), strict=False)
+        rows.append(
+            Row(line, [(name, _cell(column_name(name), cell, line)) for name, cell in fields])
+        )
     for name, cell in rows[-1].fields if rows else []:
-        if name in TASK_NAMES and column_name(str(cell)) in _TOTALS:
+        if column_name(name) in TASK_NAMES and column_name(str(cell)) in _TOTALS:
             raise LineError(rows[-1].line, f"{cell!r} looks like a total, not a task", "Remove it")
-    return _with_decimal_points(rows, delimiter)
+    return rows
 
 
 def _cell(name: str, cell: str, line: int) -> str | None:
@@ -61,33 +86,37 @@ def _is_full_header(names: list[str]) -> bool:
     return any(name in TASK_NAMES for name in names) and any(name in ANSWER_NAMES for name in names)
 
 
-def _find_header(lines: list[str], delimiters: str) -> tuple[int, str]:
+def _split(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[:20_000]], delimiter=delimiter, skipinitialspace=True))
+
+
+def find_header(
+    head: Iterable[dict[str, list[str]]], task_names: tuple[str, ...]
+) -> tuple[int, str] | None:
+    """The header's place and delimiter. `head` has each line's cells by each delimiter."""
     without_answers = None
-    for at, line in enumerate(lines[:MAX_TITLE_LINES]):
-        readings = {
-            delimiter: [
-                column_name(cell)
-                for cell in next(
-                    csv.reader([line[:20_000]], delimiter=delimiter, skipinitialspace=True)
-                )
-            ]
-            for delimiter in delimiters
+    for at, readings in enumerate(head):
+        named = {
+            delimiter: names
+            for delimiter, cells in readings.items()
+            if (names := set(map(column_name, cells))).intersection(task_names)
         }
-        for delimiter, names in readings.items():
-            if _is_full_header(names):
+        for delimiter, names in named.items():
+            if names.intersection(ANY_ANSWER_NAME):
                 return at, delimiter
         # A lone "Question" may be a title, so the line after it was tried first.
-        if without_answers and line.strip(delimiters + " \n"):
+        if without_answers and all("".join(cells).strip() for cells in readings.values()):
             break
-        for delimiter, names in readings.items():
-            if not without_answers and any(name in TASK_NAMES for name in names):
-                without_answers = at, delimiter
-    if without_answers:
-        return without_answers
-    raise LineError(
+        if named and not without_answers:
+            without_answers = at, next(iter(named))
+    return without_answers
+
+
+def no_header(task_names: tuple[str, ...]) -> LineError:
+    return LineError(
         1,
-        f"none of the first {MAX_TITLE_LINES} lines names a task, question or input column",
-        "Add a header such as task,answer",
+        f"none of the first {MAX_TITLE_LINES} lines names a {' or '.join(task_names[:3])} column",
+        "Add a header such as task,answer, or name your columns with --template",
     )
 
 
@@ -112,7 +141,7 @@ def _with_decimal_points(rows: list[Row], delimiter: str) -> list[Row]:
         (row, at, cell, cell.strip(_AROUND_NUMBER))
         for row in rows
         for at, (name, cell) in enumerate(row.fields)
-        if name in ANSWER_NAMES and isinstance(cell, str)
+        if column_name(name) in ANY_ANSWER_NAME and isinstance(cell, str)
     ]
     clear = [digits for *_, digits in numbers if not _EITHER.fullmatch(digits)]
     commas, points = (any(map(style.fullmatch, clear)) for style in (_COMMA, _POINT))

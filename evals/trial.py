@@ -15,7 +15,6 @@ from mullover.evals.candidates import settings_class
 from mullover.evals.tasks import Task
 from mullover.graphs.judges import NoGrade
 from mullover.models.errors import ModelError
-from mullover.parsing.answers import matches
 from mullover.parsing.text import plain
 from mullover.runtime.budget import RunCancelled
 from mullover.runtime.concurrency import call
@@ -103,19 +102,26 @@ def _kept(result: object) -> dict[str, Any]:
 
 async def grade(
     task: Task, result: dict[str, Any], judge: Judge | None, pass_score: float
-) -> tuple[Grade, str]:
+) -> tuple[Grade, str, bool]:
+    """The grade, a remark on it, and whether the answer is ambiguous."""
     if result["status"] == "error":
-        return "error", result["reason"]
+        return "error", result["reason"], False
     if judge is None:
-        right = None if task.expected is None else matches(result["answer"], task.expected)
-        if right is None:
-            return "ungraded", "The task has no expected answer, and there is no judge."
-        return "correct" if right else "wrong", ""
+        match = task.assess(result["answer"])
+        if match is None:
+            return "ungraded", "The task has no expected answer, and there is no judge.", False
+        if match == "ambiguous":
+            return (
+                "wrong",
+                "Ambiguous: it names the expected answer, but not plainly or alone.",
+                True,
+            )
+        return "correct" if match == "right" else "wrong", "", False
     try:
         given: object = await call(judge, task.task, result["answer"])
         verdict = as_verdict(given)
     except Exception as error:
-        return "ungraded", plain(f"The judge raised {type(error).__name__}: {error}")
+        return "ungraded", plain(f"The judge raised {type(error).__name__}: {error}"), False
     if isinstance(given, NoGrade):
-        return "ungraded", verdict.feedback
-    return "correct" if verdict.score >= pass_score else "wrong", verdict.feedback
+        return "ungraded", verdict.feedback, False
+    return "correct" if verdict.score >= pass_score else "wrong", verdict.feedback, False

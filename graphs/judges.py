@@ -27,7 +27,7 @@ def match_judge(expected: str | float) -> Callable[[str, str], Verdict]:
         raise ValueError(f"No answer can be graded against {expected!r}.")
 
     def judge(task: str, answer: str) -> Verdict:
-        return Verdict(1) if matches(answer, expected) else Verdict(0, "The answer is wrong.")
+        return Verdict(1) if matches(answer, expected, task) else Verdict(0, "The answer is wrong.")
 
     return judge
 

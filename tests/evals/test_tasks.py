@@ -58,6 +58,10 @@ def test_json_answers_stay_as_written(tmp_path: Path, value: str) -> None:
         ("cp1252", "Größe für März"),
         ("cp1252", "“Café” – 5 €"),
         ("cp1252", "It’s 5°C"),
+        ("cp1252", "What is 3 × 4 ÷ ½?"),
+        ("cp1251", "Сколько яблок?"),
+        ("cp1250", "Kolik je tři a čtyři?"),
+        ("euc-kr", "사과는 몇 개입니까?"),
     ],
 )
 def test_encodings(tmp_path: Path, encoding: str, task: str) -> None:
@@ -93,8 +97,6 @@ def test_decimal_commas(tmp_path: Path, cells: list[str], expected: list[str]) -
         ("csv", "task,answer\na,1\nTotal,1\n", 3, "total"),
         ("csv", "task;answer\na;1\nb;1.250\n", 3, "two ways"),
         ("tsv", "task\tanswer\na\t2,5\n", 2, "two ways"),
-        ("csv", "task\nСколько яблок?".encode("cp1251"), 2, "not valid UTF-8"),
-        ("csv", "task\n一共有几支笔\n".encode() + b"\xff", 3, "not valid UTF-8"),
         ("csv", "task\na".encode("utf-16")[:-1], 2, "not valid UTF-16"),
         ("csv", "task\na\0b", 2, "NUL"),
         ("xlsx", b"PK\x03\x04", 1, "workbook"),
