@@ -15,11 +15,11 @@ from mullover.graphs.judges import match_judge
 from mullover.models.providers import load_model
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
-from mullover.state.contract import Verdict
 from mullover.runtime.model import ModelLike
 from mullover.runtime.options import Subgraph
 from mullover.runtime.settings import has_own_fields
 from mullover.runtime.spelling import check_roles
+from mullover.state.contract import Verdict
 from mullover.state.settings import Settings, chosen
 
 Patterns = Iterable[str] | Mapping[str, str | Subgraph]

@@ -112,11 +112,7 @@ def tasks_of(source: Iterable[Row], template: str | None, notes: list[str]) -> l
         expected = expected_answer(str(answers[0])) if answers else None
         options = ""
         # Columns a and b of a template such as "{a} + {b}" are no options.
-        if (
-            choices
-            and answers
-            and (template is None or _offers(text, choices))
-        ):
+        if choices and answers and (template is None or _offers(text, choices)):
             options, chosen[at] = choices.lines(), (row.line, choices, answers[0])
         tasks.append(Task(text, expected, tuple(answers[1:]), options))
     for at, letter in zip(chosen, answer_letters(list(chosen.values()), notes), strict=True):

@@ -18,9 +18,8 @@ _FIX = 'Name its encoding with --encoding, or save it as UTF-8 text (in Excel, "
 
 def decode(data: bytes, encoding: str | None = None) -> tuple[str, str]:
     """The text, with every line ending as a line feed, and the encoding that it was read in."""
-    # Without the Ctrl-Z or padding that DOS tools end with, but in whole UTF-32 characters.
-    body = data.rstrip(b"\x1a\0")
-    body += b" " * (-len(body) % 4)
+    # Some tools end with Ctrl-Z or padding, but up to three NULs may belong to a character.
+    body = data.rstrip(b"\x1a\0" if data.endswith(bytes(4)) else b"\x1a")
     encoding = (
         encoding
         or chardet.detect(
