@@ -95,7 +95,10 @@ def _blocking(
         send = partial(client.call_tool, tool.name, arguments, raise_on_error=False)
         try:
             result = portal.call(send)
-        except NotImplementedError:  # The server first asks for input: the adapter interrupts.
+        except Exception as error:
+            # Since 2026 a server asks for input before it acts. The adapter makes an interrupt.
+            if "interrupt-based" not in str(error) or str(client.protocol_version) < "2026":
+                raise
             assert isinstance(tool, StructuredTool) and tool.coroutine
             return portal.call(partial(tool.coroutine, **arguments))[0]
         parts = [
