@@ -35,6 +35,7 @@ class Choices:
     def readings(self, answer: str) -> dict[str, str]:
         """The letter that `answer` stands for, by each way to read it."""
         key, labels, texts = column_name(answer), list(self.texts), list(self.texts.values())
+        key = key.removesuffix(".0")  # How pandas writes an index in a column with gaps.
         label = found[1] if (found := _LABEL.fullmatch(key)) else key
         places = {"a label": labels.index(label)} if label in labels else {}
         if re.fullmatch(r"[0-9]{1,2}", key) and not places:

@@ -22,6 +22,7 @@ def read(folder, content, **options):
     "content",
     [
         {"question": "Q?", "choices": XYZ, "answer": 1},
+        {"question": "Q?", "choices": XYZ, "answer": 1.0},
         {"question": "Q?", "options": XYZ, "answer": "y"},
         {"question": "Q?", "options": ["A)x", "B)y", "C)z"], "correct": "B"},
         {"question": "Q?", "options": dict(zip("ABC", XYZ, strict=True)), "answer": "(b)"},
