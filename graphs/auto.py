@@ -5,7 +5,6 @@ from operator import itemgetter
 
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
-from pydantic import BaseModel
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.chain_of_thought import chain_of_thought
@@ -15,6 +14,7 @@ from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.nodes.auto import Auto, begin
+from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
 from mullover.runtime.model import Model, ModelLike
@@ -33,7 +33,7 @@ def auto(
     once: Iterable[str] = (),
     approve: Approve = (),
     middleware: Iterable[Middleware] = (),
-    output_type: type[BaseModel] | None = None,
+    output_type: OutputType = None,
     settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,

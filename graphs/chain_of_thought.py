@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from langgraph.graph import END, START
 from langgraph.store.base import BaseStore
-from pydantic import BaseModel
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.chain_of_thought import ChainOfThought, begin
+from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.model import ModelLike
 from mullover.runtime.options import Middleware, SettingsLike
@@ -22,7 +22,7 @@ def chain_of_thought(
     template: str | None = None,
     examples: Iterable[Example] = (),
     middleware: Iterable[Middleware] = (),
-    output_type: type[BaseModel] | None = None,
+    output_type: OutputType = None,
     settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from langgraph.graph import END, START
 from langgraph.store.base import BaseStore
-from pydantic import BaseModel
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.chain_of_thought import chain_of_thought
@@ -12,6 +11,7 @@ from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.nodes.deliberate import CHOICE, Deliberate, begin
+from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
 from mullover.runtime.model import Model, ModelLike
@@ -31,7 +31,7 @@ def deliberate(
     once: Iterable[str] = (),
     approve: Approve = (),
     middleware: Iterable[Middleware] = (),
-    output_type: type[BaseModel] | None = None,
+    output_type: OutputType = None,
     settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,

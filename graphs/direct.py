@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from langgraph.graph import END, START
 from langgraph.store.base import BaseStore
-from pydantic import BaseModel
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.direct import answer_directly
+from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.model import ModelLike
 from mullover.runtime.options import Middleware, SettingsLike
@@ -18,7 +18,7 @@ def direct(
     model: ModelLike = None,
     *,
     middleware: Iterable[Middleware] = (),
-    output_type: type[BaseModel] | None = None,
+    output_type: OutputType = None,
     settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from functools import partial
 
+from langchain_core.runnables.config import ensure_config
 from langgraph.graph import END, START
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.rubric import grade_by
 from mullover.parsing.answers import matches
+from mullover.runtime import internals
 from mullover.runtime.grading import to_grade
 from mullover.runtime.model import ModelLike
+from mullover.runtime.nesting import input_for
 from mullover.state.contract import Verdict
 
 
@@ -43,7 +46,9 @@ def rubric_judge(model: ModelLike, rubric: str) -> Callable[[str, str], Verdict]
     graph = pattern.add_edge(START, "grade").add_edge("grade", END).compile()
 
     def judge(task: str, answer: str) -> Verdict:
-        result = graph.invoke({"task": to_grade(task, answer)})
+        text = to_grade(task, answer)
+        caller = ensure_config()["configurable"].get(internals.ENCLOSING)
+        result = graph.invoke(input_for(caller.run, text) if caller else {"task": text})
         if result["status"] != "done":
             return NoGrade(0, f"The answer could not be graded: {result['reason']}")
         return Verdict(result["output"]["score"], result["answer"])

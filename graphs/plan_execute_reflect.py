@@ -6,7 +6,6 @@ from operator import itemgetter
 
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
-from pydantic import BaseModel
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.react import react
@@ -14,6 +13,7 @@ from mullover.nodes.plan.answer import answer
 from mullover.nodes.plan.executor import Executor
 from mullover.nodes.plan.planner import Planner
 from mullover.nodes.plan.reflector import Reflector
+from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
 from mullover.runtime.model import Model, ModelLike
@@ -35,7 +35,7 @@ def plan_execute_reflect(
     once: Iterable[str] = (),
     approve: Approve = (),
     middleware: Iterable[Middleware] = (),
-    output_type: type[BaseModel] | None = None,
+    output_type: OutputType = None,
     settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,

@@ -5,11 +5,11 @@ from typing import Literal
 
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
-from pydantic import BaseModel
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.react.nodes import ReAct, after_reason, begin
 from mullover.nodes.react.protocols import PROTOCOLS
+from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.model import ModelLike
 from mullover.runtime.options import Approve, Middleware, SettingsLike
@@ -29,7 +29,7 @@ def react(
     once: Iterable[str] = (),
     approve: Approve = (),
     middleware: Iterable[Middleware] = (),
-    output_type: type[BaseModel] | None = None,
+    output_type: OutputType = None,
     settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,

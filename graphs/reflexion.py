@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
-from pydantic import BaseModel
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.react import react
 from mullover.nodes.reflexion.nodes import Reflexion, begin
+from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
 from mullover.runtime.model import Model, ModelLike
@@ -32,7 +32,7 @@ def reflexion(
     once: Iterable[str] = (),
     approve: Approve = (),
     middleware: Iterable[Middleware] = (),
-    output_type: type[BaseModel] | None = None,
+    output_type: OutputType = None,
     settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
-from pydantic import BaseModel
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.tree.branches import Branches
 from mullover.nodes.tree.fan_out import send_branches
 from mullover.nodes.tree.rounds import Rounds
+from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.model import Model, ModelLike
 from mullover.runtime.options import Middleware, SettingsLike
@@ -24,7 +24,7 @@ def tree_of_thoughts(
     problem: Problem | None = None,
     evaluator: ModelLike = None,
     middleware: Iterable[Middleware] = (),
-    output_type: type[BaseModel] | None = None,
+    output_type: OutputType = None,
     settings: SettingsLike = None,
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mullover.parsing.answers import vote_key
 from mullover.parsing.labels import list_items, split_answer
-from mullover.parsing.lenient_json import FormatError, find_object, unfenced
+from mullover.parsing.lenient_json import FormatError, find_object, read_value, unfenced
 from mullover.parsing.text import as_text
 from mullover.runtime.asking import Question, ask_each
 from mullover.runtime.budget import BudgetExceeded
@@ -62,7 +62,11 @@ class ChainOfThought:
             schema=_SCHEMA if traits.small else None,
             varied=samples > 1,
         )
-        questions = {str(number): Question(request, _read_chain) for number in range(samples)}
+        reasoning: list[list[str]] = [[] for _ in range(samples)]
+        questions = {
+            str(number): Question(request, _read_chain, reasoning[number].append)
+            for number in range(samples)
+        }
         answers, shortfall, fault = [], "", ""
         for number, chain in enumerate((await ask_each(run, questions, tries=3)).values(), 1):
             if isinstance(chain, BudgetExceeded):
@@ -71,7 +75,7 @@ class ChainOfThought:
                 fault = f"the model's replies were unreadable: {chain}"
                 run.note("correction", f"Sample {number} could not be used: {chain}", sample=number)
             else:
-                for thought in chain[0]:
+                for thought in [*reasoning[number - 1], *chain[0]]:
                     run.note("thought", thought, sample=number)
                 answers.append(chain[1])
         return {"answers": answers, "shortfall": shortfall or ("" if answers else fault)}
@@ -99,6 +103,8 @@ def _read_chain(text: str) -> tuple[list[str], str]:
     elif not (split := split_answer(text)):
         if conclusions := list(_CONCLUSION.finditer(text, text.rfind("\n") + 1)):
             split = text, conclusions[-1][1].strip(" *.。")
+        elif unfenced(text).startswith("[") and unfenced(text).endswith("]") and "\n" in text:
+            split = "", as_text(read_value(unfenced(text)))  # The list is itself the answer.
         elif "\n" not in text and list_items(text) == [text]:
             split = "", text
     if not split or not split[1].strip():

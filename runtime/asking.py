@@ -28,6 +28,7 @@ CALLS_A_TOOL = "it is a tool call, and no tool can be called here"
 class Question(Generic[T]):
     request: Request
     read: Callable[[str], T]  # Raises FormatError.
+    on_reasoning: Callable[[str], None] | None = None  # Gets what a reasoning model thought first.
 
 
 def correction(reply: str, fault: str) -> list[BaseMessage]:
@@ -74,6 +75,9 @@ async def ask_each(
             if isinstance(reply, dict) and reply.get("blocked"):
                 text = f"A reply of the role {request.role} was not used: {reply['cut']}"
                 run.note_once(keys[name], "warning", text, role=request.role, stopped=reply["cut"])
+            heard = questions[name].on_reasoning
+            if heard and isinstance(reply, dict) and reply.get("reasoning"):
+                heard(reply["reasoning"])
             results[name] = result = _read(reply, questions[name].read)
             if isinstance(result, FormatError) and not isinstance(reply, BudgetExceeded):
                 requests[name] = _again(request, reply["text"], str(result))
@@ -90,6 +94,8 @@ async def _reply(run: NodeRun, key: str, request: Request) -> dict[str, Any] | B
             return spent
         text = "" if reply.blocked else reply.text
         saved = {"text": text, "cut": reply.cut, "blocked": reply.blocked}
+        if reply.reasoning and not reply.blocked:
+            saved["reasoning"] = reply.reasoning
         await run.journal.put(key, saved)
     return saved
 

@@ -7,11 +7,10 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.graph.message import push_message
-from pydantic import BaseModel
 
 from mullover.parsing.lenient_json import FormatError
-from mullover.parsing.text import as_text, plain
-from mullover.parsing.typed import read_typed
+from mullover.parsing.text import as_text
+from mullover.parsing.typed import Typed
 from mullover.runtime.asking import ask, correction
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import setting
@@ -29,8 +28,9 @@ def output_hint(run: NodeRun) -> str:
     """For the prompt of a role that writes the answer; it can save a call."""
     if not (output_type := run.options.output_type):
         return ""
-    schema = as_text(output_type.model_json_schema())
-    return f"The final answer must be a JSON object that fits this schema: {schema}"
+    form = "object" if output_type.is_object else "value"
+    schema = as_text(output_type.schema)
+    return f"The final answer must be a JSON {form} that fits this schema: {schema}"
 
 
 class Unfit(FormatError):
@@ -102,7 +102,8 @@ async def finish(
         text = f"`once` or `approve` names {unseen}, but the run met no such tool."
         run.note("warning", text, tools=unseen)
     streamed = not run.reply_altered and streamed
-    message = AIMessage(answer, id=streamed if isinstance(streamed, str) else str(uuid.uuid4()))
+    id_ = streamed if isinstance(streamed, str) else str(uuid.uuid4())
+    message = AIMessage(answer, id=run.message_id(id_))
     if run.root is run and answer and (not streamed or run.options.output_type):
         metadata = {**run.config["metadata"], "mullover_answer": True}
         config: RunnableConfig = {**run.config, "metadata": metadata}
@@ -119,15 +120,13 @@ async def finish(
     }
 
 
-async def _typed(run: NodeRun, output_type: type[BaseModel], answer: str) -> tuple[str, Any]:
-    def read(text: str) -> Any:
-        return plain(read_typed(output_type, text).model_dump(mode="json"))
-
+async def _typed(run: NodeRun, output_type: Typed, answer: str) -> tuple[str, Any]:
+    read = output_type.read_json
     try:
         return answer, read(answer)
     except FormatError as fault:
         rejected = correction(answer, str(fault))
-    schema = output_type.model_json_schema()
+    schema = output_type.object_schema
     system = run.prompt("output", OUTPUT_PROMPT, as_text(schema))
     request = Request(
         run.options.model,

@@ -16,6 +16,7 @@ from mullover.models.traits import Traits
 from mullover.runtime import internals
 from mullover.runtime.caching import keyed
 from mullover.runtime.concurrency import either, sleep
+from mullover.runtime.hidden import marked, marking
 from mullover.runtime.model import Loaded
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.outside_calls import unwatched
@@ -24,6 +25,7 @@ from mullover.runtime.request import Request
 from mullover.runtime.tokens import tokens_used
 from mullover.runtime.tool_images import ToolImages
 from mullover.runtime.tool_names import safe_choice, with_own_names, with_safe_names
+from mullover.state.attachments import with_text
 
 _log = logging.getLogger("mullover")
 _LONGEST_WAIT = 60
@@ -117,9 +119,7 @@ async def _send(
             named = {"name": re.sub(r"[^\w-]", "_", request.role, flags=re.A), "schema": schema}
             options["json_format"] = {"type": "json_schema", "json_schema": named}
         elif "json" not in messages[0].text.lower():  # json_object is refused without the word.
-            first = messages[0].model_copy(
-                update={"content": f"{messages[0].text}\n\nReply in JSON."}
-            )
+            first = with_text(messages[0], f"{messages[0].text}\n\nReply in JSON.")
             messages = [first, *messages[1:]]
     if "not_streaming" in traits.refused:
         options["stream"] = True
@@ -127,7 +127,9 @@ async def _send(
         options.setdefault("temperature", 0.7)
     config = _config(run, request, streamed if tools else None)
     reply = await either(chat, "invoke", messages, config, **options)
-    return reply if isinstance(reply, AIMessage) else AIMessage(reply)
+    if not isinstance(reply, AIMessage):
+        return AIMessage(reply)
+    return reply.model_copy(update={"id": reply.id and marked(reply.id, hidden=False)})
 
 
 def _config(run: NodeRun, request: Request, streamed: StreamedCalls | None) -> RunnableConfig:
@@ -141,7 +143,7 @@ def _config(run: NodeRun, request: Request, streamed: StreamedCalls | None) -> R
     extra: RunnableConfig = {"metadata": metadata}
     if streamed:
         extra["callbacks"] = [streamed]
-    return merge_configs(get_config(), extra)
+    return marking(merge_configs(get_config(), extra), hidden="mullover_answer" not in metadata)
 
 
 def _used(feature: str, request: Request, refused: set[str]) -> str | None:

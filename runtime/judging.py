@@ -8,6 +8,7 @@ from typing import Any
 
 from mullover.parsing.text import plain
 from mullover.runtime.concurrency import call
+from mullover.runtime.hidden import hiding
 from mullover.runtime.node_run import Enclosing, NodeRun
 from mullover.state.contract import Verdict
 
@@ -16,7 +17,7 @@ Judge = Callable[[str, str], bool | float | Verdict | Awaitable[bool | float | V
 
 async def call_own(run: NodeRun, label: str, function: Callable[..., Any], *args: Any) -> Any:
     """Call a user's function within max_seconds. A graph that it invokes shares the budget."""
-    with Enclosing(run, label, shows_steps=False)():
+    with Enclosing(run, label, shows_steps=False)(), hiding():
         return await run.budget.in_time(partial(call, function, *args))
 
 

@@ -19,6 +19,7 @@ from mullover.runtime.reply import Reply
 from mullover.runtime.request import Request
 from mullover.runtime.tool import Tool
 from mullover.runtime.toolbox import Tools
+from mullover.state.attachments import with_text
 
 
 async def exchange_through_middleware(
@@ -124,8 +125,8 @@ def _as_changed(request: Request, given: Any) -> tuple[Request, list[BaseMessage
     )
     if kept != offered and not request.native:
         messages = [
-            m.model_copy(update={"content": m.content.replace(offered.listing, kept.listing)})
-            if isinstance(m.content, str)
+            with_text(m, m.text.replace(offered.listing, kept.listing))
+            if offered.listing in m.text
             else m
             for m in messages
         ]

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
+from langchain_core.runnables import RunnableWithFallbacks
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
@@ -11,6 +12,7 @@ from mullover.parsing.pauses import PauseError
 from mullover.parsing.text import as_text, clip, plain
 from mullover.runtime import internals
 from mullover.runtime.concurrency import either
+from mullover.runtime.hidden import hiding
 from mullover.runtime.middleware import rewritten
 from mullover.runtime.node_run import Enclosing, NodeRun
 from mullover.runtime.options import Subgraph, options_of, unbound
@@ -19,7 +21,14 @@ from mullover.runtime.reply import Reply
 
 # Our own graphs stop at max_seconds by themselves, and hand back what they have.
 _GRACE = 0.4
+_NO_ATTACHMENTS = "The task's attachments did not reach {label}, whose graph takes no `messages`."
 _NO_MIDDLEWARE = "Middleware did not run around the calls of {label}, which is no mullover graph."
+
+
+def input_for(run: NodeRun, task: str) -> dict[str, Any]:
+    """A nested graph's input: `task`, with the run's earlier turns and its attachments."""
+    messages = [*run.history, *([run.question(task)] if run.attachments else [])]
+    return {"task": task} | ({"messages": messages} if messages else {})
 
 
 async def run_graph(
@@ -33,8 +42,8 @@ async def run_graph(
     gives_answer: bool = False,
 ) -> dict[str, Any]:
     """The result of `graph` on `task` followed by `notes`. The caller keeps its steps."""
-    text, earlier = f"{task}\n\n{notes}" if notes else task, run.history if history else []
-    request: dict[str, Any] = {"task": text} | ({"messages": earlier} if earlier else {})
+    text = f"{task}\n\n{notes}" if notes else task
+    request = input_for(run, text) if history else {"task": text}
     enclosing = Enclosing(
         run, label, run.bare_task if task == run.task else task, gives_answer=gives_answer
     )
@@ -42,7 +51,8 @@ async def run_graph(
         if options_of(graph):
             result = await run.budget.in_time(partial(either, graph, "invoke", request), _GRACE)
         else:
-            result = await _run_foreign(enclosing, graph, request)
+            with hiding():
+                result = await _run_foreign(enclosing, graph, request)
     kept = {key: result.get(key) for key in ("status", "output", "plan", "tree", "usage")}
     texts = {key: plain(str(result.get(key) or "")) for key in ("answer", "reason")}
     # Another's graph may have changed the answer, or mean something else by the key.
@@ -55,13 +65,19 @@ async def _run_foreign(
     enclosing: Enclosing, graph: Subgraph, request: dict[str, Any]
 ) -> dict[str, Any]:
     run, label, inner = enclosing.run, enclosing.label, unbound(graph)
+    while isinstance(inner, RunnableWithFallbacks):
+        inner = unbound(inner.runnable)
     _check_guards(run, inner, label)
+    attached = "messages" in request and bool(run.attachments)
+    if attached and isinstance(inner, Pregel) and "messages" not in inner.channels:
+        run.note("warning", _NO_ATTACHMENTS.format(label=label))
     run.budget.check()
     async with OutsideCalls(run, label) as seen:
         if isinstance(inner, Pregel) and inner.channels.keys() & {"task", "messages"} == {
             "messages"
         }:
-            asked = [*request.get("messages", ()), HumanMessage(request["task"])]
+            asked = list(request.get("messages", ()))
+            asked += [] if attached else [HumanMessage(request["task"])]
             request = {"messages": await rewritten(run, "before_model", asked)}
         result = await run.budget.in_time(partial(either, graph, "invoke", request), _GRACE)
     if isinstance(result, dict) and "status" not in result and result.get("messages"):
@@ -111,13 +127,16 @@ def _from_messages(
     start = max((i for i, message in enumerate(messages) if message.type == "human"), default=-1)
     steps: list[dict[str, Any]] = []
     for message in messages[start + 1 :]:
+        if isinstance(message, AIMessage) and (reasoning := Reply.of(message, []).reasoning):
+            steps.append({"kind": "thought", "text": reasoning})
         if message.type == "tool":
             data = {"tool": message.name, "id": getattr(message, "tool_call_id", None)}
             data["status"] = "error" if getattr(message, "status", "") == "error" else "ok"
             text = clip(plain(str(message.text)), run.settings.max_observation)
             steps.append({"kind": "observation", "text": text, "data": data})
         elif calls := plain(getattr(message, "tool_calls", [])):
-            steps += [{"kind": "thought", "text": plain(str(message.text))}] if message.text else []
+            said = Reply.of(AIMessage(message.text), []).text
+            steps += [{"kind": "thought", "text": said}] if said else []
             for call in calls:
                 data = {"tool": call["name"], "args": call["args"], "id": call["id"]}
                 text = f"{call['name']}({as_text(call['args'])})"

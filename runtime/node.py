@@ -24,7 +24,7 @@ from mullover.runtime.outside_calls import OutsideCalls, unwatched
 from mullover.runtime.paused import note_restart, save_progress
 from mullover.runtime.run import Run
 from mullover.runtime.slots import ANY_CONCURRENCY
-from mullover.state.contract import Update, read_task
+from mullover.state.contract import Update, last_question, read_task
 
 NodeBody = Callable[..., Any]  # From the state and the Run to an update.
 
@@ -130,7 +130,7 @@ class BeginRunner(NodeRunner):
     async def _result(self, input: Any, run: Run) -> Any:
         messages = input.get("messages", [])
         task = read_task(input.get("task"), messages)
-        asked = bool(messages) and messages[-1].type == "human" and messages[-1].text == task
+        asked = last_question(messages) == task
         question = {"type": "human", "content": task, "id": str(uuid.uuid4())}
         start = {"goal": task, "asked_at": len(messages) - asked}
         if info := run.runtime.execution_info:

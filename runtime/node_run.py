@@ -16,6 +16,7 @@ from mullover.parsing.text import clip
 from mullover.runtime import internals
 from mullover.runtime.budget import Budget
 from mullover.runtime.concurrency import setting
+from mullover.runtime.hidden import marked
 from mullover.runtime.journal import Journal
 from mullover.runtime.options import Middleware, Options
 from mullover.runtime.session import Session
@@ -23,6 +24,7 @@ from mullover.runtime.settings import RunSettings, has_own_fields
 from mullover.runtime.spelling import check_roles, check_tools
 from mullover.runtime.tool import Tool
 from mullover.runtime.toolbox import Tools
+from mullover.state.attachments import Block, attachments_of, content_of, with_text
 from mullover.state.contract import Step, Update, conversation
 from mullover.state.settings import ResolvedSettings, Settings
 
@@ -117,6 +119,20 @@ class NodeRun:
     def history(self) -> list[BaseMessage]:
         return conversation(self.state["messages"][: self.state["asked_at"]])
 
+    @property
+    def attachments(self) -> list[Block]:
+        """The images, files and audio that came with the task."""
+        at = self.state["asked_at"]
+        return [block for m in self.state["messages"][at : at + 1] for block in attachments_of(m)]
+
+    def question(self, text: str) -> HumanMessage:
+        """A message of `text` and the task's attachments."""
+        return HumanMessage(content_of(text, self.attachments))
+
+    def message_id(self, id_: str) -> str:
+        """The id for one of this graph's `messages`. A nested graph's are not for the user."""
+        return marked(id_, hidden=self.outer is not None)
+
     async def tools(self) -> Tools:
         """This graph's tools, with those of its servers."""
         connections = self.session.connections
@@ -171,11 +187,12 @@ class NodeRun:
     def dialogue(
         self, system: str, request: str | BaseMessage, room: int | None
     ) -> list[BaseMessage]:
-        """The system text, the earlier turns (shortened to `room`), and the request."""
+        """The system text, the earlier turns (shortened to `room`), and the request, which
+        gets the task's attachments if it is text."""
         earlier = [message for message in self.history if message.type != "system"]
         if room is not None:
-            earlier = [type(m)(content=clip(m.text, room)) for m in earlier] if room else []
-        last = HumanMessage(request) if isinstance(request, str) else request
+            earlier = [with_text(m, clip(m.text, room)) for m in earlier] if room else []
+        last = self.question(request) if isinstance(request, str) else request
         return [*([SystemMessage(system)] if system else []), *earlier, last]
 
     def changes(self) -> Update:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from langchain_core.runnables import Runnable, RunnableBinding
+from langchain_core.runnables import Runnable
+from langchain_core.runnables.base import RunnableBindingBase
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
-from pydantic import BaseModel
 
 from mullover.runtime import internals
+from mullover.parsing.typed import Typed
 from mullover.runtime.model import Model
 from mullover.runtime.toolbox import Toolbox
 from mullover.state.settings import Settings
@@ -33,7 +34,7 @@ SettingsLike = Settings | type[Settings] | None
 class Options:
     model: Model
     toolbox: Toolbox
-    output_type: type[BaseModel] | None
+    output_type: Typed | None
     schema: type[Settings]
     settings: Settings | None
     once: frozenset[str]
@@ -100,7 +101,7 @@ def options_of(graph: Subgraph) -> Options | None:
 
 
 def unbound(graph: Subgraph) -> Subgraph:
-    return unbound(graph.bound) if isinstance(graph, RunnableBinding) else graph
+    return unbound(graph.bound) if isinstance(graph, RunnableBindingBase) else graph
 
 
 def graphs_in(function: Any, kind: type[Any] = Pregel) -> Iterator[Subgraph]:

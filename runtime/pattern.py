@@ -9,9 +9,9 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
 from langgraph.types import Overwrite
-from pydantic import BaseModel
 
 from mullover.runtime import internals
+from mullover.parsing.typed import OutputType, Typed
 from mullover.runtime.compiled import CompiledPattern, PatternGraph
 from mullover.runtime.edges import PathMap, Router, add_edge, returned_names, targets
 from mullover.runtime.middleware import checked_middleware
@@ -51,7 +51,8 @@ class Pattern:
         approve: Names of tools whose calls wait for approval; or a dict from a name to True,
             or to a function of the arguments that says whether this call needs approval.
         middleware: LangChain `AgentMiddleware` objects, run around every model and tool call.
-        output_type: A pydantic model that the answer must fit. The value is the `output`.
+        output_type: A type that the answer must fit: a pydantic model, or anything else that
+            pydantic's `TypeAdapter` takes. Its JSON value is the `output`.
         settings: The graph's own settings. A subclass of `Settings`, or an instance of one,
             becomes the context schema.
         checkpointer: A LangGraph checkpointer, for interrupts, resuming and follow-ups.
@@ -73,15 +74,11 @@ class Pattern:
         once: Iterable[str] = (),
         approve: Approve = (),
         middleware: Iterable[Middleware] = (),
-        output_type: type[BaseModel] | None = None,
+        output_type: OutputType = None,
         settings: SettingsLike = None,
         checkpointer: Checkpointer = None,
         store: BaseStore | None = None,
     ) -> None:
-        if output_type and not (
-            isinstance(output_type, type) and issubclass(output_type, BaseModel)
-        ):
-            raise TypeError(f"output_type must be a pydantic model, not {output_type!r}.")
         if not getattr(state, "__annotations__", {}).keys() >= State.__annotations__.keys():
             raise TypeError(f"`state` must be a subclass of mullover.State, not {state!r}.")
         schema, own = _read_settings(settings)
@@ -92,7 +89,7 @@ class Pattern:
         self._options = self._graph.options = Options(
             model=Model.of(model),
             toolbox=Toolbox(tools),
-            output_type=output_type,
+            output_type=None if output_type is None else Typed(output_type, "output_type"),
             schema=schema,
             settings=own,
             once=frozenset(tool_names(once)),

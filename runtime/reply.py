@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage
 from mullover.parsing.text import plain
 from mullover.runtime.finish_reasons import CUT_OFF, why_unfinished
 
+_THINKING = ("thinking", "reasoning", "reasoning_content")
 _OPEN_THOUGHT = re.compile(r"\s*<(think|thinking)>")
 
 
@@ -34,7 +35,11 @@ class Reply:
     @classmethod
     def of(cls, message: AIMessage, streamed: list[RawCall]) -> "Reply":
         thinking, text = _split_thinking(plain(str(message.text)))
-        reasoning = plain(message.additional_kwargs.get("reasoning_content") or thinking)
+        reasoning = plain(
+            message.additional_kwargs.get("reasoning_content")
+            or _thinking_blocks(message)
+            or thinking
+        )
         written: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
         calls = streamed or [RawCall(c["name"] or "", c["args"] or "", c["id"]) for c in written]
         return cls(message, text.strip(), reasoning.strip(), why_unfinished(message), calls)
@@ -60,6 +65,17 @@ def _blocks(content: str | list[Any]) -> list[Any]:
     if isinstance(content, list):
         return content
     return [{"type": "text", "text": content}] if content else []
+
+
+def _thinking_blocks(message: AIMessage) -> str:
+    """Anthropic's and Gemini's `thinking`, and `reasoning` as Responses or LangChain writes it."""
+    parts: list[Any] = []
+    for block in [*_blocks(message.content), message.additional_kwargs.get("reasoning")]:
+        if isinstance(block, dict) and block.get("type") in _THINKING:
+            found = block.get(block["type"]) or block.get("summary") or block.get("content")
+            parts += found if isinstance(found, list) else [found]
+    texts = (part.get("text") if isinstance(part, dict) else part for part in parts)
+    return "\n\n".join(text for text in texts if text and isinstance(text, str))
 
 
 def _split_thinking(text: str) -> tuple[str, str]:

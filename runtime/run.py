@@ -5,11 +5,9 @@ from collections.abc import Awaitable, Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any, TypeVar, overload
 
-from pydantic import BaseModel
-
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, clip, plain
-from mullover.parsing.typed import read_typed
+from mullover.parsing.typed import OutputType, Typed
 from mullover.runtime import asking, ending, nesting, scheduler
 from mullover.runtime.calls import Calls, in_branch
 from mullover.runtime.concurrency import T
@@ -20,7 +18,7 @@ from mullover.runtime.request import Request
 from mullover.runtime.tool_calls import note_action, outcome_data, run_tool
 from mullover.state.contract import Status, Update
 
-Schema = TypeVar("Schema", bound=BaseModel)
+Schema = TypeVar("Schema")
 
 JSON_FORM = "Reply with one JSON object that fits this schema: {schema}"
 
@@ -44,23 +42,27 @@ class Run(NodeRun):
     async def ask(
         self, prompt: str, *, role: str, schema: type[Schema], model: ModelLike = None
     ) -> Schema: ...
+    @overload
     async def ask(
-        self, prompt: str, *, role: str, schema: type[Schema] | None = None, model: ModelLike = None
-    ) -> str | Schema:
-        """The model's reply to `prompt`, as text or as an instance of the pydantic `schema`.
+        self, prompt: str, *, role: str, schema: OutputType, model: ModelLike = None
+    ) -> Any: ...
+    async def ask(
+        self, prompt: str, *, role: str, schema: OutputType = None, model: ModelLike = None
+    ) -> Any:
+        """The model's reply to `prompt`, as text or as a value of `schema`, which is any type that
+        pydantic's `TypeAdapter` takes. The task's images and files are sent with the prompt.
 
         `Settings.prompts[role]` is the system prompt, and `model` replaces the pattern's. A reply
         that is empty, truncated or invalid is asked for again twice; then the run ends `failed`.
         """
-        wanted = schema.model_json_schema() if schema else None
+        typed = None if schema is None else Typed(schema, "schema")
+        wanted = typed.object_schema if typed else None
         system = self.prompt(role, "", JSON_FORM.format(schema=as_text(wanted)) if wanted else "")
         chat = self.options.model.unless(model)
-        name = self.calls.name("ask", role, prompt, wanted, chat.name)
+        name = self.calls.name("ask", role, prompt, typed and typed.schema, chat.name)
         request = Request(chat, role, partial(self.dialogue, system, plain(prompt)), schema=wanted)
-        read: Any = partial(read_typed, schema) if schema else str
         with self.calls.one():
-            reply: str | Schema = await asking.ask(self, request, read, name=name)
-        return reply
+            return await asking.ask(self, request, typed.read if typed else str, name=name)
 
     async def call_tool(self, name: str, args: Mapping[str, Any]) -> Any:
         """Call the tool `name` with `args`, and return its value as JSON, or raise `ToolError`.

@@ -8,6 +8,7 @@ from langgraph.channels import EphemeralValue
 from typing_extensions import TypedDict
 
 from mullover.parsing.text import plain
+from mullover.state.attachments import attachments_of
 from mullover.state.channels import (
     Flag,
     LastWrite,
@@ -20,6 +21,8 @@ from mullover.state.channels import (
 
 Status = Literal["done", "exhausted", "failed", "running"]
 Update = dict[str, Any]
+
+ATTACHED = "Respond to what is attached."  # The task of a message that has no text.
 
 
 class Step(TypedDict):
@@ -90,7 +93,7 @@ class Result(TypedDict):
     steps: Annotated[list[Step], delta(extend)]
     usage: Annotated[Usage, LatestUsage]
     messages: Messages
-    output: Annotated[dict[str, Any] | None, LastWrite]
+    output: Annotated[Any, LastWrite]
 
 
 class State(Result):
@@ -106,10 +109,18 @@ class State(Result):
     once: Annotated[dict[str, Any], delta(merge)]  # Outcomes of calls that must not be repeated.
 
 
+def last_question(messages: Sequence[BaseMessage]) -> str:
+    """The task that the last message sets, if it is the user's."""
+    if not messages or messages[-1].type != "human":
+        return ""
+    text = str(plain(str(messages[-1].text)))
+    return ATTACHED if not text.strip() and attachments_of(messages[-1]) else text
+
+
 def read_task(task: object, messages: Sequence[BaseMessage]) -> str:
     """The task's text: `task`, else the last message if it is the user's."""
-    if task is None and messages and messages[-1].type == "human":
-        task = str(messages[-1].text)
+    if task is None or (isinstance(task, str) and not task.strip()):
+        task = last_question(messages)
     if not isinstance(task, str) or not task.strip():
         raise ValueError(
             'The input needs "task" (text that is not empty), or "messages" that end with '

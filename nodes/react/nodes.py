@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Overwrite
 
 from mullover.nodes.react import loops
+from mullover.nodes.react.blocks import turn_with
 from mullover.nodes.react.protocols import Protocol, choose
 from mullover.nodes.react.small import UNGROUNDED, check_grounded
 from mullover.nodes.react.transcript import transcript
@@ -30,6 +31,7 @@ from mullover.runtime.scheduler import gather
 from mullover.runtime.tool import Outcome
 from mullover.runtime.tool_calls import note_action, outcome_data, run_tool
 from mullover.runtime.toolbox import Tools
+from mullover.state.attachments import with_text
 from mullover.state.contract import Step, Update
 from mullover.state.examples import Example
 from mullover.state.react import Pending, Progress, ReActState
@@ -149,10 +151,10 @@ class ReAct:
                     name=name,
                     artifact={"images": outcome["images"]} if "images" in outcome else None,
                     status="success" if status == "ok" else "error",
-                    id=str(run.journal.id_for(call["id"])),
+                    id=run.message_id(str(run.journal.id_for(call["id"]))),
                 )
             )
-        messages = [AIMessage(**pending["message"], tool_calls=calls), *results]
+        messages = [turn_with(pending["message"], calls), *results]
         update = {"messages": messages, "seen": list(seen), "pending": None, "progress": progress}
         if answers := [each["answer"] for each in pending["outcomes"] if each.get("answer")]:
             ending = await finish(run, "done", "\n\n".join(answers))
@@ -205,7 +207,7 @@ class ReAct:
 
             def render(room: int | None) -> list[BaseMessage]:
                 *earlier, last = transcript(run, protocol, (), room)
-                return [*earlier, HumanMessage(f"{last.text}\n\n{LAST_WORD}")]
+                return [*earlier, with_text(last, f"{last.text}\n\n{LAST_WORD}")]
 
             schema, room = protocol.schema(()), state["progress"]["room"]
             request = Request(
@@ -248,9 +250,9 @@ def _why_stop(progress: Progress, run: Run) -> str:
 
 def _message_id(state: ReActState, run: Run, reply: Reply) -> str:
     """The reply's own, under which it was streamed, unless it would replace an earlier message."""
-    id_ = reply.message.id
+    id_ = reply.message.id and run.message_id(reply.message.id)
     usable = id_ and all(message.id != id_ for message in state["messages"])
-    return id_ if id_ and usable else str(run.journal.id_for("message"))
+    return id_ if id_ and usable else run.message_id(str(run.journal.id_for("message")))
 
 
 def _pending(state: ReActState, run: Run, reply: Reply, move: Move) -> Pending:
@@ -269,4 +271,6 @@ def _pending(state: ReActState, run: Run, reply: Reply, move: Move) -> Pending:
         "additional_kwargs": plain(extras),
         "id": _message_id(state, run, reply),
     }
+    if keeps_blocks:  # It says which format the blocks are in.
+        message["response_metadata"] = plain(original.response_metadata)
     return Pending(message=message, calls=move.calls, outcomes=[])
