@@ -11,8 +11,8 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
-from mullover.runtime import internals
 from mullover.parsing.typed import Typed
+from mullover.runtime import internals
 from mullover.runtime.model import Model
 from mullover.runtime.toolbox import Toolbox
 from mullover.state.settings import Settings

@@ -10,8 +10,8 @@ from langgraph.graph import START
 from langgraph.store.base import BaseStore
 from langgraph.types import Overwrite
 
-from mullover.runtime import internals
 from mullover.parsing.typed import OutputType, Typed
+from mullover.runtime import internals
 from mullover.runtime.compiled import CompiledPattern, PatternGraph
 from mullover.runtime.edges import PathMap, Router, add_edge, returned_names, targets
 from mullover.runtime.middleware import checked_middleware
