@@ -93,7 +93,8 @@ def provider(request, serve):
     if name == "anthropic":
         endpoint = serve(anthropic)
         url = endpoint.url.removesuffix("/v1")
-        return endpoint, ChatAnthropic(model="claude", base_url=url, max_tokens=99, **options)
+        options["thinking"] = {"type": "enabled", "budget_tokens": 1024}
+        return endpoint, ChatAnthropic(model="claude", base_url=url, max_tokens=2000, **options)
     endpoint = serve(responses)
     model = ChatOpenAI(model="gpt", base_url=endpoint.url, use_responses_api=True, **options)
     return endpoint, model

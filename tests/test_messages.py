@@ -32,7 +32,7 @@ def own(model, **options):
 GRAPHS = {name: lambda model, name=name: build(name, model) for name in PATTERNS} | {
     "own": own,
     "rubric": lambda model: mullover.reflexion(model, judge=mullover.rubric_judge(model, "Right?")),
-    "agent": lambda model: mullover.reflexion(model, actor=create_agent(model, [add]).with_retry()),
+    "agent": lambda model: mullover.reflexion(model, actor=create_agent(model).with_retry()),
 }
 
 
@@ -48,7 +48,10 @@ def images(request):
     ids=["with text", "alone", "earlier"],
 )
 def test_an_image_reaches_every_role_once(serve, name, messages):
-    endpoint = serve(solver)
+    def script(request):
+        return {"answer": "42"} if request.role == "proposer" else solver(request)
+
+    endpoint = serve(script)
     result = GRAPHS[name](endpoint.model()).invoke({"messages": messages})
     assert (result["status"], result["answer"]) == ("done", "42")
     assert [(r.role, images(r)) for r in endpoint.requests] == [
@@ -106,10 +109,11 @@ TYPES = [
 @pytest.mark.parametrize(("kind", "value"), TYPES)
 def test_any_type_is_read_from_the_answer_or_asked_for_as_an_object(serve, kind, value):
     endpoint = serve({"answer": value} if value is not None else {"answer": "null"})
-    actor = mullover.react(endpoint.model(), [add], protocol="json", output_type=kind)
-    result = mullover.reflexion(endpoint.model(), actor=actor, judge=lambda t, a: True).invoke(
-        {"task": TASK}
+    actor = mullover.react(endpoint.model(), [add], protocol="json")
+    graph = mullover.reflexion(
+        endpoint.model(), actor=actor, judge=lambda task, answer: True, output_type=kind
     )
+    result = graph.invoke({"task": TASK})
     assert (result["status"], repr(result["output"])) == ("done", repr(value))
     assert len(endpoint.requests) == 1
 
