@@ -100,9 +100,12 @@ def _print(comparison: "Comparison") -> None:
         table.add_row(one_line(label), *_cells(figures))
     Console(markup=False, emoji=False, highlight=False).print(table)
     say("\nCalls, tokens and seconds are means for one task.")
+    if any(figures["errors"] for figures in comparison.patterns.values()):
+        say("They leave out the runs that ended in an error.")
     for label, figures in comparison.patterns.items():
-        ended, tools = _counts(figures["statuses"]), _counts(figures["tool_calls"])
-        say(one_line(f"{label}: {ended}{f'; tool calls: {tools}' if tools else ''}."))
+        ended = _counts(figures["statuses"])
+        tools = _counts(figures["means"]["tool_calls"]) if figures["means"] else ""
+        say(one_line(f"{label}: {ended}{f'; tool calls for one task: {tools}' if tools else ''}."))
     say("")
     for finding in comparison.findings:
         say(one_line(finding))
@@ -113,18 +116,15 @@ def _print(comparison: "Comparison") -> None:
 
 
 def _cells(figures: dict[str, Any]) -> list[str]:
-    total, (low, high) = figures["total"], figures["interval"]
-    accuracy = ["-", "-"]
+    means, (low, high) = figures["means"], figures["interval"]
+    accuracy, costs = ["-", "-"], ["-", "-", "-"]
     if figures["graded"]:
         accuracy = [f"{figures['accuracy']:.1%}", f"{low:.0%} to {high:.0%}"]
-    return [
-        f"{figures['correct']}/{figures['graded']}",
-        *accuracy,
-        f"{figures['model_calls'] / total:.1f}",
-        f"{(figures['input_tokens'] + figures['output_tokens']) / total:,.0f}",
-        f"{figures['seconds'] / total:.1f}",
-    ]
+    if means:
+        tokens = means["input_tokens"] + means["output_tokens"]
+        costs = [f"{means['model_calls']:.1f}", f"{tokens:,.0f}", f"{means['seconds']:.1f}"]
+    return [f"{figures['correct']}/{figures['graded']}", *accuracy, *costs]
 
 
-def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count} {name}" for name, count in counts.items())
+def _counts(counts: dict[str, float]) -> str:
+    return ", ".join(f"{round(count, 2):g} {name}" for name, count in counts.items())

@@ -93,6 +93,11 @@ class Comparison:
         lines = [
             f"{label}: {figures['correct']} of {figures['graded']} correct, "
             f"{figures['model_calls']} model calls"
+            + (
+                f" ({figures['means']['model_calls']:.1f} for a run that did not raise)"
+                if figures["errors"] and figures["means"]
+                else ""
+            )
             for label, figures in self.patterns.items()
         ]
         return "\n".join([*lines, *self.findings])
@@ -120,6 +125,7 @@ class Comparison:
             "difference": None if label == self.baseline else self._paired(trials),
             **{cost: round(sum(usage[cost] for usage in usages), 3) for cost in _COSTS},
             "tool_calls": dict(tool_calls),
+            "means": _means([t.result["usage"] for t in trials if t.grade != "error"]),
             "statuses": dict(Counter(trial.result["status"] for trial in trials)),
         }
 
@@ -133,6 +139,16 @@ class Comparison:
             return None
         test = paired(*zip(*pairs, strict=True))
         return asdict(test) | {"interval": list(test.interval), "tasks": len(pairs)}
+
+
+def _means(usages: list[dict[str, Any]]) -> dict[str, Any] | None:
+    if not usages:
+        return None
+    tools: Counter[str] = Counter()
+    for usage in usages:
+        tools.update(usage["tool_calls"])
+    means = {cost: sum(usage[cost] for usage in usages) / len(usages) for cost in _COSTS}
+    return means | {"tool_calls": {name: calls / len(usages) for name, calls in tools.items()}}
 
 
 def _difference(label: str, baseline: str, test: dict[str, Any]) -> str:

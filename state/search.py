@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mullover.state.tree import Tree, TreeNode
+from mullover.state.tree import Tree, TreeNode, falls_short
 
 
 class Choice(NamedTuple):
@@ -72,13 +72,17 @@ def advance(tree: Tree, strategy: str, width: int, min_score: float, lookahead: 
         for id_ in due:
             scores = (node["score"] for node in tree.below(id_, lookahead))
             promise = max((score for score in scores if score is not None), default=None)
-            weak = promise is not None and promise < min_score
-            tree.update(id_, promise=promise, fate="pruned" if weak else "open")
+            tree.update(id_, promise=promise, fate="open")
+            if promise is not None and promise < min_score:
+                ahead = "" if promise == tree.nodes[id_]["score"] else "best ahead "
+                reason = ahead + falls_short(promise, "min_score", min_score)
+                tree.update(id_, fate="pruned", reason=reason)
         if not (ranked := sorted(tree.having("open"), key=_rank)):
             return []
         choice = POLICIES[strategy](tree, ranked, width)
-        for node in choice.drop:
-            tree.update(node["id"], fate="dropped")
+        for rank, node in enumerate(choice.drop, len(choice.expand) + 1):
+            reason = f"rank {rank} of {len(ranked)}, beam_width {width}"
+            tree.update(node["id"], fate="dropped", reason=reason)
         for node in choice.expand:
             tree.expand(node["id"])
         if unproposed := [node["id"] for node in choice.expand if node["moves"] is None]:

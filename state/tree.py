@@ -3,7 +3,7 @@
 import operator
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, NotRequired, cast
 
 from typing_extensions import TypedDict
 
@@ -27,6 +27,7 @@ class TreeNode(TypedDict):
     due: bool  # A move from an expanded node leads here; lookahead alone does not count.
     promise: float | None  # The best score within `lookahead` levels, once judged.
     moves: list[list[Any]] | None  # [thought, id] for each legal move, once proposed from.
+    reason: NotRequired[str]  # Why it was pruned, dropped or rejected.
 
 
 class Move(TypedDict):
@@ -79,6 +80,11 @@ def path_to(nodes: Sequence[TreeNode], id_: int) -> list[TreeNode]:
         path.append(node)
         node = nodes[node["parent"]]
     return path[::-1]
+
+
+def falls_short(score: float, setting: str, least: float) -> str:
+    """A node's `reason`. Its score is rounded, unless that would hide the difference."""
+    return f"{f'{score:.2f}' if round(score, 2) < least else score} < {setting} {least:g}"
 
 
 def checked_text(value: object, function: str) -> str:

@@ -1,30 +1,30 @@
-"""Accuracy against cost."""
+"""Accuracy against cost. Across, places are percentages, so that the chart fits any screen."""
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mullover.views.labels import fitted, width
+from mullover.views.chart_labels import Label, place_labels
 
-_LEFT, _RIGHT, _TOP, _BOTTOM, _LINE = 48, 950, 14, 314, 16
+_TOP, _BOTTOM = 26, 314
+# Labels are placed for each of these widths of the plot, and the style sheet shows one set.
+_WIDTHS = {"narrow": 270, "medium": 520, "wide": 860}
 
 
 @dataclass(frozen=True)
 class Point:
     label: str
-    text: str
     x: float
     y: float
     low: float
     high: float
-    text_x: float
-    text_y: float
 
 
 @dataclass(frozen=True)
 class Chart:
     points: list[Point]
+    labels: dict[str, list[Label]]
     across: list[tuple[float, str]]
     up: list[tuple[float, str]]
     title: str
@@ -32,28 +32,26 @@ class Chart:
 
 def draw_chart(patterns: Mapping[str, Mapping[str, Any]]) -> Chart | None:
     """None if no pattern has an accuracy. Cost is in tokens, or in calls where none are known."""
-    graded = {label: f for label, f in patterns.items() if f["accuracy"] is not None}
-    if not graded:
+    means = {label: f["means"] for label, f in patterns.items() if f["accuracy"] is not None}
+    if not means:
         return None
-    counted = all(f["input_tokens"] or not f["model_calls"] for f in graded.values())
+    counted = all(mean["input_tokens"] or not mean["model_calls"] for mean in means.values())
     costs = {
-        label: (f["input_tokens"] + f["output_tokens"] if counted else f["model_calls"])
-        / f["total"]
-        for label, f in graded.items()
+        label: mean["input_tokens"] + mean["output_tokens"] if counted else mean["model_calls"]
+        for label, mean in means.items()
     }
     ticks, share, scale = _axis(min(costs.values()), max(costs.values()))
-    points: list[Point] = []
-    for label, figures in graded.items():
-        x, text = _across(share(costs[label])), fitted(label, 220)
-        y, low, high = map(_up, (figures["accuracy"], *figures["interval"]))
-        text_x = x + 11 if x + 11 + width(text) < _RIGHT else x - 11 - width(text)
-        text_y, step = y, _LINE if y < (_TOP + _BOTTOM) / 2 else -_LINE
-        while any(_overlaps(text, text_x, text_y, other) for other in points):
-            text_y += step
-        points.append(Point(label, text, x, y, low, high, text_x, text_y))
+    points = []
+    for label, cost in costs.items():
+        heights = map(_up, (patterns[label]["accuracy"], *patterns[label]["interval"]))
+        points.append(Point(label, round(100 * share(cost), 2), *heights))
     return Chart(
         points,
-        across=[(_across(share(tick)), f"{tick:,.10g}") for tick in ticks],
+        labels={
+            name: place_labels([(p.label, p.x * room / 100, p.y) for p in points], room, _BOTTOM)
+            for name, room in _WIDTHS.items()
+        },
+        across=[(round(100 * share(tick), 2), f"{tick:,.10g}") for tick in ticks],
         up=[(_up(quarter / 4), f"{quarter / 4:.0%}") for quarter in range(5)],
         title=f"{'Tokens' if counted else 'Model calls'} for one task{scale}",
     )
@@ -75,14 +73,5 @@ def _round_numbers(low: float, high: float) -> list[float]:
     return [n for power in powers for m in (1, 2, 5) if low <= (n := m * 10.0**power) <= high]
 
 
-def _across(share: float) -> float:
-    return round(_LEFT + share * (_RIGHT - _LEFT), 1)
-
-
 def _up(share: float) -> float:
     return round(_BOTTOM - share * (_BOTTOM - _TOP), 1)
-
-
-def _overlaps(text: str, x: float, y: float, other: Point) -> bool:
-    beside = x > other.text_x + width(other.text) + 8 or other.text_x > x + width(text) + 8
-    return not beside and abs(y - other.text_y) < _LINE - 0.5

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mullover.state.planning import PlanRecord, StepRecord, plan_of
 
-_WIDTH, _HEIGHT, _GAP, _GUTTER = 216, 70, 52, 20
+_WIDTH, _HEIGHT, _GAP, _GUTTER = 216, 70, 52, 28
 
 
 @dataclass(frozen=True)
@@ -13,7 +13,6 @@ class Card:
     step: StepRecord
     x: int
     y: int
-    repair: int | None  # The round of repair after which it last ran, from 1.
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ def draw_plan(plan: PlanRecord) -> PlanDrawing:
     filled: Counter[int] = Counter()
     for id_ in plan_of(plan["steps"]).order():
         x = max((cards[need].x + _WIDTH + _GAP for need in steps[id_]["depends_on"]), default=0)
-        cards[id_] = Card(steps[id_], x, filled[x] * (_HEIGHT + _GUTTER), _repair(id_, plan))
+        cards[id_] = Card(steps[id_], x, filled[x] * (_HEIGHT + _GUTTER))
         filled[x] += 1
     edges = [_edge(cards[need], c) for c in cards.values() for need in c.step["depends_on"]]
     replaced = [step for repair in plan["repairs"] for step in repair["replaced"]]
@@ -42,15 +41,6 @@ def draw_plan(plan: PlanRecord) -> PlanDrawing:
     width = max(filled, default=0) + _WIDTH
     height = max(filled.values(), default=0) * (_HEIGHT + _GUTTER)
     return PlanDrawing(list(cards.values()), edges, width, height, began, ended - began or 1)
-
-
-def _repair(id_: str, plan: PlanRecord) -> int | None:
-    rounds = (
-        number
-        for number, repair in enumerate(plan["repairs"], 1)
-        if any(step["id"] == id_ for step in repair["replaced"])
-    )
-    return max(rounds, default=None)
 
 
 def _edge(source: Card, target: Card) -> str:

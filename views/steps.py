@@ -1,6 +1,7 @@
 """A run's flat list of steps, arranged for reading."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +16,7 @@ _BUILT_IN_DATA = {
     "action": {"id", "tool", "args"},
     "observation": {"id", "tool", "status", "started", "seconds"},
     "correction": {"id", "tool", "status", "sample", "reply"},
-    "review": {"score", "attempt", "fault", "feedback", "failed_steps"},
+    "review": {"score", "attempt", "fault", "feedback", "failed_steps", "answer"},
     "lesson": {"attempt", "recalled"},
     "vote": {"agreement", "answers"},
     "choice": {"pattern"},
@@ -30,6 +31,10 @@ class Group:
 
     name: str
     items: list["Group | Mapping[str, Any]"] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return sum(item.size if isinstance(item, Group) else 1 for item in self.items)
 
 
 @dataclass
@@ -78,17 +83,39 @@ def notes(step: Mapping[str, Any]) -> list[str]:
 
 def nested(steps: Steps) -> Group:
     opened = [Group("")]
-    for step in steps:
-        if drawn_as(step) == "attempts":  # The group that follows is named after it.
-            continue
+    # An attempt's own step is left out: the group that follows is named after it.
+    shown = [step for step in steps if drawn_as(step) != "attempts"]
+    for number, (step, turn) in enumerate(zip(shown, _turns(shown), strict=True), 1):
         path = list(step.get("path") or ())
         while [group.name for group in opened[1:]] != path[: len(opened) - 1]:
             opened.pop()
         for name in path[len(opened) - 1 :]:
             opened[-1].items.append(group := Group(name))
             opened.append(group)
-        opened[-1].items.append({"data": {}, **step})
+        opened[-1].items.append({"data": {}, **step, "number": number, "turn": turn})
     return opened[0]
+
+
+def _turns(steps: Steps) -> Iterator[int | None]:
+    """For each step, the number of the agent's turn that it opens, if it opens one.
+
+    A turn is a reply and the results of its calls. A plan's calls are not made in turns.
+    """
+    paths = [tuple(step.get("path") or ()) for step in steps]
+    pairs = list(zip(paths, steps, strict=True))
+    agents = {path for path, step in pairs if step["kind"] == "action"}
+    agents -= {path for path, step in pairs if drawn_as(step) == "plan"}
+    turns: Counter[tuple[str, ...]] = Counter()
+    replying: set[tuple[str, ...]] = set()
+    for path, step in pairs:
+        kind = step["kind"]
+        of_reply = kind in ("thought", "action") or "reply" in (step.get("data") or {})
+        if opens := path in agents and of_reply and path not in replying:
+            turns[path] += 1
+            replying.add(path)
+        if kind in ("observation", "correction"):
+            replying.discard(path)
+        yield turns[path] if opens else None
 
 
 def attempts(steps: Steps) -> list[Attempt]:

@@ -16,16 +16,19 @@ from mullover.views.labels import fitted, width
 
 _ROW, _HEIGHT, _GAP, _WIDEST_GAP = 31, 24, 26, 160
 _LABEL, _PADDING, _SCORE = 200, 18, 34
+_REASON, _SMALL = 14, 0.82  # A reason's line: its height, and its font's share of the usual size.
 
 
 @dataclass(frozen=True)
 class Box:
     node: TreeNode
     label: str
+    reason: str
     after: str  # Its parent's label.
     x: int
     y: int
     width: int
+    height: int
     edge: str  # An SVG path from its parent.
     on_path: bool
 
@@ -46,9 +49,15 @@ def draw_tree(data: Mapping[str, Any]) -> TreeDrawing:
     cells = _cells(tree.nodes, on_path)
     labels = {node["id"]: fitted(node["thought"] or "Start", _LABEL) for node in tree.nodes}
     widths = [0] * (max(column for column, _ in cells.values()) + 1)
-    for id_, (column, _) in cells.items():
+    reasons = {node["id"]: _reason(node) for node in tree.nodes}
+    heights = [_ROW] * (max(row for _, row in cells.values()) + 1)
+    for id_, (column, row) in cells.items():
         score = 0 if tree.nodes[id_]["score"] is None else _SCORE
-        widths[column] = max(widths[column], round(width(labels[id_])) + score + _PADDING)
+        widest = max(width(labels[id_]) + score, width(reasons[id_]) * _SMALL)
+        widths[column] = max(widths[column], round(widest) + _PADDING)
+        if reasons[id_]:
+            heights[row] = _ROW + _REASON
+    tops = [*accumulate(heights, initial=0)]
     drops = [0] * len(widths)
     for id_, (column, row) in cells.items():
         if (parent := tree.nodes[id_]["parent"]) is not None:
@@ -58,14 +67,35 @@ def draw_tree(data: Mapping[str, Any]) -> TreeDrawing:
     lefts = [*accumulate(map(add, widths, gaps), initial=0)]
     boxes: dict[int | None, Box] = {}
     for id_, (column, row) in cells.items():
-        node, x, y = tree.nodes[id_], lefts[column], row * _ROW
+        node, x, y = tree.nodes[id_], lefts[column], tops[row]
         above = boxes.get(node["parent"])
         edge = _edge(above.x + above.width, above.y, x, y) if above else ""
         after = above.label if above else ""
-        boxes[id_] = Box(node, labels[id_], after, x, y, widths[column], edge, id_ in on_path)
+        size = widths[column], _HEIGHT + _REASON * bool(reasons[id_])
+        boxes[id_] = Box(node, labels[id_], reasons[id_], after, x, y, *size, edge, id_ in on_path)
     fates = Counter(node["fate"] for node in tree.nodes)
-    height = max(box.y for box in boxes.values()) + _HEIGHT
+    height = max(box.y + box.height for box in boxes.values())
     return TreeDrawing(list(boxes.values()), path, fates, lefts[-1] - _GAP, height)
+
+
+def _reason(node: TreeNode) -> str:
+    """Why the search went no further. The first release stored no `reason`, and no settings."""
+    score = node["promise"] if node.get("promise") is not None else node["score"]
+    shown = "no score" if score is None else f"{score:.2f}"
+    match node["fate"]:
+        case "too_deep":
+            return f"too deep: depth {node['depth']} reaches max_depth"
+        case "pruned":
+            known = f"{shown} < min_score"
+        case "rejected":
+            known = shown if score is None else f"{shown} < pass_score"
+        case "dropped" if node.get("moves") == []:
+            known = "no thought followed it"
+        case "dropped":
+            known = f"{shown}, outside the beam" if node.get("due") else "it follows a cut branch"
+        case _:
+            return ""
+    return f"{node['fate']}: {node.get('reason', known)}"
 
 
 def _cells(nodes: list[TreeNode], on_path: set[int]) -> dict[int, tuple[int, int]]:

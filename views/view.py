@@ -17,6 +17,7 @@ from mullover.state.contract import no_usage
 from mullover.views import labels, steps
 from mullover.views.chart import draw_chart
 from mullover.views.plan_layout import draw_plan
+from mullover.views.repairs import changes, last_marks
 from mullover.views.tree_layout import draw_tree
 
 
@@ -78,12 +79,15 @@ def _templates() -> Environment:
         number="{:,.0f}".format,
         percent="{:.0%}".format,
         points=lambda share: f"{100 * share:+.0f}".replace("-", "−"),
+        mean=lambda mean: f"{round(mean, 2):,g}",
         score="{:.2f}".format,
     )
     templates.globals.update(
         draw_chart=draw_chart,
         draw_plan=draw_plan,
         draw_tree=draw_tree,
+        changes=changes,
+        last_marks=last_marks,
         nested=steps.nested,
         notes=steps.notes,
         attempts=steps.attempts,

@@ -79,9 +79,8 @@ class Reflexion:
         score, feedback = verdict.score, clip(verdict.feedback, 2000)
         passed = graded and score >= run.settings.pass_score
         shown = score if graded else None
-        run.note(
-            "review", feedback or ("Passed." if passed else "Failed."), score=shown, attempt=number
-        )
+        said = feedback or ("Passed." if passed else "Failed.")
+        run.note("review", said, score=shown, attempt=number, answer=clip(latest["answer"], 2000))
         update: Update = {"latest": latest | {"score": score, "feedback": feedback}}
         if passed or (latest["answer"] and score > state["best_score"]):
             kept = keep(run, latest["answer"], f"attempt {number}", _attempt_steps(state, run))

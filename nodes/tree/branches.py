@@ -18,7 +18,7 @@ from mullover.runtime.run import Run
 from mullover.runtime.scheduler import gather
 from mullover.state.contract import Update
 from mullover.state.problem import Problem
-from mullover.state.tree import Expansion, Move, TreeNode, checked_text
+from mullover.state.tree import Expansion, Move, TreeNode, checked_text, falls_short
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Branches:
             passed = score is not None and score >= run.settings.pass_score
             fate = ("solved" if passed else "rejected") if node["is_answer"] else node["fate"]
             scored.append({**node, "score": score, "fate": fate})
+            if fate == "rejected" and score is not None:
+                scored[-1]["reason"] = falls_short(score, "pass_score", run.settings.pass_score)
         return update
 
     async def _expansion(

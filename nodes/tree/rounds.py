@@ -43,7 +43,7 @@ class Rounds:
             expansion = state["expansions"][str(id_)]
             if "fault" in expansion:
                 run.note("correction", f"No thoughts could be read: {expansion['fault']}", id=id_)
-                tree.update(id_, moves=[], fate="dropped")
+                tree.update(id_, moves=[], fate="dropped", reason="its reply was unreadable")
             elif "shortfall" in expansion:
                 shortfall = shortfall or expansion["shortfall"]
             else:
@@ -80,9 +80,8 @@ class Rounds:
             if chosen:
                 batch = self._to_expand(run, [[id_] for id_ in chosen])
                 return batch | {"tree": tree.changes(), "chosen": chosen, "fresh": []}
-            # Seen only by looking ahead from a branch that was cut.
             for node in tree.having("new"):
-                tree.update(node["id"], fate="dropped")
+                tree.update(node["id"], fate="dropped", reason="it follows a cut branch")
         best, (status, reason) = tree.best(), _ending(tree, shortfall, settings.max_depth)
         path = [best] if best["is_answer"] else tree.path(best["id"])
         answer = "\n".join(node["thought"] for node in path)

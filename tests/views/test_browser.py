@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from playwright.sync_api import expect
 
@@ -67,6 +69,7 @@ def test_attempts_show_their_lessons(visit, serve):
     first, second = page.locator(".attempts article").all_inner_texts()
     assert "score 0.20" in first and "Add more carefully." in first
     assert "score 1.00" in second and "Lesson" not in second
+    assert page.locator(".attempts .given").all_inner_texts() == ["42", "42"]
     assert page.locator(".group .group summary").all_inner_texts() == ["attempt 1", "attempt 2"]
 
 
@@ -120,6 +123,35 @@ def test_in_a_notebook_styles_stay_apart_and_links_work(visit, comparison):
     assert page.evaluate("getComputedStyle(document.body).margin") == "8px"
     frame.locator(".runs a").first.click()
     expect(frame.locator("h1:visible")).to_have_text("20 plus 1?")
+
+
+@pytest.mark.parametrize("width", [390, 800, 1120])
+def test_a_long_comparison_stays_in_view(visit, comparison, width):
+    names = ["direct", "cot", "cot,samples=3", "react", "plan", "reflexion"]
+    trials = [
+        replace(comparison.trials[column % 2], label=name, number=number, grade=grade)
+        for number in range(1, 41)
+        for column, name in enumerate(names)
+        for grade in ["wrong" if number <= column // 4 + 1 else "correct"]
+    ]
+    setups = dict.fromkeys(names, comparison.setups["direct"])
+    page = visit(view(replace(comparison, trials=trials, setups=setups)).html)
+    page.set_viewport_size({"width": width, "height": 700})
+    assert page.locator(".missed dd").last.locator("a").all_inner_texts() == ["1", "2"]
+    dots, labels = (
+        [each.bounding_box() for each in page.locator(selector).all()]
+        for selector in (".point circle", ".labels text:visible")
+    )
+    for dot, label in zip(dots, labels, strict=True):
+        assert all(0 < box["x"] < width - box["width"] for box in (dot, label))
+        assert min(abs(label["x"] + end - dot["x"]) for end in (0, label["width"])) < 35
+        assert abs(label["y"] - dot["y"]) < 80
+    page.locator("#task-40").scroll_into_view_if_needed()
+    page.evaluate("scrollTo(0, 1e6)")
+    for part in (".runs th >> nth=0", "#task-40 .asked"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=0.95)
+    if width == 390:
+        expect(page.locator("#task-40 a").last).to_be_in_viewport(ratio=0.95)
 
 
 def test_dark_and_narrow(visit, comparison):
