@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import accumulate
 from typing import Any
 
 from mullover.parsing.text import as_text
@@ -33,12 +32,12 @@ def changes(plan: PlanRecord, steps: Steps) -> list[Change]:
         return [Change() for _ in plan["repairs"]]
     found, later = [], {step["id"]: step for step in plan["steps"]}
     # No plan is noted after an `execution` repair, which leaves it as it was.
-    before = list(accumulate(versions, lambda last, noted: last if noted is None else noted))
+    before: list[list[StepRecord]] = []
+    for noted in versions:
+        before.append(before[-1] if noted is None and before else noted or [])
     for number, repair in reversed(list(enumerate(plan["repairs"]))):
         old = {step["id"]: step for step in repair["replaced"]}
-        change = Change(
-            {step["id"]: KEPT for step in before[number] or () if step["id"] not in old}
-        )
+        change = Change({step["id"]: KEPT for step in before[number] if step["id"] not in old})
         if repair["fault"] == "execution":
             again = [
                 id_ for id_ in old if "started" in old[id_] and "started" in later.get(id_, ())
