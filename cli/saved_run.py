@@ -89,8 +89,9 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
             load_env()
 
     def use_model(self, spec: str) -> None:
-        provider = PROVIDERS.get(split_spec(spec)[0])
-        name = provider and f"{provider.prefix}_BASE_URL"
+        provider = split_spec(spec)[0]
+        prefix = PROVIDERS[provider].prefix if provider in PROVIDERS else provider.upper()
+        name = provider != "local" and f"{prefix}_BASE_URL"
         self.model, self.url_variable = spec, name if name and os.environ.get(name) else None
 
     def graph(self) -> CompiledPattern:

@@ -1,7 +1,9 @@
 """The entries of langgraph.json, set up by the operator's environment."""
 
 import os
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from mullover.graphs.catalog import build
@@ -15,10 +17,24 @@ _NAMES = ("cot", "react", "plan", "tree", "reflexion", "deliberate", "auto")
 
 def served_graphs(limits: Mapping[str, Any] | None = None) -> list[CompiledPattern]:
     """The seven graphs. MULLOVER_LIMITS overrides `limits`, one setting at a time."""
+    _check_aegra_config()
     pairs = (pair.partition("=") for pair in _listed("MULLOVER_LIMITS"))
     given = {**(limits or {}), **{name: value for name, _, value in pairs}}
     options = _options() | {"settings": Limits.model_validate(given)}
     return [build(name, **options) for name in _NAMES]
+
+
+def _check_aegra_config() -> None:
+    """Aegra falls back on the dev server's langgraph.json, which lets everyone in."""
+    if "aegra_api" not in sys.modules:
+        return
+    given = os.environ.get("AEGRA_CONFIG")
+    config = Path(given or "aegra.json").resolve()
+    if not config.is_file() or config == Path(__file__).resolve().parents[1] / "langgraph.json":
+        raise RuntimeError(
+            f"AEGRA_CONFIG is {repr(given) if given else 'not set'}, so Aegra could serve everyone "
+            "with no token. Set it to deploy/langgraph.json, or to a config file of your own."
+        )
 
 
 def _listed(variable: str, default: str = "") -> list[str]:

@@ -32,6 +32,7 @@ class Error:
     code: str | None = None
     type: str | None = None
     headers: dict = field(default_factory=dict)
+    listed: bool = False  # The body is a list, as Gemini's is.
 
 
 def call(name, /, **args):
@@ -154,7 +155,8 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.next_reply(request)
         if isinstance(reply, Error):
             error = {"message": reply.message, "code": reply.code, "type": reply.type}
-            return self._send(reply.status, json.dumps({"error": error}), reply.headers)
+            body = [{"error": error}] if reply.listed else {"error": error}
+            return self._send(reply.status, json.dumps(body), reply.headers)
         if isinstance(reply, bytes):
             return self._send(200, reply.decode(), {})
         if (reply.delay and self.server.closing.wait(reply.delay)) or reply.fault == "drop":
@@ -193,7 +195,8 @@ def _events(reply, usage):
             [text[i : i + 5] for i in range(0, len(text), 5)] if isinstance(text, str) else [text]
         )
 
-    deltas = [{"role": "assistant"}]
+    usual = ("reasoning_content", "reasoning", "content", "tool_calls")
+    deltas = [{"role": "assistant"} | {k: v for k, v in reply.message.items() if k not in usual}]
     for key in ("reasoning_content", "reasoning", "content"):
         deltas += [{key: piece} for piece in pieces(reply.message.get(key) or "")]
     for index, made in enumerate(reply.message.get("tool_calls") or ()):

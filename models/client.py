@@ -4,62 +4,79 @@ LangChain has no public hook for that, so the names with an underscore here are 
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from copy import copy
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import openai
 from langchain_core.language_models import LanguageModelInput
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.tool import invalid_tool_call
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
-from langchain_openai.chat_models.base import _handle_openai_api_error, _handle_openai_bad_request
+from langchain_openai.chat_models.base import BaseChatOpenAI, _handle_openai_api_error, _handle_openai_bad_request
 from pydantic import Field, TypeAdapter
 from pydantic_core import to_json
 
+from mullover.models import extra_fields
 from mullover.models.connections import Completions, PerLoop
-from mullover.models.errors import BadResponse
-from mullover.models.traits import Traits
+from mullover.models.errors import BadResponse, FailedResponse
+from mullover.models.traits import OPTIONAL, Traits
 
 # The SDK's typed layer handles these. `input` marks a request to the Responses API.
 _TYPED = {"input", "response_format", "extra_headers", "extra_query", "timeout"}
 
 
-class CompatibleChat(ChatOpenAI):
-    traits: Traits = Field(default_factory=Traits, exclude=True, repr=False)
+_ASSISTANT = ("ai", "assistant")
+_DELTA = "mullover_delta"  # Carries a chunk's own fields from its converter to its stream.
 
-    @classmethod
-    def adopt(cls, chat: ChatOpenAI, traits: Traits) -> Self:
-        """A corrected copy of `chat`. Retries move to the caller, who knows the deadline."""
-        fields = {**chat.__dict__, "traits": traits}
-        fields["require_finish_signal"] = chat.require_finish_signal is not False
-        fields["stream_usage"] = chat.stream_usage is not False
-        # Each header is merged and checked several times a request, and these are only telemetry.
-        omitted = [*chat.root_async_client.platform_headers(), "X-Stainless-Async"]
-        if traits.provider not in ("", "openai"):  # The SDK fills these in from the environment.
-            omitted += ["OpenAI-Organization", "OpenAI-Project"]
-        options: dict[str, Any] = {
-            "max_retries": 0,
-            "timeout": chat.request_timeout or 180,
-            "default_headers": dict.fromkeys(omitted, openai.omit),
-        }
-        if chat.root_client:
-            fields["root_client"] = chat.root_client.with_options(**options)
-            fields["client"] = fields["root_client"].chat.completions
-        root = chat.root_async_client.with_options(**options)
-        shared = chat.http_async_client is not None
-        fields["root_async_client"] = root if shared else PerLoop(root)
-        fields["async_client"] = Completions(fields["root_async_client"])
-        adopted = cls.model_construct(chat.model_fields_set, **fields)
-        adopted.__pydantic_private__ = dict(chat.__pydantic_private__ or {})
-        return adopted
+if TYPE_CHECKING:
+    _Chat = BaseChatOpenAI
+else:
+    _Chat = object  # As a base, the model class would hide the fields that a subclass redefines.
+
+
+class Corrections(_Chat):
+    """Goes in front of ChatOpenAI, or of another class that is built on BaseChatOpenAI."""
+
+    if TYPE_CHECKING:
+        traits: Traits
+
+    @property
+    def server(self) -> str:
+        return extra_fields.server_id(self.traits.url)
+
+    def _use_responses_api(self, payload: dict[str, Any]) -> bool:
+        return self.traits.moved_to_responses or super()._use_responses_api(payload)
+
+    def _stream(self, *args: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
+        deltas: list[dict[str, Any]] = []
+        for chunk in super()._stream(*args, **kwargs):
+            deltas += chunk.message.additional_kwargs.pop(_DELTA, ())
+            yield chunk
+        yield from self._closing_chunks(deltas)
+
+    async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
+        deltas: list[dict[str, Any]] = []
+        async for chunk in super()._astream(*args, **kwargs):
+            deltas += chunk.message.additional_kwargs.pop(_DELTA, ())
+            yield chunk
+        for chunk in self._closing_chunks(deltas):
+            yield chunk
+
+    def _closing_chunks(self, deltas: list[dict[str, Any]]) -> Iterator[ChatGenerationChunk]:
+        """The extra fields come last and whole: LangChain's merge would double a repeated one."""
+        key = extra_fields.KEY
+        if record := extra_fields.kept(extra_fields.assembled(deltas), self.server).get(key):
+            yield ChatGenerationChunk(message=AIMessageChunk("", additional_kwargs={key: record}))
 
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
         if not (self.root_client and (body := self._plain_body(messages, stop, kwargs))):
-            return super()._generate(messages, stop, run_manager, **kwargs)
+            return _unless_failed(super()._generate(messages, stop, run_manager, **kwargs))
         with _langchain_errors():
             return self._create_chat_result(_post(self.root_client, body))
 
@@ -67,7 +84,7 @@ class CompatibleChat(ChatOpenAI):
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> ChatResult:
         if not (body := self._plain_body(messages, stop, kwargs)):
-            return await super()._agenerate(messages, stop, run_manager, **kwargs)
+            return _unless_failed(await super()._agenerate(messages, stop, run_manager, **kwargs))
         with _langchain_errors():
             return self._create_chat_result(await _post(self.root_async_client, body))
 
@@ -75,6 +92,8 @@ class CompatibleChat(ChatOpenAI):
         self, messages: list[BaseMessage], stop: Any, kwargs: dict[str, Any]
     ) -> bytes | None:
         """A usual request, as JSON both ways: the SDK's typed layer costs a fifth of a step."""
+        if type(self) is not CompatibleChat:  # A subclass may make its calls in its own way.
+            return None
         payload = self._get_request_payload(messages, stop=stop, **kwargs)
         if payload.keys() & _TYPED or self.include_response_headers:
             return None
@@ -88,23 +107,30 @@ class CompatibleChat(ChatOpenAI):
         prompt = self._convert_input(input_)
         payload = super()._get_request_payload(prompt, stop=stop, **kwargs)
         refused = self.traits.refused
-        for name in refused & {"stop", "temperature", "top_p", "stream_options"}:
+        # LangChain drops it from a request to the Responses API, by the model's name.
+        temperature = kwargs.get("temperature", self.temperature)
+        if "input" in payload and temperature is not None:
+            payload["temperature"] = temperature
+        for name in refused & {*OPTIONAL, "stream_options"}:
             payload.pop(name, None)
         if "messages" not in payload:
             return payload  # The Responses API needs no more.
         body = dict(payload.get("extra_body") or {})
         if "max_completion_tokens" in payload and "max_tokens" not in refused:
             body["max_tokens"] = payload.pop("max_completion_tokens")
+        elif "max_tokens" in payload and "max_tokens" in refused:
+            payload["max_completion_tokens"] = payload.pop("max_tokens")
         if json_format:
             body["response_format"] = json_format
         if payload.get("tools"):
             body["tools"] = payload.pop("tools")
             if "thinking_with_tools" in refused:
-                payload["reasoning_effort"] = "none"
-            for message, sent in zip(prompt.to_messages(), payload["messages"], strict=True):
-                reasoning = message.additional_kwargs.get("reasoning_content")
-                if sent["role"] == "assistant" and (reasoning or "omitting_reasoning" in refused):
-                    sent["reasoning_content"] = reasoning or ""
+                payload.setdefault("reasoning_effort", "none")
+        earlier = [m for m in prompt.to_messages() if getattr(m, "role", m.type) in _ASSISTANT]
+        on_wire = [sent for sent in payload["messages"] if sent["role"] == "assistant"]
+        for message, sent in zip(earlier, on_wire, strict=False):
+            if extra_fields.KEY in message.additional_kwargs or "omitting_reasoning" in refused:
+                self.traits.sent_back |= extra_fields.send_back(message, sent, self.server, refused)
         if "json_schema" in refused and (schema := _schema(payload.get("response_format"))):
             body["response_format"] = {"type": "json_object"}
             ask = f"Reply with one JSON object that fits this schema: {to_json(schema).decode()}"
@@ -116,17 +142,23 @@ class CompatibleChat(ChatOpenAI):
     def _create_chat_result(
         self, response: Any, generation_info: dict[str, Any] | None = None
     ) -> ChatResult:
-        if isinstance(response, openai.BaseModel):
-            return super()._create_chat_result(response, generation_info)
-        choices = response.get("choices") if isinstance(response, dict) else None
+        typed = isinstance(response, openai.BaseModel)
+        data = response.to_dict(warnings=False) if typed else response
+        choices = data.get("choices") if isinstance(data, dict) else None
         if not choices or not all(map(_is_choice, choices)):
-            raise BadResponse(f"the reply is no chat completion: {str(response)[:300]}")
-        odd_calls = [_set_odd_calls_aside(choice["message"]) for choice in choices]
-        result = super()._create_chat_result(response, generation_info)
-        for generation, choice, odd in zip(result.generations, choices, odd_calls, strict=True):
+            raise BadResponse(f"the reply is no chat completion: {str(data)[:300]}")
+        messages = [choice["message"] for choice in choices]
+        for message in messages:
+            _mend(message)
+        extras = [extra_fields.kept(message, self.server) for message in messages]
+        odd_calls = [_set_odd_calls_aside(message) for message in messages]
+        # A subclass, and structured output, read the typed reply. Only an odd one needs mending.
+        usable = typed and not any(odd_calls) and all(map(_is_typed_well, response.choices))
+        result = super()._create_chat_result(response if usable else data, generation_info)
+        for generation, extra, odd in zip(result.generations, extras, odd_calls, strict=True):
             assert isinstance(generation.message, AIMessage)
             generation.message.invalid_tool_calls += odd
-            generation.message.additional_kwargs.update(_reasoning(choice["message"]))
+            generation.message.additional_kwargs.update(extra)
         return result
 
     def _convert_chunk_to_generation_chunk(
@@ -144,8 +176,65 @@ class CompatibleChat(ChatOpenAI):
             chunk, default_chunk_class, base_generation_info
         )
         if generation:
-            generation.message.additional_kwargs.update(_reasoning(delta))
+            generation.message.additional_kwargs |= extra_fields.reasoning_of(delta)
+            generation.message.additional_kwargs[_DELTA] = [delta]
         return generation
+
+
+class CompatibleChat(Corrections, ChatOpenAI):
+    traits: Traits = Field(default_factory=Traits, exclude=True, repr=False)
+
+
+@cache
+def _corrected_class(kind: type[BaseChatOpenAI]) -> type:
+    if kind is ChatOpenAI:
+        return CompatibleChat
+    body = {
+        "__module__": kind.__module__,
+        "__annotations__": {"traits": Traits},
+        "traits": Field(default_factory=Traits, exclude=True, repr=False),
+    }
+    return type(kind.__name__, (Corrections, kind), body)
+
+
+def adopt(chat: BaseChatOpenAI, traits: Traits) -> BaseChatOpenAI:
+    """A corrected copy of `chat`. Retries move to the caller, who knows the deadline."""
+    traits.url = str(chat.root_async_client.base_url)
+    fields: dict[str, Any] = {"traits": traits}
+    fields["require_finish_signal"] = chat.require_finish_signal is not False
+    fields["stream_usage"] = chat.stream_usage is not False
+    # Each header is merged and checked several times a request, and these are only telemetry.
+    omitted = [*chat.root_async_client.platform_headers(), "X-Stainless-Async"]
+    if traits.provider not in ("", "openai"):  # The SDK fills these in from the environment.
+        omitted += ["OpenAI-Organization", "OpenAI-Project"]
+    options: dict[str, Any] = {
+        "max_retries": 0,
+        "timeout": chat.request_timeout or 180,
+        "default_headers": dict.fromkeys(omitted, openai.omit),
+    }
+    if chat.root_client:
+        fields["root_client"] = chat.root_client.with_options(**options)
+        fields["client"] = fields["root_client"].chat.completions
+    root = chat.root_async_client.with_options(**options)
+    shared = chat.http_async_client is not None
+    fields["root_async_client"] = root if shared else PerLoop(root)
+    fields["async_client"] = Completions(fields["root_async_client"])
+    adopted = copy(chat)
+    object.__setattr__(adopted, "__class__", _corrected_class(type(chat)))
+    adopted.__dict__.update(fields)
+    return adopted
+
+
+def _unless_failed(result: ChatResult) -> ChatResult:
+    if any(g.message.response_metadata.get("status") == "failed" for g in result.generations):
+        raise FailedResponse("the response has the status failed")
+    return result
+
+
+def _is_typed_well(choice: Any) -> bool:
+    functions = [getattr(call, "function", None) for call in choice.message.tool_calls or ()]
+    texts = all(isinstance(getattr(function, "arguments", None), str) for function in functions)
+    return texts and isinstance(choice.message.content, str | list | None)
 
 
 def _post(client: Any, body: bytes) -> Any:
@@ -186,11 +275,6 @@ def _mend(message: dict[str, Any]) -> None:
         call["function"] = _with_text_arguments(call)
 
 
-def _reasoning(message: dict[str, Any]) -> dict[str, str]:
-    text = message.get("reasoning_content") or message.get("reasoning")
-    return {"reasoning_content": text} if isinstance(text, str) else {}
-
-
 def _with_text_arguments(call: dict[str, Any]) -> dict[str, Any]:
     function = call.get("function") or {}
     arguments = function.get("arguments")
@@ -202,7 +286,6 @@ def _with_text_arguments(call: dict[str, Any]) -> dict[str, Any]:
 def _set_odd_calls_aside(message: dict[str, Any]) -> list[Any]:
     """Take out the calls whose arguments are no object, which LangChain would raise on."""
     message["role"] = "assistant"
-    _mend(message)
     usual, odd = [], []
     for call in message.get("tool_calls") or ():
         function = call["function"]

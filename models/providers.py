@@ -8,10 +8,12 @@ from urllib.parse import urlsplit
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableBinding
 from langchain_openai import ChatOpenAI
+from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from mullover.models import embedded
-from mullover.models.client import CompatibleChat
+from mullover.models.client import Corrections, adopt
 from mullover.models.errors import ModelError
+from mullover.models.integrations import integrations, load_integration
 from mullover.models.traits import Traits, known_refusals
 
 _RETRIES = 4
@@ -48,9 +50,13 @@ def default_spec() -> str:
 
 def split_spec(spec: str) -> tuple[str, str]:
     provider, _, name = spec.partition(":")
-    if not name or provider not in (*PROVIDERS, "local"):
-        known = ", ".join([*PROVIDERS, "local"])
-        raise ValueError(f"A model is PROVIDER:NAME, with one of {known}; got {spec!r}.")
+    own = (*PROVIDERS, "local")
+    if not name or not (provider in own or provider in integrations()):
+        others = "" if integrations() else ", which needs `pip install langchain`"
+        raise ValueError(
+            f"A model is PROVIDER:NAME, with one of {', '.join(own)}, or a provider of LangChain's "
+            f"init_chat_model, such as anthropic{others}; got {spec!r}."
+        )
     return provider, name
 
 
@@ -67,10 +73,15 @@ def load_model(
         spec: "provider:name", such as "deepseek:deepseek-flash", or None for the default model.
         base_url: The server's URL, in place of the provider's.
         api_key: The key, in place of the provider's environment variable.
-        kwargs: Keywords of ChatOpenAI, such as `temperature`, `timeout` or `extra_body`.
+        kwargs: Keywords of the model's class, such as `temperature`, `timeout` or `extra_body`.
     """
     provider, name = split_spec(spec or default_spec())
+    if provider not in (*PROVIDERS, "local"):
+        given = {"base_url": base_url, "api_key": api_key}
+        return load_integration(provider, name, {k: v for k, v in given.items() if v} | kwargs)
     traits = Traits(provider, kwargs.pop("max_retries", _RETRIES), known_refusals(provider, name))
+    if kwargs.get("use_responses_api") is False:
+        traits.refused.add("responses")
     if provider == "local":
         if base_url or api_key:
             raise ValueError("A local: model takes no base_url or api_key; name a provider.")
@@ -88,18 +99,26 @@ def load_model(
     else:
         traits.refused.add("max_tokens")
     chat = ChatOpenAI(model=name, base_url=base_url, api_key=api_key, **kwargs)  # type: ignore[arg-type]
-    return CompatibleChat.adopt(chat, traits)
+    if chat.temperature is None and kwargs.get("temperature") is not None:
+        chat.temperature = float(kwargs["temperature"])  # LangChain drops it by the model's name.
+    return adopt(chat, traits)
 
 
 def corrected(chat: BaseChatModel) -> tuple[BaseChatModel, Traits]:
-    """A user's model with its traits. A plain ChatOpenAI gets the corrections of our own."""
-    if type(chat) is ChatOpenAI and chat.root_async_client:
-        provider = _provider_at(str(chat.root_async_client.base_url))
-        retries = _RETRIES if chat.max_retries is None else chat.max_retries
-        refused = known_refusals(provider, chat.model_name)
-        chat = CompatibleChat.adopt(chat, Traits(provider, retries, refused))
-    inner = chat.bound if isinstance(chat, RunnableBinding) else chat
-    return chat, inner.traits if isinstance(inner, CompatibleChat) else Traits()
+    """A user's model with its traits. ChatOpenAI and its kin get the corrections of our own."""
+    if isinstance(chat, RunnableBinding):
+        inner, traits = corrected(chat.bound)
+        return chat if inner is chat.bound else chat.model_copy(update={"bound": inner}), traits
+    if isinstance(chat, Corrections):
+        return chat, chat.traits
+    if not (isinstance(chat, BaseChatOpenAI) and chat.root_async_client):
+        return chat, Traits()
+    provider = _provider_at(str(chat.root_async_client.base_url))
+    retries = _RETRIES if chat.max_retries is None else chat.max_retries
+    traits = Traits(provider, retries, known_refusals(provider, chat.model_name))
+    if chat.use_responses_api is False:
+        traits.refused.add("responses")
+    return adopt(chat, traits), traits
 
 
 def _provider_at(url: str) -> str:

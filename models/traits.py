@@ -3,6 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
+# Options that a call can do without, if its server refuses them.
+OPTIONAL = ("stop", "temperature", "top_p")
+
 
 @dataclass
 class Traits:
@@ -14,6 +17,14 @@ class Traits:
     small: bool = False
     # Set for a server that drops the start of a long prompt without saying so.
     silent_window: int | None = None
+    url: str = field(default="", repr=False)
+    # The names of the server's own fields that have been sent back to it.
+    sent_back: set[str] = field(default_factory=set)
+
+    @property
+    def moved_to_responses(self) -> bool:
+        """Whether the server has sent us to its Responses API, and has one."""
+        return "chat_completions" in self.refused and "responses" not in self.refused
 
 
 def is_openai_reasoner(name: str) -> bool:
@@ -21,10 +32,13 @@ def is_openai_reasoner(name: str) -> bool:
 
 
 def known_refusals(provider: str, name: str) -> set[str]:
-    """What a model is known to refuse, which saves the rejected first call."""
+    """What a model is known to refuse, which saves the rejected first call.
+
+    None of it overrides a user's option: only the server's own word does that.
+    """
     refused: set[str] = set()
     if is_openai_reasoner(name):
-        refused |= {"stop", "temperature", "top_p", "max_tokens"}
+        refused |= {"pattern_stop", "max_tokens"}
     if name.startswith("gpt-5.6-luna"):
         refused.add("thinking_with_tools")
     if provider == "deepseek":

@@ -19,7 +19,7 @@ from mullover.runtime.options import Options, Subgraph
 from mullover.runtime.paused import chunk_with_progress, state_with_progress
 from mullover.runtime.resuming import Resume
 from mullover.runtime.session import Session
-from mullover.runtime.settings import read_context
+from mullover.runtime.settings import read_context, without_server_keys
 from mullover.runtime.slots import ANY_CONCURRENCY
 from mullover.state.contract import read_task
 from mullover.state.settings import Settings
@@ -128,7 +128,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
             config["max_concurrency"] = ensure_config().get("max_concurrency") or ANY_CONCURRENCY
         config["configurable"] = {**own, internals.SESSION: session}
         partial = bool(enclosing) or input is None or isinstance(input, Command)
-        context = kwargs.get("context")
+        context = without_server_keys(options.schema, kwargs.get("context"), keys)
         kwargs["context"] = read_context(options.schema, options.settings, context, partial=partial)
         # The journal hangs on a node's checkpoint, which must be saved before the node starts.
         if internals.checkpointer(keys, self.checkpointer) and not kwargs.get("durability"):

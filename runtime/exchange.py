@@ -10,8 +10,9 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.config import get_config
+from pydantic import SecretStr
 
-from mullover.models.errors import Fault, ModelError, diagnose
+from mullover.models.errors import Fault, ModelError, diagnose, in_words
 from mullover.models.traits import Traits
 from mullover.runtime import internals
 from mullover.runtime.caching import keyed
@@ -20,6 +21,7 @@ from mullover.runtime.hidden import marked, marking
 from mullover.runtime.model import Loaded
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.outside_calls import unwatched
+from mullover.runtime.refusals import note_left_out, to_leave_out
 from mullover.runtime.reply import Reply, StreamedCalls
 from mullover.runtime.request import Request
 from mullover.runtime.tokens import tokens_used
@@ -51,6 +53,8 @@ async def exchange(
     except ModelError:  # A call that is cancelled or out of time stays counted: it was sent.
         await run.budget.record({"model_calls": -1, "part": part})
         raise
+    if model[1].refused:
+        note_left_out(run, request, *model)
     await run.budget.record(tokens_used(messages, reply.message) | {"part": part})
     return reply
 
@@ -68,11 +72,11 @@ async def _with_retries(
             reply = Reply.of(await run.budget.in_time(send), streamed.calls())
             return with_own_names(reply, request.tools or ())
         except Exception as error:
-            if not (fault := diagnose(error, traits.provider)):
+            if not (fault := diagnose(error, traits.provider, traits.sent_back)):
                 raise
             if images.dropped_after(error, fault):
                 continue
-            if fault.kind == "refused" and (feature := _used(fault.feature, request, refused)):
+            if feature := to_leave_out(fault, request, chat, traits, refused):
                 traits.refused.add(feature)
             elif (
                 fault.kind == "passing" and (wait := _backoff(fault, failures, traits)) is not None
@@ -111,7 +115,7 @@ async def _send(
             except (NotImplementedError, AttributeError):
                 traits.refused.add("tools")
                 return await _send(run, request, chat, traits, messages, streamed)
-    if request.stop and "stop" not in traits.refused:
+    if request.stop and traits.refused.isdisjoint(("stop", "pattern_stop")):
         options["stop"] = list(request.stop)
     if ours and schema and "json_object" not in traits.refused:
         options["json_format"] = {"type": "json_object"}
@@ -146,15 +150,6 @@ def _config(run: NodeRun, request: Request, streamed: StreamedCalls | None) -> R
     return marking(merge_configs(get_config(), extra), hidden="mullover_answer" not in metadata)
 
 
-def _used(feature: str, request: Request, refused: set[str]) -> str | None:
-    """What to leave out next time, if the request had it at all."""
-    if feature == "response_format" and request.json_schema():
-        feature = "json_object" if "json_schema" in refused else "json_schema"
-    elif feature == "response_format" or (feature == "tools" and not request.tool_specs()):
-        return None
-    return None if feature in refused else feature
-
-
 def _backoff(fault: Fault, failures: int, traits: Traits) -> float | None:
     if failures >= traits.retries or (fault.retry_after or 0) > _LONGEST_WAIT:
         return None
@@ -164,9 +159,10 @@ def _backoff(fault: Fault, failures: int, traits: Traits) -> float | None:
 
 
 def _model_error(error: Exception, fault: Fault, chat: Any) -> ModelError:
-    detail = " ".join(str(error).split()) or type(error).__name__
-    key = getattr(getattr(chat, "root_client", None), "api_key", "")
-    detail = detail.replace(key, "[key]") if isinstance(key, str) and len(key) > 3 else detail
+    detail, held = in_words(error), vars(getattr(chat, "bound", chat)).values()
+    keys = [value.get_secret_value() for value in held if isinstance(value, SecretStr)]
+    for key in (*keys, getattr(getattr(chat, "root_client", None), "api_key", "")):
+        detail = detail.replace(key, "[key]") if isinstance(key, str) and len(key) > 3 else detail
     name = getattr(chat, "model_name", None) or type(chat).__name__
     wait = f" It asks for a wait of {fault.retry_after:.0f} s." if fault.retry_after else ""
     kind = ContextOverflow if fault.kind == "overflow" else ModelError

@@ -13,6 +13,10 @@ from mullover.state.settings import BUDGETS, DEFAULTS, Limits, ResolvedSettings,
 
 _UNSAVED = "(unsaved)"
 _SECRET = re.compile(r"api_?key|token$|secret|password|credential", re.I)
+_SERVER_KEY = re.compile(
+    r"(thread|run|assistant|graph|user|cron)_id|checkpoint(_id|_ns|_map)?|thread_ts"
+    r"|user_display_name|(langgraph_|__|x-).*"
+)
 
 
 class RunSettings:
@@ -45,6 +49,14 @@ class RunSettings:
 
 def has_own_fields(schema: type[Settings]) -> bool:
     return len(schema.model_fields) > len(DEFAULTS)
+
+
+def without_server_keys(schema: type[Settings], context: Any, configurable: Mapping[str, Any]) -> Any:
+    """Aegra copies `configurable` into an empty context, with the keys that are the server's."""
+    if not isinstance(context, dict):
+        return context
+    copied = (context.keys() & configurable.keys()) - schema.model_fields.keys()
+    return {k: v for k, v in context.items() if not (k in copied and _SERVER_KEY.fullmatch(k))}
 
 
 def read_context(

@@ -15,6 +15,9 @@ from mullover.models import client
 PARAMETERS = {
     ChatOpenAI._generate: "self messages stop run_manager kwargs",
     ChatOpenAI._agenerate: "self messages stop run_manager kwargs",
+    ChatOpenAI._stream: "self args kwargs",
+    ChatOpenAI._astream: "self args kwargs",
+    ChatOpenAI._use_responses_api: "self payload",
     ChatOpenAI._convert_input: "self model_input",
     ChatOpenAI._get_request_payload: "self input_ stop kwargs",
     ChatOpenAI._create_chat_result: "self response generation_info",
@@ -44,7 +47,7 @@ def test_no_other_private_name_is_used():
                 case ast.Attribute(attr=name) | ast.alias(name=name):
                     used.add(name)
     private = {name for name in used - own if name.startswith("_") and not name.endswith("__")}
-    assert private == {function.__name__ for function in PARAMETERS}
+    assert private == {"_BUILTIN_PROVIDERS", *(function.__name__ for function in PARAMETERS)}
 
 
 @pytest.mark.parametrize("streaming", [False, True])

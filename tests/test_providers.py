@@ -220,7 +220,7 @@ def test_a_refused_json_mode_is_stepped_down(serve):
     assert kinds == ["json_schema", "json_object", None]
 
 
-@pytest.mark.parametrize(("name", "requests"), [("gpt-6-luna", 1), ("renamed", 4)])
+@pytest.mark.parametrize(("name", "requests"), [("gpt-6-luna", 2), ("renamed", 4)])
 def test_refused_parameters_are_left_out(name, requests, serve):
     def picky(request):
         for key in request.keys() & {"stop", "temperature", "max_tokens"}:

@@ -1,11 +1,17 @@
 """What deploy/ promises an operator: tokens, users kept apart, and limits."""
 
+import os
 import runpy
+import sys
+import tempfile
+from pathlib import Path
+from types import ModuleType
 from functools import partial
 
 import httpx
 import pytest
-from deploy.cluster import CONFIG
+from deploy.cluster import CONFIG, cluster
+from deploy.processes import free_port
 
 from harness.endpoint import call
 from harness.servers import TOKENS, connect, dev_server, environment, two_workers
@@ -172,3 +178,43 @@ def test_a_model_off_the_list_is_refused(ann, endpoint):
 
 def test_crons_are_refused(ann):
     assert_refused(partial(ann.crons.create, "cot", schedule="0 0 1 1 *", input=TASK))
+
+
+@pytest.mark.parametrize("config", ["", "deploy/langraph.json", "langgraph.json"])
+def test_aegra_does_not_fall_back_on_the_open_config(config, monkeypatch):
+    monkeypatch.setitem(sys.modules, "aegra_api", ModuleType("aegra_api"))
+    monkeypatch.setenv("AEGRA_CONFIG", config)
+    monkeypatch.chdir(CONFIG.parents[1])
+    with pytest.raises(RuntimeError, match="AEGRA_CONFIG"):
+        runpy.run_path("graphs/served.py")
+
+
+@pytest.mark.skipif(not os.environ.get("TEST_CLUSTER"), reason="needs Aegra")
+def test_aegra_does_not_start_with_a_wrong_config(endpoint, monkeypatch):
+    monkeypatch.chdir(CONFIG.parents[1])
+    wrong = CONFIG.with_name("missing.json")
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name)).chmod(0o711)
+        server = cluster(folder, environment(endpoint), [free_port()], wrong)
+        with pytest.raises(RuntimeError, match="could serve everyone"), server:
+            pass
+
+
+@pytest.mark.skipif(not os.environ.get("TEST_CLUSTER"), reason="needs Aegra")
+def test_aegra_runs_with_its_own_keys_in_configurable(aegra, endpoint):
+    with connect(aegra, "ann") as ann:
+        thread = ann.threads.create()["thread_id"]
+
+        def start(**configurable):
+            params = {"assistant_id": "react", "input": TASK}
+            params["config"] = {"configurable": {"thread_id": thread, **configurable}}
+            command = {"id": 1, "method": "run.start", "params": params}
+            run = ann.http.post(f"/threads/{thread}/commands", json=command)["result"]["run_id"]
+            ann.http.get(f"/threads/{thread}/runs/{run}/join")
+            return ann.runs.get(thread, run)["status"]
+
+        assert start(max_steps=5) == "success"
+        state = ann.threads.get_state(thread)
+        assert "42" in state["values"]["answer"]
+        assert start(checkpoint_id=state["checkpoint"]["checkpoint_id"]) == "success"
+        assert start(max_stepz=5) == "error"
