@@ -16,7 +16,11 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.tool import invalid_tool_call
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_openai import ChatOpenAI
-from langchain_openai.chat_models.base import BaseChatOpenAI, _handle_openai_api_error, _handle_openai_bad_request
+from langchain_openai.chat_models.base import (
+    BaseChatOpenAI,
+    _handle_openai_api_error,
+    _handle_openai_bad_request,
+)
 from pydantic import Field, TypeAdapter
 from pydantic_core import to_json
 
@@ -70,7 +74,8 @@ class Corrections(_Chat):
         """The extra fields come last and whole: LangChain's merge would double a repeated one."""
         key = extra_fields.KEY
         if record := extra_fields.kept(extra_fields.assembled(deltas), self.server).get(key):
-            yield ChatGenerationChunk(message=AIMessageChunk("", additional_kwargs={key: record}))
+            fields = {key: record}
+            yield ChatGenerationChunk(message=AIMessageChunk(content="", additional_kwargs=fields))
 
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any

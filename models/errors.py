@@ -30,7 +30,8 @@ _OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|input tokens exceed|range of input length"
     r"|exceed_context_size|context_?window_?exceeded|request_too_large"
     rf"|{_BEYOND}.{{0,50}}{_WINDOW}|{_WINDOW}.{{0,40}}(exceeded|overflow|is full|reached)"
-    r"|(prompt|input|messages?|conversation|context)( length| tokens?)? (is |are |was )?too (long|large)"
+    r"|(prompt|input|messages?|conversation|context)( length| tokens?)? "
+    r"(is |are |was )?too (long|large)"
     r"|(prompt|input) (token count|tokens?|length).{0,60}(exceed|longer than|must be <)"
     r"|too many (input |prompt )?tokens|reduce the length of the (messages|prompt|input)"
     r"|maximum (prompt|input) length|(上下文|输入|prompt).{0,12}(超长|过长|超过|超出)"
@@ -47,7 +48,8 @@ def _refusal_of(name: str) -> str:
 # In order: an error about tools and reasoning together is about reasoning.
 _REFUSALS = {
     "omitting_reasoning": r"must be passed back",
-    "chat_completions": r"(use|only|via|requires?|try)\b.{0,40}(/responses|responses (api|endpoint))",
+    "chat_completions": r"(use|only|via|requires?|try)\b.{0,40}"
+    r"(/responses|responses (api|endpoint))",
     "thinking_with_tools": r"tools with reasoning_effort|reasoning_effort.{0,40}none",
     "not_streaming": r"only supports? stream|non-streaming calls",
     "response_format": r"response_format|json_schema|json_object|json mode",

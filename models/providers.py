@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from langchain_core.language_models import BaseChatModel
@@ -107,7 +107,7 @@ def load_model(
 def corrected(chat: BaseChatModel) -> tuple[BaseChatModel, Traits]:
     """A user's model with its traits. ChatOpenAI and its kin get the corrections of our own."""
     if isinstance(chat, RunnableBinding):
-        inner, traits = corrected(chat.bound)
+        inner, traits = corrected(cast(BaseChatModel, chat.bound))
         return chat if inner is chat.bound else chat.model_copy(update={"bound": inner}), traits
     if isinstance(chat, Corrections):
         return chat, chat.traits

@@ -51,7 +51,9 @@ def has_own_fields(schema: type[Settings]) -> bool:
     return len(schema.model_fields) > len(DEFAULTS)
 
 
-def without_server_keys(schema: type[Settings], context: Any, configurable: Mapping[str, Any]) -> Any:
+def without_server_keys(
+    schema: type[Settings], context: Any, configurable: Mapping[str, Any]
+) -> Any:
     """Aegra copies `configurable` into an empty context, with the keys that are the server's."""
     if not isinstance(context, dict):
         return context

@@ -4,9 +4,9 @@ import os
 import runpy
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from types import ModuleType
-from functools import partial
 
 import httpx
 import pytest
