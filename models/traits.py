@@ -17,6 +17,7 @@ class Traits:
     small: bool = False
     # Set for a server that drops the start of a long prompt without saying so.
     silent_window: int | None = None
+    learned_limit: int | None = None  # For a prompt, from the server's refusal of a longer one.
     url: str = field(default="", repr=False)
     # The names of the server's own fields that have been sent back to it.
     sent_back: set[str] = field(default_factory=set)

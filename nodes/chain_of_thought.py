@@ -58,7 +58,7 @@ class ChainOfThought:
         request = Request(
             run.options.model,
             "think",
-            lambda room: run.dialogue(system, task, room),
+            lambda: run.dialogue(system, task),
             schema=_SCHEMA if traits.small else None,
             varied=samples > 1,
         )

@@ -11,16 +11,21 @@ from mullover.parsing.call_markup import find_markup
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import clip
 from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.context.excerpts import Entry, Excerpts
+from mullover.runtime.context.reading import read_for
 from mullover.runtime.finish_reasons import CUT_OFF
 from mullover.runtime.model_calls import call_model
 from mullover.runtime.node_run import NodeRun
+from mullover.runtime.reply import Reply
 from mullover.runtime.request import Request
 from mullover.runtime.scheduler import gather
+from mullover.state.turns import USED_TOOLS
 
 T = TypeVar("T")
 
 CORRECTION = "Your reply could not be used: {fault}. Reply again, in the format asked for."
 EMPTY = "it is empty"
+_READS = 10  # Turns in which one reply may call read_result.
 CALLS_A_TOOL = "it is a tool call, and no tool can be called here"
 
 
@@ -89,7 +94,7 @@ async def _reply(run: NodeRun, key: str, request: Request) -> dict[str, Any] | B
         return dict(run.journal[key])
     async with run.slot():
         try:
-            reply = await call_model(run, replace(request, draw=key))
+            reply = await _after_reading(run, key, replace(request, draw=key))
         except BudgetExceeded as spent:
             return spent
         text = "" if reply.blocked else reply.text
@@ -98,6 +103,29 @@ async def _reply(run: NodeRun, key: str, request: Request) -> dict[str, Any] | B
             saved["reasoning"] = reply.reasoning
         await run.journal.put(key, saved)
     return saved
+
+
+async def _after_reading(run: NodeRun, key: str, request: Request) -> Reply:
+    """The reply of a role that may first read what its prompt had no room for."""
+    excerpts, read = request.excerpts or Excerpts(), list[Entry]()
+
+    def render() -> list[BaseMessage]:
+        found = [AIMessage(USED_TOOLS), HumanMessage(excerpts.text(key, read))] if read else []
+        return [*request.render(), *found]
+
+    for number in range(_READS):
+        if (name := f"{key} read {number}") in run.journal:
+            calls = run.journal[name]
+        else:
+            reply = await call_model(
+                run, replace(request, render=render, excerpts=excerpts, may_read=True)
+            )
+            if reply.cut or not (reply.calls and run.results):
+                return reply
+            await run.journal.put(name, calls := [[c.name, c.arguments] for c in reply.calls])
+        for place, (tool, arguments) in enumerate(calls):
+            read.append(await read_for(run, f"{name} {place}", tool, arguments))
+    return await call_model(run, replace(request, render=render, excerpts=excerpts))
 
 
 def _read(
@@ -119,7 +147,7 @@ def _read(
 def _again(request: Request, reply: str, fault: str) -> Request:
     return replace(
         request,
-        render=lambda room: [*request.render(room), *correction(reply, fault)],
+        render=lambda: [*request.render(), *correction(reply, fault)],
         schema=request.schema if reply else None,  # DeepSeek's JSON mode can come back empty.
         varied=True,
     )

@@ -13,15 +13,16 @@ from langgraph.types import Command, StateSnapshot
 
 from mullover.runtime import internals
 from mullover.runtime.approval import addressed
+from mullover.runtime.chunks import Chunks, with_results
 from mullover.runtime.concurrency import mode, run_blocking, setting
 from mullover.runtime.model import Model, ModelLike
 from mullover.runtime.options import Options, Subgraph
-from mullover.runtime.paused import chunk_with_progress, state_with_progress
+from mullover.runtime.paused import state_with_progress
 from mullover.runtime.resuming import Resume
 from mullover.runtime.session import Session
 from mullover.runtime.settings import read_context, without_server_keys
 from mullover.runtime.slots import ANY_CONCURRENCY
-from mullover.state.contract import read_task
+from mullover.state.contract import Result, read_task
 from mullover.state.settings import Settings
 
 _NO_RECURSION_LIMIT = 10**7  # The budget bounds a built-in pattern's run.
@@ -54,13 +55,13 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
 
     def stream(self, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
         input = run_blocking(addressed(self, self._checked(input), config))
-        session, resume, config = self._prepare(input, config, kwargs)
+        session, resume, view, config = self._prepare(input, config, kwargs)
         try:
             input = run_blocking(resume.start(input))
             with closing(super().stream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
                 for chunk in chunks:
                     with resume.idle():
-                        yield chunk_with_progress(chunk, session.paused)
+                        yield view.shown(chunk)
             self._check_ending(session, kwargs)
         finally:
             session.loop.close()
@@ -69,26 +70,35 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
     async def astream(self, input: Any, config: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
         with setting(mode, "async"):
             input = await addressed(self, self._checked(input), config)
-        session, resume, config = self._prepare(input, config, kwargs)
+        session, resume, view, config = self._prepare(input, config, kwargs)
         try:
             with setting(mode, "async"):
                 input = await resume.start(input)
             async with aclosing(super().astream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
                 async for chunk in chunks:
                     with resume.idle():
-                        yield chunk_with_progress(chunk, session.paused)
+                        yield view.shown(chunk)
             self._check_ending(session, kwargs)
         finally:
             with setting(mode, "async"):
                 await resume.end()
 
     def get_state(self, config: RunnableConfig, **kwargs: Any) -> StateSnapshot:
-        return run_blocking(state_with_progress(self, config, super().get_state(config, **kwargs)))
+        return run_blocking(self._shown(config, super().get_state(config, **kwargs)))
 
     async def aget_state(self, config: RunnableConfig, **kwargs: Any) -> StateSnapshot:
         with setting(mode, "async"):
             state = await super().aget_state(config, **kwargs)
-            return await state_with_progress(self, config, state)
+            return await self._shown(config, state)
+
+    async def _shown(self, config: RunnableConfig, state: StateSnapshot) -> StateSnapshot:
+        values = with_results(state.values, self._own_keys, state.values.get("results", {}))
+        return await state_with_progress(self, config, state._replace(values=values))
+
+    @property
+    def _own_keys(self) -> list[str]:
+        """What the pattern adds to the result."""
+        return [key for key in self.output_channels if key not in Result.__annotations__]
 
     def batch(self, inputs: list[Any], config: Any = None, **kwargs: Any) -> list[Any]:
         return super().batch(inputs, _marked(config), **kwargs)
@@ -108,7 +118,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
 
     def _prepare(
         self, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
-    ) -> tuple[Session, Resume, RunnableConfig]:
+    ) -> tuple[Session, Resume, Chunks, RunnableConfig]:
         config, built, options = config or {}, self.config or {}, self.builder.options
         own = config.get("configurable") or {}
         # A graph that is given a thread of its own is a run of its own, even inside a tool.
@@ -133,7 +143,8 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         # The journal hangs on a node's checkpoint, which must be saved before the node starts.
         if internals.checkpointer(keys, self.checkpointer) and not kwargs.get("durability"):
             kwargs["durability"] = internals.durability(keys) or "sync"
-        return session, Resume(self.checkpointer, session, keys), config
+        view = Chunks(session, enclosing, self._own_keys, kwargs)
+        return session, Resume(self.checkpointer, session, keys), view, config
 
     def _check_ending(self, session: Session, kwargs: Mapping[str, Any]) -> None:
         breakpoints = kwargs.get("interrupt_before") or kwargs.get("interrupt_after")

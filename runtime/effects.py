@@ -7,6 +7,7 @@ from typing import Any
 from mullover.parsing.text import clip
 from mullover.runtime.node_run import NodeRun
 from mullover.state.contract import Step
+from mullover.state.turns import recorded_calls
 
 EARLIER_CALLS = "Earlier attempts made these tool calls, and nothing that they changed was undone:"
 _CALLS_SHOWN, _LENGTH = 30, 300
@@ -14,15 +15,7 @@ _CALLS_SHOWN, _LENGTH = 30, 300
 
 def earlier_calls(steps: Iterable[Step]) -> str:
     """For a prompt: the latest tool calls among `steps` with their outcomes, or ""."""
-    calls: list[list[str]] = []
-    waiting: dict[str, list[str]] = {}
-    for step in steps:
-        key, text = repr((step["path"], step["data"].get("id"))), str(step["text"])
-        if step["kind"] == "action":
-            waiting[key] = [text, "(no outcome is known)"]
-            calls.append(waiting[key])
-        elif step["kind"] == "observation" and key in waiting:
-            waiting.pop(key)[1] = text
+    calls = recorded_calls(steps)
     lines = [
         " -> ".join(" ".join(clip(text, _LENGTH).split()) for text in call)
         for call in calls[-_CALLS_SHOWN:]

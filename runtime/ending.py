@@ -20,6 +20,7 @@ from mullover.runtime.node_run import NodeRun
 from mullover.runtime.request import Request
 from mullover.runtime.spelling import unseen_tools, unused_roles
 from mullover.state.contract import Status, Update
+from mullover.state.turns import CALLS, recorded_calls
 
 OUTPUT_PROMPT = "Give the answer to the task as one JSON object that fits this schema."
 
@@ -116,8 +117,18 @@ async def finish(
         "checked": checked,
         "output": output if status == "done" else None,
         # As a dict, which LangGraph does not stream a second time.
-        "messages": [{"type": "ai", "content": answer, "id": message.id}],
+        "messages": [
+            {"type": "ai", "content": answer, "id": message.id, "response_metadata": _calls(run)}
+        ],
     }
+
+
+def _calls(run: NodeRun) -> dict[str, Any]:
+    """What tools said, for a follow-up, unless the pattern has put that in `messages` itself."""
+    if run.outer or any(m.type == "tool" for m in run.state["messages"][run.state["asked_at"] :]):
+        return {}
+    calls = recorded_calls([*run.state.get("steps", ()), *run.steps])
+    return {CALLS: calls} if calls else {}
 
 
 async def _typed(run: NodeRun, output_type: Typed, answer: str) -> tuple[str, Any]:
@@ -131,7 +142,7 @@ async def _typed(run: NodeRun, output_type: Typed, answer: str) -> tuple[str, An
     request = Request(
         run.options.model,
         "output",
-        lambda room: [*run.dialogue(system, run.task, room), AIMessage(answer), rejected[1]],
+        lambda: [*run.dialogue(system, run.task), AIMessage(answer), rejected[1]],
         schema=schema,
     )
     output = await ask(run, request, read)

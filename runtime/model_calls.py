@@ -1,14 +1,19 @@
 """The one way to call a model: a prompt that fits, through middleware, inside the budget."""
 
-import logging
+from dataclasses import replace
 from functools import partial
+from itertools import count
 
 from langchain_core.messages import BaseMessage
 
 from mullover.runtime import internals
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import call
-from mullover.runtime.exchange import ContextOverflow, exchange
+from mullover.runtime.context.fitting import make_room, one_at_a_time
+from mullover.runtime.context.reading import reader
+from mullover.runtime.context.summarizer import Summarizer
+from mullover.runtime.context.window import learn_from_refusal, learn_from_reply, prompt_limit
+from mullover.runtime.exchange import ContextOverflow, ToolsRefused, exchange
 from mullover.runtime.finish_reasons import PAUSED
 from mullover.runtime.model import Loaded, Model
 from mullover.runtime.model_middleware import exchange_through_middleware
@@ -17,9 +22,11 @@ from mullover.runtime.reply import Reply
 from mullover.runtime.request import Request
 from mullover.runtime.tokens import estimate
 
-_log = logging.getLogger("mullover")
-# Characters left for each older observation, tried in turn when the context overflows.
-_ROOMS = (None, 1000, 200, 0)
+_TOO_LONG = (
+    "This prompt has about {size} tokens, and cannot be shortened to {limit}. The server may drop "
+    "its start without saying so: raise OLLAMA_CONTEXT_LENGTH."
+)
+_REFUSALS = 3
 _CONTINUATIONS = 10
 
 
@@ -33,23 +40,80 @@ async def loaded(run: NodeRun, model: Model) -> Loaded:
 async def call_model(run: NodeRun, request: Request) -> Reply:
     """Raises BudgetExceeded if no call is allowed, and ModelError if the provider fails."""
     run.budget.check()
-    chat, traits = await loaded(run, request.model)
-    room, messages = request.room, request.render(request.room)
-    while traits.silent_window and estimate(messages) > traits.silent_window * 0.8:
-        if not (shorter := _shorter(request, room, messages)):
-            _log.warning("Ollama may drop the start of this prompt: raise OLLAMA_CONTEXT_LENGTH.")
-            break
-        room, messages = shorter
+    model = await loaded(run, request.model)
+    refused: tuple[int, ContextOverflow] | None = None
     while True:
+        messages, size = await _fitted(run, request, model)
+        if refused and size >= refused[0]:
+            raise refused[1]
         try:
-            reply = await _whole_turn(run, request, (chat, traits), messages)
-        except ContextOverflow:
-            if not (shorter := _shorter(request, room, messages)):
+            return await _measured(
+                run, _offering(run, request, model, messages), model, messages, size
+            )
+        except ContextOverflow as overflow:
+            refused = size, overflow
+        except ToolsRefused:
+            if not request.may_read:
                 raise
-            room, messages = shorter
-        else:
-            reply.room = room
-            return reply
+            request = replace(request, may_read=False)
+
+
+async def _fitted(run: NodeRun, request: Request, model: Loaded) -> tuple[list[BaseMessage], int]:
+    """The prompt, as near to its limit as it can be brought, and its size."""
+
+    def measure() -> tuple[list[BaseMessage], int]:
+        tools = request.tools.tokens if request.native and request.tools else 0
+        return (messages := request.render()), estimate(messages) + tools
+
+    async def summarize(prompt: list[BaseMessage]) -> Reply:
+        asking = Request(request.model, "summarizer", lambda: prompt)
+        return await _measured(run, asking, model, prompt, estimate(prompt))
+
+    messages, size = measure()
+    limit = await prompt_limit(run, model, size)
+    if limit and size > limit:
+        async with one_at_a_time(run):
+            for refusals in count():
+                try:
+                    while (size := measure()[1]) > limit and await make_room(
+                        request, size, Summarizer(run, summarize, limit)
+                    ):
+                        pass
+                    break
+                except ContextOverflow:  # Of the summarizer's prompt, so the limit is lower now.
+                    if refusals >= _REFUSALS:
+                        raise
+                    limit = await prompt_limit(run, model, size) or limit
+        messages, size = measure()
+        if size > limit and model[1].silent_window:
+            run.note("warning", _TOO_LONG.format(size=size, limit=limit))
+    run.root.session.prompt_limit = limit
+    return messages, size
+
+
+def _offering(
+    run: NodeRun, request: Request, model: Loaded, messages: list[BaseMessage]
+) -> Request:
+    """`request`, with `read_result` on offer if its prompt refers to that."""
+    able = request.may_read and run.results and "tools" not in model[1].refused
+    if able and run.budget.calls_left() > 1 and any("read_result" in m.text for m in messages):
+        # Some servers cannot both hold a reply to a schema and let it call a tool.
+        return replace(request, extra_tools=[reader().spec], schema=None)
+    return request
+
+
+async def _measured(
+    run: NodeRun, request: Request, model: Loaded, messages: list[BaseMessage], size: int
+) -> Reply:
+    """The reply. Whether the server takes a prompt of this size is remembered."""
+    try:
+        reply = await _whole_turn(run, request, model, messages)
+    except ContextOverflow as overflow:
+        learn_from_refusal(model, size, overflow)
+        raise
+    usage = reply.message.usage_metadata
+    learn_from_reply(model, size, usage["input_tokens"] if usage else None)
+    return reply
 
 
 async def _whole_turn(
@@ -66,12 +130,3 @@ async def _whole_turn(
         so_far = [reply.message] if reply.message.content else []
         reply = (await send(run, request, model, [*messages, *so_far])).continuing(reply.message)
     return reply
-
-
-def _shorter(
-    request: Request, room: int | None, messages: list[BaseMessage]
-) -> tuple[int | None, list[BaseMessage]] | None:
-    for smaller in _ROOMS[_ROOMS.index(room) + 1 :]:
-        if estimate(shortened := request.render(smaller)) < estimate(messages):
-            return smaller, shortened
-    return None

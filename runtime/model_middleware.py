@@ -133,4 +133,6 @@ def _as_changed(request: Request, given: Any) -> tuple[Request, list[BaseMessage
     options = dict(given.model_settings)
     if given.tool_choice and request.native and (kept or extra):
         options["tool_choice"] = given.tool_choice
-    return replace(request, tools=kept, extra_tools=extra, options=options), messages
+    return replace(
+        request, tools=kept, extra_tools=[*request.extra_tools, *extra], options=options
+    ), messages

@@ -9,7 +9,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
 from mullover.parsing.pauses import PauseError
-from mullover.parsing.text import as_text, clip, plain
+from mullover.parsing.text import as_text, plain
 from mullover.runtime import internals
 from mullover.runtime.concurrency import either
 from mullover.runtime.hidden import hiding
@@ -25,9 +25,10 @@ _NO_ATTACHMENTS = "The task's attachments did not reach {label}, whose graph tak
 _NO_MIDDLEWARE = "Middleware did not run around the calls of {label}, which is no mullover graph."
 
 
-def input_for(run: NodeRun, task: str) -> dict[str, Any]:
+def input_for(run: NodeRun, task: str, *, copy_history: bool = True) -> dict[str, Any]:
     """A nested graph's input: `task`, with the run's earlier turns and its attachments."""
-    messages = [*run.history, *([run.question(task)] if run.attachments else [])]
+    messages = [*run.system_messages, *run.earlier_turns()] if copy_history else []
+    messages += [run.question(task)] if run.attachments else []
     return {"task": task} | ({"messages": messages} if messages else {})
 
 
@@ -43,12 +44,18 @@ async def run_graph(
 ) -> dict[str, Any]:
     """The result of `graph` on `task` followed by `notes`. The caller keeps its steps."""
     text = f"{task}\n\n{notes}" if notes else task
-    request = input_for(run, text) if history else {"task": text}
+    direct = options_of(graph) is not None
+    request = input_for(run, text, copy_history=not direct) if history else {"task": text}
     enclosing = Enclosing(
-        run, label, run.bare_task if task == run.task else task, gives_answer=gives_answer
+        run,
+        label,
+        run.bare_task if task == run.task else task,
+        gives_answer=gives_answer,
+        direct=direct,
+        shares_history=direct and history,
     )
     with enclosing():
-        if options_of(graph):
+        if direct:
             result = await run.budget.in_time(partial(either, graph, "invoke", request), _GRACE)
         else:
             with hiding():
@@ -56,7 +63,7 @@ async def run_graph(
     kept = {key: result.get(key) for key in ("status", "output", "plan", "tree", "usage")}
     texts = {key: plain(str(result.get(key) or "")) for key in ("answer", "reason")}
     # Another's graph may have changed the answer, or mean something else by the key.
-    ours = options_of(graph) and result.get("checked")
+    ours = direct and result.get("checked")
     kept["checked"] = kept["status"] == "done" and bool(ours or texts["answer"] in enclosing.passed)
     return kept | texts | {"steps": result.get("steps", [])}
 
@@ -132,7 +139,7 @@ def _from_messages(
         if message.type == "tool":
             data = {"tool": message.name, "id": getattr(message, "tool_call_id", None)}
             data["status"] = "error" if getattr(message, "status", "") == "error" else "ok"
-            text = clip(plain(str(message.text)), run.settings.max_observation)
+            text = run.shown(plain(str(message.text)))
             steps.append({"kind": "observation", "text": text, "data": data})
         elif calls := plain(getattr(message, "tool_calls", [])):
             said = Reply.of(AIMessage(message.text), []).text

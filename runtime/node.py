@@ -69,6 +69,8 @@ class NodeRunner(Runnable[Any, Any]):
             raise
         finally:
             run.budget.closed = True
+        if run.outer:  # Its checkpoint may hold ids that the outermost graph's does not have yet.
+            await run.results.save(run.root.journal)
         update = _update_of(result, self._label)
         run.session.stopped |= update.get("status", "running") != "running"
         update = run.changes() | update
@@ -135,7 +137,7 @@ class BeginRunner(NodeRunner):
         start = {"goal": task, "asked_at": len(messages) - asked}
         if info := run.runtime.execution_info:
             start["origin"] = info.checkpoint_id
-        run.state = {**input, **start}
+        run.state = {**input, **start, "messages": messages, "steps": []}
         update = start | {
             "messages": [] if asked else [question],
             "status": "running",

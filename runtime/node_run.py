@@ -12,10 +12,12 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 
-from mullover.parsing.text import clip
+from mullover.parsing.text import as_text
 from mullover.runtime import internals
 from mullover.runtime.budget import Budget
 from mullover.runtime.concurrency import setting
+from mullover.runtime.context.conversation import Conversation
+from mullover.runtime.context.results import Results, reference
 from mullover.runtime.hidden import marked
 from mullover.runtime.journal import Journal
 from mullover.runtime.options import Middleware, Options
@@ -24,9 +26,10 @@ from mullover.runtime.settings import RunSettings, has_own_fields
 from mullover.runtime.spelling import check_roles, check_tools
 from mullover.runtime.tool import Tool
 from mullover.runtime.toolbox import Tools
-from mullover.state.attachments import Block, attachments_of, content_of, with_text
-from mullover.state.contract import Step, Update, conversation
+from mullover.state.attachments import Block, attachments_of, content_of
+from mullover.state.contract import Step, Update
 from mullover.state.settings import ResolvedSettings, Settings
+from mullover.state.turns import as_prose
 
 
 @dataclass
@@ -37,6 +40,8 @@ class Enclosing:
     label: str
     task: str | None = None  # Without the lessons or other notes that were added to it.
     shows_steps: bool = True
+    direct: bool = False  # Whether only the runtime reads its result, which may hold references.
+    shares_history: bool = False  # Whether it shows the run's earlier turns before its own.
     gives_answer: bool = False  # Whether the run around it may return its answer.
     passed: set[str] = field(default_factory=set)  # The answers that were checked inside.
     entered: bool = False  # Whether a graph of ours has run inside, counting for itself.
@@ -115,9 +120,44 @@ class NodeRun:
         """The task as the user wrote it, for code that parses it."""
         return (self.enclosing and self.enclosing.task) or self.task
 
+    @property
+    def results(self) -> Results:
+        return self.root.superstep.results
+
+    async def stored(self, value: Any) -> Any:
+        """`value` for a journal or the state: itself, or if long a reference, once it is saved."""
+        if len(as_text(value)) <= self.settings.max_observation:
+            return value
+        await self.results.save(self.root.journal, id_ := self.results.keep(value))
+        return reference(id_)
+
+    def shown(self, stored: Any) -> str:
+        """A result as a model sees it: whole, or cut and ending with its id."""
+        return self.results.shown(stored, self.settings.max_observation)
+
+    @property
+    def conversation(self) -> Conversation:
+        limit = self.settings.max_observation
+        return Conversation(self.state, self.superstep.compaction, self.results, limit)
+
+    @property
+    def sharing(self) -> list["NodeRun"]:
+        """The runs whose conversations this one's prompts show, outermost first."""
+        # A graph that the first release nested has a copy of its own.
+        shares = self.enclosing and self.enclosing.shares_history and not self.state["asked_at"]
+        return [*(self.outer.sharing if self.outer and shares else ()), self]
+
+    def earlier_turns(self) -> list[BaseMessage]:
+        """The conversation before the task, in a form that any request can hold."""
+        runs = (run for run in self.sharing if run.state["asked_at"])
+        return as_prose(turn for run in runs for turn in run.conversation.around_task()[0])
+
     @cached_property
-    def history(self) -> list[BaseMessage]:
-        return conversation(self.state["messages"][: self.state["asked_at"]])
+    def system_messages(self) -> list[BaseMessage]:
+        earlier = (
+            m for run in self.sharing for m in run.state["messages"][: run.state["asked_at"]]
+        )
+        return [message for message in earlier if message.type == "system"]
 
     @property
     def attachments(self) -> list[Block]:
@@ -180,25 +220,24 @@ class NodeRun:
 
     def prompt(self, role: str, own: str, *parts: str) -> str:
         """A role's system text. `parts`, such as the reply's format, survive an override."""
-        earlier = [message.text for message in self.history if message.type == "system"]
+        earlier = [message.text for message in self.system_messages]
         texts = [self.settings.prompts.get(role, own), *parts, *earlier]
         return "\n\n".join(filter(None, [*texts, self.settings.instructions]))
 
-    def dialogue(
-        self, system: str, request: str | BaseMessage, room: int | None
-    ) -> list[BaseMessage]:
-        """The system text, the earlier turns (shortened to `room`), and the request, which
-        gets the task's attachments if it is text."""
-        earlier = [message for message in self.history if message.type != "system"]
-        if room is not None:
-            earlier = [with_text(m, clip(m.text, room)) for m in earlier] if room else []
+    def dialogue(self, system: str, request: str | BaseMessage) -> list[BaseMessage]:
+        """The system text, the earlier turns, and the request, which gets the task's attachments
+        if it is text."""
         last = self.question(request) if isinstance(request, str) else request
-        return [*([SystemMessage(system)] if system else []), *earlier, last]
+        return [*([SystemMessage(system)] if system else []), *self.earlier_turns(), last]
 
     def changes(self) -> Update:
         update: Update = {"usage": self.budget.usage()}
         if self.steps:
             update["steps"] = self.steps
+        if self.superstep.compaction:
+            update["compaction"] = dict(self.superstep.compaction)
+        if results := self.superstep.results.take_unwritten():
+            update["results"] = results
         if self.superstep.once:
             update["once"] = dict(self.superstep.once)
         if self._resolved.to_save != self.state.get("settings"):

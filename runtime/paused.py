@@ -55,22 +55,10 @@ async def state_with_progress(
     saved = entries_of(await either(saver, "get_tuple", state.config))
     latest = max((entry.epoch for entry in saved if entry.name.startswith("paused/")), default=0)
     paused = appended((entry for entry in saved if entry.epoch == latest), "paused")
-    return state._replace(values=_with_progress(state.values, paused)) if paused else state
+    return state._replace(values=with_progress(state.values, paused)) if paused else state
 
 
-def _with_progress(values: Mapping[str, Any], paused: list[dict[str, Any]]) -> dict[str, Any]:
+def with_progress(values: Mapping[str, Any], paused: list[dict[str, Any]]) -> dict[str, Any]:
     steps = [*values.get("steps", ()), *(step for node in paused for step in node["steps"])]
     usages = [node["usage"] for node in paused] + [values["usage"]] * ("usage" in values)
     return {**values, "steps": steps, "usage": max(usages, key=lambda usage: usage["seconds"])}
-
-
-def chunk_with_progress(chunk: Any, paused: list[dict[str, Any]]) -> Any:
-    """`chunk`, which may be of any stream mode and version, with the progress if it is a result."""
-    if not paused or "usage" not in paused[0]:  # A nested graph's is its caller's to show.
-        return chunk
-    if isinstance(chunk, tuple) and not (isinstance(chunk[0], tuple) and chunk[0]):
-        return (*chunk[:-1], chunk_with_progress(chunk[-1], paused))
-    if isinstance(chunk, dict) and chunk.get("type") == "values" and not chunk.get("ns"):
-        return {**chunk, "data": chunk_with_progress(chunk["data"], paused)}
-    is_result = isinstance(chunk, dict) and chunk.keys() >= {"status", "steps", "usage", "reason"}
-    return _with_progress(chunk, paused) if is_result else chunk

@@ -30,7 +30,6 @@ class Reply:
     reasoning: str
     cut: str  # Why it is not whole, if it is not.
     calls: list[RawCall] = field(default_factory=list)
-    room: int | None = None  # How far the request had to be shortened to fit.
 
     @classmethod
     def of(cls, message: AIMessage, streamed: list[RawCall]) -> "Reply":

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.model import Model
 from mullover.runtime.toolbox import Tools
 
@@ -16,13 +17,14 @@ Schema = dict[str, Any] | None
 class Request:
     model: Model
     role: str
-    # From the room for each observation (None: no limit) to the messages.
-    render: Callable[[int | None], list[BaseMessage]]
+    render: Callable[[], list[BaseMessage]]  # Called again after a compaction.
     tools: Tools | None = None  # Those on offer; unless `native`, the prompt has their `listing`.
     native: bool = False
     schema: Schema | Callable[[Tools], Schema] = None  # A function, if it depends on the tools.
     stop: Sequence[str] = ()
-    room: int | None = None
+    excerpts: Excerpts | None = None  # The results that `render` quotes.
+    has_turns: bool = False  # Whether `render` shows the turns after the task.
+    may_read: bool = False  # Whether to offer `read_result`, if the prompt refers to it.
     varied: bool = False  # One of several tries that are meant to differ.
     draw: str = ""  # Tells equal requests of one node apart, in a cache.
     is_answer: bool = False  # The reply's text is the answer as it stands.

@@ -6,16 +6,17 @@ from functools import cached_property, partial
 from typing import Any, TypeVar, overload
 
 from mullover.parsing.lenient_json import FormatError
-from mullover.parsing.text import as_text, clip, plain
+from mullover.parsing.text import as_text, plain
 from mullover.parsing.typed import OutputType, Typed
 from mullover.runtime import asking, ending, nesting, scheduler
 from mullover.runtime.calls import Calls, in_branch
 from mullover.runtime.concurrency import T
+from mullover.runtime.context.results import restored
 from mullover.runtime.model import ModelLike
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.options import Subgraph
 from mullover.runtime.request import Request
-from mullover.runtime.tool_calls import note_action, outcome_data, run_tool
+from mullover.runtime.tool_calls import note_action, outcome_data, stored_outcome
 from mullover.state.contract import Status, Update
 
 Schema = TypeVar("Schema")
@@ -80,20 +81,20 @@ class Run(NodeRun):
             if work not in self.journal:
                 self.budget.check_time()
             note_action(self, work, tool, fitted, id=id_)
-            alone, perform = self.runs_alone(tool), partial(run_tool, self, tool, fitted, id_)
+            alone, perform = self.runs_alone(tool), partial(stored_outcome, self, tool, fitted, id_)
             async with self.calls.turns.take(alone), self.superstep.turns.take(alone):
                 outcome = await self.journal.durable(work, perform)
             self.steps += outcome.get("steps", ())
             self.session.images.update(outcome.get("images", {}))
-            text, status = as_text(outcome["value"]), outcome["status"]
-            shown = clip(text, self.settings.max_observation)
+            value, status = self.results.value(outcome["value"]), outcome["status"]
+            shown = self.shown(outcome["value"])
             self.note_once(
                 work, "observation", shown, tool=tool.name, id=id_, **outcome_data(outcome)
             )
             if status != "ok":
                 self.budget.check_time()
-                raise ToolError(text.removeprefix("Error: "))
-        return outcome["value"]
+                raise ToolError(as_text(value).removeprefix("Error: "))
+        return value
 
     async def run_graph(self, graph: Subgraph, task: str) -> dict[str, Any]:
         """Run `graph` on `task` under this run's budget. The result has no `messages`."""
@@ -104,7 +105,7 @@ class Run(NodeRun):
         self.steps += result["steps"]
         if result["status"] != "done":
             self.calls.spent = self.budget.why_spent()
-        return result
+        return result | {"plan": restored(result["plan"], self.results.all)}
 
     async def gather(self, awaitables: Iterable[Awaitable[T]]) -> list[T]:
         """Run `awaitables` in parallel, `max_concurrency` at once, and return the results in order.

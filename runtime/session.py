@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from functools import reduce
 from typing import Any
 
@@ -12,24 +13,29 @@ from mullover.runtime import internals
 from mullover.runtime.budget import Meter
 from mullover.runtime.concurrency import EventLoop
 from mullover.runtime.connections import Connections
+from mullover.runtime.context.results import Results
 from mullover.runtime.journal import Journal
 from mullover.runtime.settings import RunSettings
 from mullover.runtime.slots import Slots
 from mullover.runtime.timeline import Entry, Timeline, appended
-from mullover.runtime.turns import Turns
+from mullover.runtime.tool_order import Turns
 from mullover.state.contract import add_usage, no_usage
 
 
 class Superstep:
     """What the nodes that run side by side share, since none sees another's update."""
 
-    def __init__(self, number: int, entries: list[Entry], timeline: Timeline, meter: Meter) -> None:
+    def __init__(
+        self, number: int, entries: list[Entry], timeline: Timeline, meter: Meter, results: Results
+    ) -> None:
         self.number, self.timeline, self.meter = number, timeline, meter
         self.entries = {entry.id: entry for entry in timeline.current(entries)}
         self.slots, self.turns = Slots(), Turns()
         self.draws: dict[str, Iterator[int]] = {}  # Numbers for equal requests to a cache.
         # What nodes had done at an interrupt before `update_state` made them start again.
         self.restarted: list[dict[str, Any]] = appended(entries, "restarted")
+        self.results = results  # Only the outermost graph's are used.
+        self.compaction: dict[str, Any] = {}  # If a node has made a new one.
         self.ended = False  # Whether a node has ended the run for want of budget.
         # The outermost graph's alone: the latest outcomes of `once` calls that its state lacks.
         once = sorted(appended(entries, "once"), key=lambda saved: saved[2:])
@@ -46,6 +52,8 @@ class Session:
         self.images_refused: set[tuple[int, str]] = enclosing.images_refused if enclosing else set()
         self.goes_back = False  # Whether it answers an interrupt that the thread has moved past.
         self.loop = EventLoop()
+        self.prompt_limit: int | None = None  # The latest that a model call was fitted to.
+        self.compacting: dict[None, Future[None]] = {}
         self.settings: RunSettings | None = None
         self.tools_met: set[str] = set()  # Here or in a graph within, if any tool is guarded.
         self.stopped = False  # Whether a node has ended or paused the run.
@@ -77,7 +85,10 @@ class Session:
                     self._origin -= usage["seconds"]
                 if first and self.goes_back:
                     rewound = timeline.rewind(internals.answers_by_id(config["configurable"]))
-                self.superstep = Superstep(number, entries, timeline, Meter(usage, self._origin))
+                results = Results(state.get("results", {}), appended(entries, "result"))
+                self.superstep = Superstep(
+                    number, entries, timeline, Meter(usage, self._origin), results
+                )
         journal.entries, journal.timeline = self.superstep.entries, self.superstep.timeline
         if rewound is not None:
             await journal.append("rewind", rewound)

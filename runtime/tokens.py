@@ -5,11 +5,29 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from mullover.state.attachments import attachments_of
+
+_ATTACHMENT = 1000
+
+
+def tokens_in(text: str) -> int:
+    """Three bytes a token is about right for Chinese, and high for English."""
+    return (len(text) if text.isascii() else len(text.encode(errors="replace"))) // 3
+
+
+def characters_in(text: str, tokens: float) -> int:
+    """How many characters of `text` make about `tokens`."""
+    return max(int(len(text) * tokens / (tokens_in(text) + 1)), 50)
+
 
 def estimate(messages: Sequence[BaseMessage]) -> int:
-    """Three bytes a token is about right for Chinese, and high for English."""
-    texts = (f"{m.text}{getattr(m, 'tool_calls', '') or ''}" for m in messages)
-    return sum(len(text.encode(errors="replace")) // 3 + 4 for text in texts)
+    return sum(map(_tokens_of, messages))
+
+
+def _tokens_of(message: BaseMessage) -> int:
+    extras = getattr(message, "tool_calls", "") or "", *message.additional_kwargs.values()
+    attached = 0 if isinstance(message.content, str) else len(attachments_of(message))
+    return tokens_in("".join([message.text, *map(str, extras)])) + attached * _ATTACHMENT + 4
 
 
 def tokens_used(prompt: Sequence[BaseMessage], reply: AIMessage) -> dict[str, Any]:

@@ -85,6 +85,13 @@ async def run_tool(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str)
     return outcome
 
 
+async def stored_outcome(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
+    """`run_tool`, with a reference in place of a long value."""
+    outcome = await run_tool(run, tool, args, call_id)
+    outcome["value"] = await run.stored(outcome["value"])
+    return outcome
+
+
 def _edited(tool: Tool, decision: Decision) -> dict[str, Any]:
     try:
         return tool.parameters.fit(decision.args or {})

@@ -7,15 +7,19 @@ from typing import Any
 from langchain_core.tools import BaseTool
 
 from mullover.parsing.signatures import ByName
+from mullover.parsing.text import as_text
 from mullover.runtime.budget import Budget
 from mullover.runtime.concurrency import call
 from mullover.runtime.connections import Connections, ToolSource
+from mullover.runtime.tokens import tokens_in
 from mullover.runtime.tool import Tool
 
 ToolLike = BaseTool | Callable[..., Any] | ToolSource
 
 
 class Tools(ByName[Tool]):
+    unlisted = ""  # One that the prompt explains elsewhere, so that its start stays as it is.
+
     def __init__(self, tools: Iterable[Tool]) -> None:
         for tool in tools:
             if tool.name in self:
@@ -24,7 +28,18 @@ class Tools(ByName[Tool]):
 
     @cached_property
     def listing(self) -> str:
-        return "\n".join(f"- {tool.describe()}" for tool in self.values()) or "(none)"
+        listed = (tool for tool in self.values() if tool.name != self.unlisted)
+        return "\n".join(f"- {tool.describe()}" for tool in listed) or "(none)"
+
+    @cached_property
+    def tokens(self) -> int:
+        """Of their schemas, in a request."""
+        return tokens_in(as_text([tool.spec for tool in self.values()]))
+
+    def and_unlisted(self, tool: Tool) -> "Tools":
+        tools = Tools([*self.values(), tool])
+        tools.unlisted = tool.name
+        return tools
 
 
 class Toolbox:

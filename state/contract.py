@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple
 
-from langchain_core.messages import AIMessage, AnyMessage, BaseMessage
+from langchain_core.messages import AnyMessage, BaseMessage
 from langgraph.channels import EphemeralValue
 from typing_extensions import TypedDict
 
@@ -101,6 +101,8 @@ class State(Result):
 
     task: Annotated[str, EphemeralValue]
     goal: str  # The task, kept for the whole run.
+    results: Annotated[dict[str, Any], delta(merge)]  # The thread's long results, by id.
+    compaction: Annotated[dict[str, Any], delta(merge)]  # Notes in place of the oldest turns.
     origin: str  # The id of the run's first checkpoint.
     asked_at: int  # Where the task stands in `messages`.
     # The run's own settings: LangGraph does not save the context.
@@ -127,12 +129,3 @@ def read_task(task: object, messages: Sequence[BaseMessage]) -> str:
             "one from the user."
         )
     return str(plain(task))
-
-
-def conversation(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """Earlier questions and answers, without the work between them."""
-    return [
-        AIMessage(m.text or "(no answer)", id=m.id) if isinstance(m, AIMessage) else m
-        for m in messages
-        if m.type in ("human", "system") or (isinstance(m, AIMessage) and not m.tool_calls)
-    ]

@@ -13,7 +13,6 @@ class Progress(TypedDict):
     turns: int
     strikes: int  # Unusable replies in a row.
     mistakes: list[list[str]]  # Those replies with their faults, until a good one comes.
-    room: int | None  # How far observations have had to be shortened.
     loop: str  # The call that keeps coming back, once the loop is certain.
 
 

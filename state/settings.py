@@ -32,6 +32,9 @@ class _Fields(BaseModel, Generic[Unset]):
     max_observation: int | Unset = _setting(
         10_000, "Characters of a tool's result that a model sees.", ge=100
     )
+    max_context: int | None = _setting(
+        None, "Tokens of one prompt. By default, what the model's context window allows.", ge=256
+    )
     max_concurrency: int | Unset = _setting(
         16, "Steps, tool calls or branches under way at once.", ge=1
     )

@@ -11,6 +11,7 @@ from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.asking import ask
 from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.effects import keep
 from mullover.runtime.ending import Unfit, finish, fit, output_hint
 from mullover.runtime.judging import Judge, call_judge
@@ -95,7 +96,7 @@ async def _direct(state: PlanState, run: Run) -> str:
     tools = await run.tools() if last and all(record["tool"] for record in last) else None
     direct = {name for name, tool in (tools or {}).items() if tool.return_direct}
     if all(record["tool"] in direct and record["status"] == "done" for record in last):
-        return "\n\n".join(as_text(record["result"]) for record in last)
+        return "\n\n".join(as_text(run.results.value(record["result"])) for record in last)
     return ""
 
 
@@ -106,17 +107,23 @@ async def _write(state: PlanState, run: Run, is_answer: bool) -> str:
     why = shortfall and PARTIAL.format(why=shortfall)
     system = run.prompt("answer", ANSWER_PROMPT, output_hint(run))
 
-    def render(room: int | None) -> list[BaseMessage]:
-        if state["plan"]["steps"] or removals(state):
-            found = results(run, state, room)
-        elif earlier := earlier_steps(state, run.task):
-            found = f"{NOTHING_NEW}\n{report(run, earlier, room)}"
-        else:
-            return run.dialogue(system, run.task, room)
-        parts = [found, why, f"Now answer the task: {run.task}"]
-        return run.dialogue(system, "\n\n".join(filter(None, parts)), room)
+    excerpts = Excerpts()
 
-    return await ask(run, Request(run.options.model, "answer", render, is_answer=is_answer), str)
+    def render() -> list[BaseMessage]:
+        if state["plan"]["steps"] or removals(state):
+            found = results(run, state, excerpts)
+        elif earlier := earlier_steps(state, run.task):
+            found = f"{NOTHING_NEW}\n{report(run, earlier, excerpts, 'earlier')}"
+        else:
+            return run.dialogue(system, run.task)
+        parts = [found, why, f"Now answer the task: {run.task}"]
+        return run.dialogue(system, "\n\n".join(filter(None, parts)))
+
+    return await ask(
+        run,
+        Request(run.options.model, "answer", render, excerpts=excerpts, is_answer=is_answer),
+        str,
+    )
 
 
 def _loose_ends(state: PlanState, run: Run) -> str:
@@ -126,7 +133,9 @@ def _loose_ends(state: PlanState, run: Run) -> str:
         records = repairs[-1]["replaced"]
     done = [record for record in records if record["status"] == "done"]
     used = {need for record in done for need in record["depends_on"]}
-    text = "\n".join(as_text(record["result"]) for record in done if record["id"] not in used)
+    text = "\n".join(
+        as_text(run.results.value(record["result"])) for record in done if record["id"] not in used
+    )
     return clip(text, run.settings.max_observation)
 
 

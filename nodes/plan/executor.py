@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from mullover.nodes.plan.report import report
+from mullover.nodes.plan.report import report, shown_args
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.references import resolve
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import Work
+from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.nesting import run_graph
 from mullover.runtime.options import Subgraph
 from mullover.runtime.run import Run
@@ -66,7 +67,7 @@ class Executor:
             )
             needs = [records[need] for need in record["depends_on"]]
             # Outside the journal, so that a resume hands out the same results.
-            reused = _reused(known, tools, record, needs)
+            reused = _reused(run, known, tools, record, needs)
             return partial(
                 run.journal.durable,
                 work,
@@ -95,7 +96,7 @@ class Executor:
         reused: StepRecord | None,
     ) -> StepRecord:
         run.budget.check_time()
-        started, results = run.budget.seconds(), {need["id"]: need["result"] for need in needs}
+        started, results = run.budget.seconds(), _results_of(run, needs)
         try:
             args = resolve(step["args"], results)
             if step["tool"]:
@@ -110,6 +111,7 @@ class Executor:
             else:
                 outcome = await self._delegate(run, step, task, args, needs)
         seconds = run.budget.seconds() - started
+        outcome = await _stored(run, outcome)
         return outcome | {"started": round(started, 4), "seconds": round(seconds, 4)}
 
     async def _delegate(
@@ -118,7 +120,11 @@ class Executor:
         limit = run.settings.max_observation
         notes = [f"With: {clip(as_text(args), limit)}"] if args else []
         notes += [f"The whole task: {run.task}"]
-        notes += [f"Results that this step needs:\n{report(run, needs, None)}"] if needs else []
+        notes += (
+            [f"Results that this step needs:\n{report(run, needs, Excerpts(), '')}"]
+            if needs
+            else []
+        )
         request = STEP_TASK.format(step=clip(task, limit))
         result = await run_graph(run, self.agent, step["id"], request, "\n\n".join(notes))
         if result["status"] != "done":
@@ -128,12 +134,24 @@ class Executor:
         return {"status": "done", "result": value, "steps": result["steps"]}
 
 
+def _results_of(run: Run, needs: list[StepRecord]) -> dict[str, Any]:
+    return {need["id"]: run.results.value(need["result"]) for need in needs}
+
+
+async def _stored(run: Run, outcome: StepRecord) -> StepRecord:
+    """`outcome` with references in place of its long values."""
+    stored = {key: await run.stored(outcome[key]) for key in outcome.keys() & {"result", "error"}}
+    if "input" in outcome:
+        stored["input"] = {key: await run.stored(value) for key, value in outcome["input"].items()}
+    return outcome | stored
+
+
 def _reused(
-    known: Reusable, tools: Tools, step: StepRecord, needs: list[StepRecord]
+    run: Run, known: Reusable, tools: Tools, step: StepRecord, needs: list[StepRecord]
 ) -> StepRecord | None:
     if not known or not step["tool"] or step.get("fresh"):
         return None
-    tool, results = tools[step["tool"]], {need["id"]: need["result"] for need in needs}
+    tool, results = tools[step["tool"]], _results_of(run, needs)
     try:
         args = tool.parameters.fit(resolve(step["args"], results))
     except FormatError:
@@ -158,9 +176,9 @@ def _noted(run: Run, tools: Tools, step: StepRecord, outcome: StepRecord) -> Ste
     """Record how a step ended, and return what the plan keeps of it."""
     id_, work = step["id"], f"step/{step['id']}"
     if "input" in outcome and not outcome.get("reused"):
-        note_action(run, work, tools[step["tool"]], outcome["input"], id=id_)
+        note_action(run, work, tools[step["tool"]], shown_args(run, step | outcome), id=id_)
     run.steps += outcome.get("steps", ())
-    text = clip(as_text(outcome.get("result", outcome.get("error"))), run.settings.max_observation)
+    text = run.shown(outcome.get("result", outcome.get("error")))
     data = {key: outcome[key] for key in ("status", "started", "seconds")}
     data |= {"reused": True} if outcome.get("reused") else {}
     run.note_once(work, "observation", text, id=id_, tool=step["tool"], **data)

@@ -14,6 +14,7 @@ from mullover.parsing.references import has_reference, referenced_steps
 from mullover.runtime.approval import decide
 from mullover.runtime.asking import ask
 from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.model import Model
 from mullover.runtime.model_calls import loaded
 from mullover.runtime.request import Request
@@ -149,14 +150,16 @@ class Planner:
         used = {r["id"] for r in (*state["plan"]["steps"], *removed(state)) if not r.get("earlier")}
         earlier = [r for r in earlier_steps(state, run.task) if r["id"] not in used]
 
-        def render(room: int | None) -> list[BaseMessage]:
-            request = "\n\n".join([f"Task: {run.task}", *_situation(state, run, earlier, room)])
+        excerpts = Excerpts()
+
+        def render() -> list[BaseMessage]:
+            request = "\n\n".join([f"Task: {run.task}", *_situation(state, run, earlier, excerpts)])
             if not small:
                 system = run.prompt("planner", PLANNER_PROMPT, f"Tools:\n{tools.listing}", FORM)
-                return run.dialogue(system, request, room)
+                return run.dialogue(system, request)
             system = run.prompt("planner", PLANNER_PROMPT, SMALL_FORM)
             request = f"Tools:\n{tools.listing}\n\n{request}"
-            return after_examples(PLANS, run.dialogue(system, request, room))
+            return after_examples(PLANS, run.dialogue(system, request))
 
         def read(text: str) -> tuple[list[StepRecord], Ignored]:
             listed = unfenced(text).startswith("[")
@@ -168,25 +171,34 @@ class Planner:
             return _records(_joined(old, new), old, fresh), ignored
 
         schema = small_schema if small else _ANY_PLAN
-        return await ask(run, Request(self.model, "planner", render, tools, schema=schema), read)
+        return await ask(
+            run,
+            Request(self.model, "planner", render, tools, schema=schema, excerpts=excerpts),
+            read,
+        )
 
 
 def _situation(
-    state: PlanState, run: Run, earlier: list[StepRecord], room: int | None
+    state: PlanState, run: Run, earlier: list[StepRecord], excerpts: Excerpts
 ) -> list[str]:
     current, parts = state["plan"], []
     if earlier:
-        parts += [f"Steps of earlier tasks:\n{report(run, earlier, room)}", FOLLOW_UP]
-    for repair in current["repairs"]:
-        tried = report(run, repair["replaced"], room)
+        parts += [
+            f"Steps of earlier tasks:\n{report(run, earlier, excerpts, 'earlier')}",
+            FOLLOW_UP,
+        ]
+    for number, repair in enumerate(current["repairs"]):
+        tried = report(run, repair["replaced"], excerpts, f"tried {number}")
         parts.append(f"Tried and removed:\n{tried}\nReview: {repair['feedback']}")
-    for removal in state.get("overruled", ()):
-        parts.append(f"Removed:\n{report(run, removal['replaced'], room)}\n{removal['feedback']}")
+    for number, removal in enumerate(state.get("overruled", ())):
+        gone = report(run, removal["replaced"], excerpts, f"removed {number}")
+        parts.append(f"Removed:\n{gone}\n{removal['feedback']}")
+    steps = report(run, current["steps"], excerpts, "steps")
     if state["objection"]:
-        parts.append(f"The user turned this plan down:\n{report(run, current['steps'], room)}")
+        parts.append(f"The user turned this plan down:\n{steps}")
         parts.append(f"They said: {state['objection']}\nWrite the whole plan again.")
     elif current["steps"]:
-        parts += [f"Steps that stay:\n{report(run, current['steps'], room)}", REPLACE]
+        parts += [f"Steps that stay:\n{steps}", REPLACE]
     elif current["repairs"]:
         parts.append("Write a new plan.")
     if reusable(state) or (state["objection"] and current["repairs"]):

@@ -10,6 +10,7 @@ from mullover.parsing.scores import score_of
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.asking import ask
 from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.model import Model
 from mullover.runtime.model_calls import loaded
 from mullover.runtime.request import Request
@@ -71,13 +72,12 @@ class Reflector:
         _, traits = await loaded(run, self.model)
         records, small = state["plan"]["steps"], traits.small
         system = run.prompt("reflector", REFLECTOR_PROMPT, TRUST if small else "", FORM)
-        shown = REVIEWS if small else []
+        shown, excerpts = REVIEWS if small else [], Excerpts()
         request = Request(
             self.model,
             "reflector",
-            lambda room: after_examples(
-                shown, run.dialogue(system, results(run, state, room), room)
-            ),
+            lambda: after_examples(shown, run.dialogue(system, results(run, state, excerpts))),
+            excerpts=excerpts,
             schema=_schema(records if small else []),
         )
         return await ask(run, request, _read_review)

@@ -21,6 +21,7 @@ from mullover.parsing.moves import CheckedCall, Move
 from mullover.parsing.text import as_text, clip, digest, plain
 from mullover.runtime.asking import correction
 from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.context.reading import with_reader
 from mullover.runtime.ending import finish
 from mullover.runtime.exchange import ToolsRefused
 from mullover.runtime.model_calls import call_model, loaded
@@ -29,12 +30,13 @@ from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.runtime.scheduler import gather
 from mullover.runtime.tool import Outcome
-from mullover.runtime.tool_calls import note_action, outcome_data, run_tool
+from mullover.runtime.tool_calls import note_action, outcome_data, stored_outcome
 from mullover.runtime.toolbox import Tools
 from mullover.state.attachments import with_text
 from mullover.state.contract import Step, Update
 from mullover.state.examples import Example
 from mullover.state.react import Pending, Progress, ReActState
+from mullover.state.turns import CORRECTIONS, REMINDER
 
 REPEATED = (
     "\n\nWarning: you have already made this same call and got this same result. Do not repeat "
@@ -44,11 +46,12 @@ LAST_WORD = (
     "You cannot use tools any more. Give your best final answer from what you have so far, and "
     "say what is still unknown."
 )
-_STRIKES = 3
+FEW_TURNS = "\n\nNote: few turns are left ({left}). Do only what is essential, and then answer."
+_STRIKES, _FEW_TURNS = 3, 2
 
 
 async def begin(state: ReActState, run: Run) -> Update:
-    progress = Progress(turns=0, strikes=0, mistakes=[], room=None, loop="")
+    progress = Progress(turns=0, strikes=0, mistakes=[], loop="")
     return {"progress": progress, "pending": None, "seen": Overwrite([])}
 
 
@@ -67,7 +70,7 @@ class ReAct:
         if why := _why_stop(progress, run):
             return await finish(run, "exhausted", await self._last_word(state, run), why)
         protocol, reply = await self._ask(state, run)
-        progress = progress | {"turns": progress["turns"] + 1, "room": reply.room}
+        progress = progress | {"turns": progress["turns"] + 1}
         try:
             move = protocol.read(reply)
             if move.answer and protocol.small and protocol.tools:
@@ -83,9 +86,11 @@ class ReAct:
             run.note("thought", thought)
         if move.answer is not None:
             as_streamed = protocol.native and move.answer == reply.message.text.strip()
-            return await finish(
+            ending = await finish(
                 run, "done", move.answer, streamed=as_streamed and _message_id(state, run, reply)
             )
+            ending["messages"][0]["response_metadata"] |= _corrections(state)
+            return ending
         usable = any(not call["fault"] for call in move.calls)
         progress |= {"strikes": 0 if usable else progress["strikes"] + 1, "mistakes": []}
         pending = _pending(state, run, reply, move)
@@ -97,7 +102,7 @@ class ReAct:
         return {"progress": progress, "pending": pending}
 
     async def act(self, state: ReActState, run: Run) -> Update:
-        pending, tools = state["pending"], await run.tools()
+        pending, tools = state["pending"], with_reader(run, await run.tools())
         assert pending is not None
         # A tool that reads the state finds its own call last, as under LangGraph's ToolNode.
         asked = [{"name": c["name"], "args": c["args"], "id": c["id"]} for c in pending["calls"]]
@@ -107,11 +112,10 @@ class ReAct:
             if call["fault"]:
                 text = f"Error: the call was not run, because {call['fault']}."
                 return Outcome(status="error", value=text, args=call["args"])
-            outcome = await run_tool(run, tools[call["name"]], call["args"], call["id"])
-            text = as_text(outcome["value"])
+            outcome = await stored_outcome(run, tools[call["name"]], call["args"], call["id"])
             direct = tools[call["name"]].return_direct and outcome["status"] == "ok"
-            shown = {"value": clip(text, run.settings.max_observation)}
-            return {**outcome, **shown, **({"answer": text} if direct else {})}
+            answer = {"answer": as_text(run.results.value(outcome["value"]))} if direct else {}
+            return {**outcome, "value": run.shown(outcome["value"]), **answer}
 
         ended: dict[str, Outcome] = {}
 
@@ -154,9 +158,13 @@ class ReAct:
                     id=run.message_id(str(run.journal.id_for(call["id"]))),
                 )
             )
+        left = min(run.settings.max_steps - progress["turns"], run.budget.calls_left() - 1)
+        if 0 < left <= _FEW_TURNS:
+            results[-1].response_metadata[REMINDER] = FEW_TURNS.format(left=int(left))
         messages = [turn_with(pending["message"], calls), *results]
         update = {"messages": messages, "seen": list(seen), "pending": None, "progress": progress}
         if answers := [each["answer"] for each in pending["outcomes"] if each.get("answer")]:
+            run.state = {**state, "messages": [*state["messages"], *messages]}
             ending = await finish(run, "done", "\n\n".join(answers))
             return update | ending | {"messages": [*messages, *ending["messages"]]}
         return update
@@ -164,7 +172,7 @@ class ReAct:
     async def _protocol(self, run: Run, name: str) -> Protocol:
         run.budget.check()
         _, traits = await loaded(run, run.options.model)
-        return choose(name, await run.tools(), self.thoughts, traits)
+        return choose(name, with_reader(run, await run.tools()), self.thoughts, traits)
 
     async def _ask(self, state: ReActState, run: Run) -> tuple[Protocol, Reply]:
         protocol, progress = await self._protocol(run, self.protocol), state["progress"]
@@ -183,12 +191,12 @@ class ReAct:
         request = Request(
             run.options.model,
             "reason",
-            lambda room: [*transcript(run, protocol, self.examples, room), *corrections],
+            lambda: [*transcript(run, protocol, self.examples), *corrections],
             tools=protocol.tools,
             native=protocol.native,
             schema=schema,
             stop=protocol.stop,
-            room=progress["room"],
+            has_turns=True,
             is_answer=protocol.native,
         )
         try:
@@ -205,13 +213,13 @@ class ReAct:
             if protocol.native:  # Some providers reject earlier calls in a request with no tools.
                 protocol = await self._protocol(run, "text")
 
-            def render(room: int | None) -> list[BaseMessage]:
-                *earlier, last = transcript(run, protocol, (), room)
+            def render() -> list[BaseMessage]:
+                *earlier, last = transcript(run, protocol, ())
                 return [*earlier, with_text(last, f"{last.text}\n\n{LAST_WORD}")]
 
-            schema, room = protocol.schema(()), state["progress"]["room"]
+            schema = protocol.schema(())
             request = Request(
-                run.options.model, "reason", render, protocol.tools, schema=schema, room=room
+                run.options.model, "reason", render, protocol.tools, schema=schema, has_turns=True
             )
             reply = await call_model(run, request)
         except BudgetExceeded:
@@ -227,6 +235,13 @@ def _add_observation(run: Run, call: CheckedCall, outcome: Outcome) -> Step:
     run.steps += outcome.get("steps", ())
     data = {"tool": call["name"], "id": call["id"], **outcome_data(outcome)}
     return run.add_step("correction" if call["fault"] else "observation", outcome["value"], data)
+
+
+def _corrections(state: ReActState) -> dict[str, Any]:
+    """For the metadata of a usable reply: the corrections before it stay in later prompts."""
+    mistakes = (mistake for mistake in state["progress"]["mistakes"] if mistake[1] != UNGROUNDED)
+    pairs = [[str(message.text) for message in correction(*mistake)] for mistake in mistakes]
+    return {CORRECTIONS: pairs} if pairs else {}
 
 
 def _stuck_on(state: ReActState) -> set[str | None]:
@@ -266,11 +281,13 @@ def _pending(state: ReActState, run: Run, reply: Reply, move: Move) -> Pending:
     # Blocks and extra fields may be reasoning that the provider wants back unchanged.
     keeps_blocks = reply.calls and isinstance(original.content, list)
     extras = {k: v for k, v in original.additional_kwargs.items() if v and k != "tool_calls"}
-    message = {
+    message: dict[str, Any] = {
         "content": original.content if keeps_blocks else move.thought,
         "additional_kwargs": plain(extras),
         "id": _message_id(state, run, reply),
     }
     if keeps_blocks:  # It says which format the blocks are in.
         message["response_metadata"] = plain(original.response_metadata)
+    if corrections := _corrections(state):
+        message["response_metadata"] = message.get("response_metadata", {}) | corrections
     return Pending(message=message, calls=move.calls, outcomes=[])

@@ -1,9 +1,10 @@
 """The messages that ask for ReAct's next step."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from mullover.nodes.react.protocols import Calls, Json, Protocol
 from mullover.nodes.react.small import examples_for
@@ -11,6 +12,7 @@ from mullover.parsing.text import as_text, clip
 from mullover.runtime.ending import output_hint
 from mullover.runtime.run import Run
 from mullover.state.examples import Example, steps_of
+from mullover.state.turns import Turn, as_prose
 
 REASON_PROMPT = (
     "Solve the task step by step. Use the tools for facts and arithmetic, and never make up a "
@@ -24,25 +26,30 @@ IN_ORDER = "But a call of {names} runs alone, after the calls before it and befo
 REMINDER = "Task: {task}"
 
 
-def transcript(
-    run: Run, protocol: Protocol, examples: Sequence[Example], room: int | None
-) -> list[BaseMessage]:
+def transcript(run: Run, protocol: Protocol, examples: Sequence[Example]) -> list[BaseMessage]:
     shown = "\n\n".join(_example_text(protocol, example) for example in examples)
     parts = protocol.instructions(), _order(protocol), shown and f"Examples:\n\n{shown}"
     system = run.prompt("reason", REASON_PROMPT, *parts, output_hint(run))
-    question, *turns = run.state["messages"][run.state["asked_at"] :]
-    for message in run.state["messages"]:  # They may be from before a resume.
-        if isinstance(artifact := getattr(message, "artifact", None), dict):
-            images = artifact.get("images")
-            run.session.images.update(images if isinstance(images, dict) else {})
-    turns = _shortened(turns, room)
-    if protocol.native:
-        return [*run.dialogue(system, question, room), *turns]
+    before, after = run.conversation.around_task()
+    for result in (result for turn in (*before, *after) for result in turn.results):
+        if isinstance(result.artifact, dict) and isinstance(result.artifact.get("images"), dict):
+            run.session.images.update(
+                result.artifact["images"]
+            )  # They may be from before a resume.
+    shared = run.sharing[-2].earlier_turns() if len(run.sharing) > 1 else []
+    earlier = [*shared, *_written(protocol, before, "")]
     if not (protocol.small and isinstance(protocol, Json)):
-        return [*run.dialogue(system, question, room), *_as_text(protocol, turns, "")]
-    first, *rest = run.dialogue(system, _small_task(protocol.tools.listing, run.task), room)
+        question = run.state["messages"][run.state["asked_at"]]
+        return [SystemMessage(system), *earlier, question, *_written(protocol, after, "")]
     lessons = [m for example in examples_for(run.task) for m in _example_turns(protocol, example)]
-    return [first, *lessons, *rest, *_as_text(protocol, turns, run.task)]
+    question = run.question(_small_task(protocol.tools.listing, run.task))
+    return [
+        SystemMessage(system),
+        *lessons,
+        *earlier,
+        question,
+        *_written(protocol, after, run.task),
+    ]
 
 
 def _order(protocol: Protocol) -> str:
@@ -56,31 +63,23 @@ def _small_task(tools: str, task: str) -> str:
     return f"Tools:\n{tools}\n\n{REMINDER.format(task=task)}"
 
 
-def _shortened(turns: list[BaseMessage], room: int | None) -> list[BaseMessage]:
-    """Older observations cut to `room`; the latest keep more. With no room, old turns go."""
-    starts = [index for index, message in enumerate(turns) if message.type == "ai"]
-    if room is None or not starts:
-        return turns
-    first = starts[-3:][0] if room == 0 else 0
-    return [
-        m.model_copy(update={"content": clip(m.text, room if i < starts[-1] else room * 8 + 200)})
-        if m.type == "tool"
-        else m
-        for i, m in enumerate(turns[first:], first)
-    ]
-
-
-def _as_text(protocol: Protocol, turns: list[BaseMessage], task: str) -> list[BaseMessage]:
+def _written(protocol: Protocol, turns: list[Turn], task: str) -> list[BaseMessage]:
+    """Turns in the protocol's form."""
+    if protocol.native and not protocol.tools:  # Some providers reject calls in such a request.
+        return as_prose(turns)
     messages: list[BaseMessage] = []
-    at = 0
-    while at < len(turns):
-        step, number = turns[at], len(messages) // 2 + 1
-        assert isinstance(step, AIMessage)
-        results = turns[at + 1 : at + 1 + len(step.tool_calls)]
-        at += 1 + len(results)
-        messages.append(AIMessage(protocol.write_calls(number, step.text, step.tool_calls)))
-        texts = [str(result.text) for result in results]
-        messages.append(_observations(protocol, number, step.tool_calls, texts, task))
+    number = 0
+    for text_only, group in groupby(turns, key=lambda turn: turn.message is None):
+        for turn in () if text_only else group:
+            messages += turn.corrections
+            step, number = turn.message, number + 1 if turn.results else 0
+            if protocol.native or not (isinstance(step, AIMessage) and turn.results):
+                messages += [*filter(None, [step]), *turn.results]
+                continue
+            texts = [str(result.text) for result in turn.results]
+            messages.append(AIMessage(protocol.write_calls(number, step.text, step.tool_calls)))
+            messages.append(_observations(protocol, number, step.tool_calls, texts, task))
+        messages += as_prose(group) if text_only else []
     return messages
 
 

@@ -11,6 +11,7 @@ from mullover.nodes.reflexion.memory import MemoryCollection
 from mullover.parsing.lenient_json import FormatError, find_object
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.asking import ask
+from mullover.runtime.context.excerpts import Entry, Excerpts
 from mullover.runtime.effects import earlier_calls, keep
 from mullover.runtime.ending import Unfit, finish, fit, output_hint
 from mullover.runtime.grading import FORM, GRADER_PROMPT, grade, read_grade, to_grade
@@ -100,17 +101,25 @@ class Reflexion:
     async def reflect(self, state: ReflexionState, run: Run) -> Update:
         latest, system = state["latest"], run.prompt("critic", CRITIC_PROMPT)
 
-        def render(room: int | None) -> list[BaseMessage]:
-            steps = _attempt_steps(state, run)[-30:]
-            limit = 500 if room is None else min(room, 500)
-            lines = [f"{step['kind']}: {clip(step['text'], limit)}" for step in steps if limit]
-            feedback = latest["feedback"] or "The answer is wrong."
-            parts = [f"Task: {run.task}", "\n".join(lines), f"Answer given: {latest['answer']}"]
-            return run.dialogue(system, "\n\n".join([*parts, f"Feedback: {feedback}"]), room)
+        excerpts = Excerpts()
+        steps = [
+            Entry(step["kind"], step["text"], is_result=step["kind"] == "observation")
+            for step in _attempt_steps(state, run)
+        ]
+
+        def render() -> list[BaseMessage]:
+            feedback, did = latest["feedback"] or "The answer is wrong.", excerpts.text("", steps)
+            parts = [f"Task: {run.task}", did, f"Answer given: {latest['answer']}"]
+            return run.dialogue(system, "\n\n".join([*parts, f"Feedback: {feedback}"]))
 
         lessons = state["lessons"]
         try:
-            lesson = await ask(run, Request(self.critic, "critic", render), _read_lesson, tries=2)
+            lesson = await ask(
+                run,
+                Request(self.critic, "critic", render, excerpts=excerpts),
+                _read_lesson,
+                tries=2,
+            )
         except FormatError as fault:
             run.note("correction", f"No lesson could be read: {fault}")
             lesson = clip(latest["feedback"], _LESSON_LENGTH)

@@ -1,0 +1,1 @@
+"""Keeping prompts inside the context window, with nothing lost in silence."""

@@ -1,0 +1,137 @@
+"""Making room in a prompt that is too long. The task and the instructions are never given up."""
+
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from itertools import accumulate
+
+from mullover.runtime.concurrency import result_of
+from mullover.runtime.context.conversation import Compaction, Conversation
+from mullover.runtime.context.excerpts import Entry, Section
+from mullover.runtime.context.summarizer import Summarizer
+from mullover.runtime.node_run import NodeRun
+from mullover.runtime.request import Request
+from mullover.runtime.tokens import characters_in, estimate, tokens_in
+from mullover.state.turns import Turn
+
+# The shares of the free room that stay filled. A conversation grows on, so it is compacted in
+# large blocks: each compaction costs a call and the prompt cache.
+_TURNS_KEPT, _EXCERPTS_KEPT, _LATEST_KEPT = 0.25, 0.6, 0.7
+
+
+@asynccontextmanager
+async def one_at_a_time(run: NodeRun) -> AsyncIterator[None]:
+    """Parallel calls show the same turns, which only the first needs to compact."""
+    compacting, mine = run.root.session.compacting, Future[None]()
+    while (other := compacting.setdefault(None, mine)) is not mine:
+        await result_of(other)
+    try:
+        yield
+    finally:
+        del compacting[None]
+        mine.set_result(None)
+
+
+async def make_room(request: Request, size: int, summarizer: Summarizer) -> bool:
+    """Shorten what `request` renders, which is `size` tokens now. False if nothing can go."""
+    run, limit = summarizer.run, summarizer.limit
+    old = [
+        (r.conversation, _old_turns(r.conversation, r is run and request.has_turns))
+        for r in run.sharing
+    ]
+    sections = list(request.excerpts.sections.values()) if request.excerpts else []
+    in_turns = [sum(map(_size, turns)) for _, turns in old]
+    in_sections = [sum(_sizes(section.replaceable)) for section in sections]
+    free = limit - (size - sum(in_turns) - sum(in_sections))
+    others = any(in_turns) or any(in_sections)
+    # Notes need some room too.
+    if (
+        request.has_turns
+        and free < (limit * 0.1 if others else 0)
+        and _cut_latest(run, free, limit)
+    ):
+        return True
+    if sum(in_turns) > sum(in_sections):
+        conversation, turns = next((each, turns) for each, turns in old if turns)
+        excess = sum(in_turns) - max(free - sum(in_sections), 0) * _TURNS_KEPT
+        await _compact(conversation, turns[: _count(list(map(_size, turns)), excess)], summarizer)
+    elif any(in_sections):
+        section = sections[in_sections.index(max(in_sections))]
+        excess = sum(in_sections) - max(free - sum(in_turns), 0) * _EXCERPTS_KEPT
+        await _compact_section(section, excess, summarizer)
+    return others
+
+
+def _old_turns(conversation: Conversation, own_too: bool) -> list[Turn]:
+    """Those that notes may replace: neither the task nor the latest turn."""
+    _, turns = conversation.read()
+    keys = [turn.key for turn in turns]
+    at = keys.index(conversation.task_key) if conversation.task_key in keys else -1
+    return [*turns[: max(at, 0)], *(turns[at + 1 : -1] if own_too else ())]
+
+
+async def _compact(conversation: Conversation, turns: list[Turn], summarizer: Summarizer) -> None:
+    compaction, left = conversation.read()
+    keys = [turn.key for turn in left]
+    passed = keys[: keys.index(turns[-1].key) + 1]
+    entries = [entry for turn in turns for entry in _entries(turn)]
+    task: str | None = conversation.task_key
+    if task not in passed and task != compaction["task"]:
+        task = None
+    if (earlier := compaction["task"]) and earlier != task:
+        entries[:0] = [Entry("User", conversation.text_of(earlier), is_result=False)]
+    notes = await summarizer.compact(compaction["notes"], entries, f"{len(turns)} earlier turns")
+    cuts = {key: cut for key, cut in compaction["cuts"].items() if key not in passed}
+    conversation.replace(Compaction(notes=notes, upto=turns[-1].key, task=task, cuts=cuts))
+
+
+async def _compact_section(section: Section, excess: float, summarizer: Summarizer) -> None:
+    entries = section.replaceable
+    entries = entries[: _count(_sizes(entries), excess)]
+    section.notes = await summarizer.compact(section.notes, entries, f"{len(entries)} results")
+    section.replaced += len(entries)
+
+
+def _cut_latest(run: NodeRun, free: int, limit: int) -> bool:
+    """Cut results that are too large by themselves. They stay cut so, in later prompts too."""
+    compaction, turns = run.conversation.read()
+    texts = [str(result.text) for turn in turns[-1:] for result in turn.results]
+    if not texts:
+        return False
+    room = (sum(map(tokens_in, texts)) + free - limit * 0.1) * _LATEST_KEPT
+    for done, text in enumerate(sorted(texts, key=len)):  # The short ones leave their share.
+        if tokens_in(text) > (share := room / (len(texts) - done)):
+            break
+        room -= tokens_in(text)
+    cut = characters_in(text, share)
+    if cut + 200 >= len(text) or cut >= compaction["cuts"].get(turns[-1].key, cut + 1):
+        return False
+    run.conversation.replace(compaction | {"cuts": compaction["cuts"] | {turns[-1].key: cut}})
+    ids = [run.results.id_of(text) for text in texts if len(text) > cut]
+    said = f"The latest results were cut to {cut} characters, to fit {limit} tokens."
+    run.note("compaction", f"{said} They can be read by id.", ids=ids, cut=True)
+    return True
+
+
+def _entries(turn: Turn) -> list[Entry]:
+    speaker = "User" if turn.message and turn.message.type == "human" else "Assistant"
+    said = (
+        [Entry(speaker, str(turn.message.text), False)]
+        if turn.message and turn.message.text
+        else []
+    )
+    return said + [Entry(c, str(r.text)) for c, r in zip(turn.calls, turn.results, strict=True)]
+
+
+def _size(turn: Turn) -> int:
+    own = [turn.message] if turn.message else []
+    return estimate([*own, *turn.results]) + (0 if own else sum(map(tokens_in, turn.calls)))
+
+
+def _sizes(entries: Sequence[Entry]) -> list[int]:
+    return [tokens_in(str(entry)) + 1 for entry in entries]
+
+
+def _count(sizes: list[int], excess: float) -> int:
+    """How many from the start it takes to free `excess`."""
+    return sum(total < excess for total in accumulate(sizes)) + 1

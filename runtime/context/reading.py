@@ -1,0 +1,77 @@
+"""`read_result`: the tool with which a model reads what a prompt had no room for."""
+
+from functools import cache, partial
+from typing import Annotated, Any
+
+from langchain_core.tools import ToolException
+from langgraph.config import get_config
+from pydantic import Field
+
+from mullover.parsing.moves import checked, from_json
+from mullover.parsing.passages import matching
+from mullover.parsing.text import as_text
+from mullover.runtime import internals
+from mullover.runtime.context.excerpts import Entry
+from mullover.runtime.node_run import NodeRun
+from mullover.runtime.tokens import characters_in
+from mullover.runtime.tool import Tool
+from mullover.runtime.tool_calls import note_action, outcome_data, run_tool
+from mullover.runtime.toolbox import Tools
+
+_PAGE = 0.3  # The share of a prompt that a page may take.
+_MARKS = 200  # Characters of a page that are left for saying where it is.
+
+
+def read_result(id: str, offset: Annotated[int, Field(ge=0)] = 0, query: str | None = None) -> str:
+    """Read a result that was cut or replaced by notes: the page from the character `offset` on,
+    or the passages that match `query`."""
+    run: NodeRun = get_config()["configurable"][internals.ENCLOSING].run
+    if (value := run.results.get(id.strip(" \"'"))) is None:
+        raise ToolException(f"there is no result with the id {id!r}")
+    text, size = as_text(value), run.settings.max_observation
+    if limit := run.root.session.prompt_limit:
+        size = min(size, characters_in(text[offset : offset + size], limit * _PAGE))
+    size = max(size - _MARKS, size // 2)
+    if query and query.strip():
+        return _passages(text, query, offset, size)
+    if offset >= len(text):
+        raise ToolException(f"the result has only {len(text)} characters")
+    end = offset + size
+    return text[offset:end] + (
+        f"\n[Next: offset={end} of {len(text)}]" if end < len(text) else "\n[End]"
+    )
+
+
+def _passages(text: str, query: str, offset: int, size: int) -> str:
+    found: list[str] = []
+    for start, end in matching(text, query, offset, size // 200 + 2):
+        size -= len(passage := f"[offset={start}] {text[start:end]}") + 2
+        if size < 0:
+            more = f"[More passages match, as from offset={start}]"
+            return "\n\n".join([*(found or [passage[:size]]), more])
+        found.append(passage)
+    return "\n\n".join(found) or "No passage matches. Try other words, or read by offset."
+
+
+@cache
+def reader() -> Tool:
+    return Tool(read_result)
+
+
+def with_reader(run: NodeRun, tools: Tools) -> Tools:
+    """`tools`, and `read_result` from the time that the thread has something for it to read."""
+    return tools.and_unlisted(reader()) if run.results and "read_result" not in tools else tools
+
+
+async def read_for(run: NodeRun, work: str, name: str, arguments: Any) -> Entry:
+    """Make a call for a role that has no tool but `read_result`."""
+    call = checked(Tools([reader()]), name, partial(from_json, arguments))
+    if call["fault"]:
+        run.note_once(work, "correction", text := f"Error: {call['fault']}.", tool=call["name"])
+        return Entry(call["name"], text)
+    id_, args = run.journal.call_id(work), call["args"]
+    note_action(run, work, reader(), args, id=id_)
+    outcome = await run.journal.durable(work, partial(run_tool, run, reader(), args, id_))
+    text = as_text(outcome["value"])
+    run.note_once(work, "observation", text, tool=call["name"], id=id_, **outcome_data(outcome))
+    return Entry(f"read_result({as_text(args)})", text)

@@ -1,0 +1,105 @@
+"""Replacing old turns or results by notes, which the role `summarizer` writes."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+
+from mullover.models.errors import ModelError
+from mullover.parsing.text import clip, digest
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.context.conversation import Notes
+from mullover.runtime.context.excerpts import Entry
+from mullover.runtime.exchange import ContextOverflow
+from mullover.runtime.node_run import NodeRun
+from mullover.runtime.reply import Reply
+from mullover.runtime.tokens import characters_in, tokens_in
+
+SUMMARIZER_PROMPT = (
+    "You keep the notes for a long task. They replace the text that you are shown, so keep every "
+    "fact, name, number, id and decision that the task or a later question may need, and say what "
+    "has been done. Reply with the whole notes alone: the earlier ones, with what is new added."
+)
+LENGTH = "Use at most {words} words, in the language of the task."
+LEFT_OUT = '({count} earlier entries were cut without notes; read_result has them as id="{id}".)'
+# Shares of a prompt.
+_NOTES, _MOST_NOTES, _INDEX, _TASK = 0.2, 0.4, 0.1, 0.1
+
+
+@dataclass(frozen=True)
+class Summarizer:
+    run: NodeRun
+    send: Callable[[list[BaseMessage]], Awaitable[Reply]]
+    limit: int  # Tokens of one prompt, as `estimate` counts them.
+
+    async def compact(self, notes: Notes, entries: Sequence[Entry], what: str) -> Notes:
+        """`notes` with `entries` added, and a step that says so."""
+        results, text, waiting, fault = self.run.results, notes["text"], list(entries), ""
+        while waiting and not fault:
+            block = list(self._block(text, waiting))
+            try:
+                text, waiting = await self._ask(text, block), waiting[len(block) :]
+            except ContextOverflow:
+                raise  # The window is smaller than was thought.
+            except (BudgetExceeded, ModelError) as error:
+                fault = str(error).rstrip(". ")
+        if waiting:
+            kept = results.keep("\n\n".join(map(str, waiting)))
+            text = "\n".join(filter(None, [text, LEFT_OUT.format(count=len(waiting), id=kept)]))
+        ids = {results.id_of(entry.text): entry.label for entry in entries if entry.is_result}
+        said = f"{what} were replaced by notes, to fit {self.limit} tokens."
+        if fault:
+            said = f"{what} were cut, with no notes, to fit {self.limit} tokens: {fault}."
+        if tokens_in(text) > self.limit * _MOST_NOTES:
+            text = results.shown(text, characters_in(text, self.limit * _NOTES))
+            said += " The notes were too long, so they were cut."
+        self.run.note(
+            "compaction", f"{said} They can be read by id.", ids=list(ids), cut=bool(fault)
+        )
+        lines = [f'{" ".join(clip(label, 80).split())} id="{id_}"' for id_, label in ids.items()]
+        return Notes(text=text, index=self._short([*notes["index"], *lines]))
+
+    def _block(self, notes: str, entries: Sequence[Entry]) -> Iterator[str]:
+        """As many entries as one call can take, each whole if it leaves room for another."""
+        left = room = max(self.limit * (0.9 - _TASK) - tokens_in(notes) - 200, self.limit * 0.2)
+        for number, entry in enumerate(entries):
+            text = self.run.results.whole(entry.text)
+            if tokens_in(text) > room * 0.9:
+                text = self.run.results.shown(
+                    entry.text, min(characters_in(text, room * 0.8), len(entry.text))
+                )
+            left -= tokens_in(line := str(entry._replace(text=text)))
+            if number and left < 0:
+                return
+            yield line
+
+    async def _ask(self, notes: str, block: list[str]) -> str:
+        run, task = self.run, self.run.bare_task
+        length = LENGTH.format(words=int(self.limit * _NOTES / 2))
+        system = [
+            run.settings.prompts.get("summarizer", SUMMARIZER_PROMPT),
+            length,
+            run.settings.instructions,
+        ]
+        parts = [f"Task: {clip(task, characters_in(task, self.limit * _TASK))}"]
+        parts += [*([f"Earlier notes:\n{notes}"] if notes else []), "New:", *block]
+        # Saved by what was asked, for a resume and for the next role that reads the same.
+        if saved := run.results.get(id_ := "n" + digest(system, parts)):
+            return str(saved)
+        if run.budget.calls_left() < 2:  # The last is for the prompt that is being fitted.
+            raise run.budget.out_of_calls()
+        reply = await self.send(
+            [SystemMessage("\n\n".join(filter(None, system))), HumanMessage("\n\n".join(parts))]
+        )
+        if reply.cut or not reply.text:
+            raise ModelError(f"the summarizer's reply was {'cut off' if reply.cut else 'empty'}")
+        await run.results.save(run.root.journal, run.results.keep(reply.text, id_))
+        return reply.text
+
+    def _short(self, index: list[str]) -> list[str]:
+        """An index that has outgrown its share is itself kept as a result."""
+        if len(index) < 4 or tokens_in("\n".join(index)) <= self.limit * _INDEX:
+            return index
+        older = len(index) * 3 // 4
+        kept = self.run.results.keep("\n".join(index[:older]))
+        return self._short([f'the list of earlier results id="{kept}"', *index[older:]])
