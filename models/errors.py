@@ -11,6 +11,8 @@ from typing import Literal
 
 from langchain_core import exceptions
 
+from mullover.models.overflow import Overflow, read_overflow
+
 
 class ModelError(Exception):
     """The model could not be used. The message says what to do; a saved run can be resumed."""
@@ -22,6 +24,7 @@ class Fault:
     advice: str
     features: tuple[str, ...] = ()  # What a request could go without, the best choice first.
     retry_after: float | None = None
+    overflow: Overflow | None = None
 
 
 _BEYOND = r"(exceed|longer than|larger than|greater than|too (long|large) for|not fit)"
@@ -113,7 +116,10 @@ def diagnose(
     if isinstance(error, exceptions.ContextOverflowError) or (
         status != 429 and _OVERFLOW.search(text) and not _RATE.search(text)
     ):
-        return Fault("overflow", "Shorten the task, or use a model with a longer context.")
+        if (overflow := read_overflow(text)).blames_max_tokens:
+            return Fault("final", "Lower the model's max_tokens: it leaves no room for a prompt.")
+        advice = "Shorten the task, or use a model with a longer context."
+        return Fault("overflow", advice, overflow=overflow)
     # From Qwen, insufficient_quota is a per-minute throttle.
     spent = "insufficient_quota" in text and provider != "qwen"
     if status == 402 or (status and (spent or _NO_CREDIT.search(text))):

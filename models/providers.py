@@ -14,6 +14,7 @@ from mullover.models import embedded
 from mullover.models.client import Corrections, adopt
 from mullover.models.errors import ModelError
 from mullover.models.integrations import integrations, load_integration
+from mullover.models.server_window import ollamas_default
 from mullover.models.traits import Traits, known_refusals
 
 _RETRIES = 4
@@ -92,7 +93,7 @@ def load_model(
     else:
         base_url, api_key = _endpoint(provider, base_url, api_key)
     if provider == "ollama":
-        traits.silent_window = int(os.environ.get("OLLAMA_CONTEXT_LENGTH") or 4096)
+        traits.window.assumed = ollamas_default()
     if _provider_at(base_url) != "openai":
         # LangChain picks the Responses API by the model's name, whatever the host.
         kwargs.setdefault("use_responses_api", False)
@@ -119,6 +120,11 @@ def corrected(chat: BaseChatModel) -> tuple[BaseChatModel, Traits]:
     if chat.use_responses_api is False:
         traits.refused.add("responses")
     return adopt(chat, traits), traits
+
+
+def is_hosted(url: str) -> bool:
+    """Whether this is a provider's own service, which has no way to ask for a window."""
+    return bool(_provider_at(url))
 
 
 def _provider_at(url: str) -> str:

@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
+from mullover.models.window import Window
+
 # Options that a call can do without, if its server refuses them.
 OPTIONAL = ("stop", "temperature", "top_p")
 
@@ -15,9 +17,7 @@ class Traits:
     refused: set[str] = field(default_factory=set)
     # A small model keeps to no format unless it is constrained.
     small: bool = False
-    # Set for a server that drops the start of a long prompt without saying so.
-    silent_window: int | None = None
-    learned_limit: int | None = None  # For a prompt, from the server's refusal of a longer one.
+    window: Window = field(default_factory=Window)
     url: str = field(default="", repr=False)
     # The names of the server's own fields that have been sent back to it.
     sent_back: set[str] = field(default_factory=set)

@@ -17,6 +17,7 @@ from mullover.models.traits import Traits
 from mullover.runtime import internals
 from mullover.runtime.caching import keyed
 from mullover.runtime.concurrency import either, sleep
+from mullover.runtime.context.window import learn_from_refusal, learn_from_reply
 from mullover.runtime.hidden import marked, marking
 from mullover.runtime.model import Loaded
 from mullover.runtime.node_run import NodeRun
@@ -40,6 +41,8 @@ class ToolsRefused(ModelError):
 class ContextOverflow(ModelError):
     """The prompt is longer than the model's context window."""
 
+    limit: int | None = None  # Of the model that refused, which middleware may have chosen.
+
 
 async def exchange(
     run: NodeRun, request: Request, model: Loaded, messages: list[BaseMessage]
@@ -53,6 +56,8 @@ async def exchange(
     except ModelError:  # A call that is cancelled or out of time stays counted: it was sent.
         await run.budget.record({"model_calls": -1, "part": part})
         raise
+    usage = reply.message.usage_metadata
+    learn_from_reply(model, request.size, usage["input_tokens"] if usage else 0)
     if model[1].refused:
         note_left_out(run, request, *model)
     await run.budget.record(tokens_used(messages, reply.message) | {"part": part})
@@ -85,8 +90,12 @@ async def _with_retries(
                 _log.info("Retrying a model call in %.1f s after %s", wait, type(error).__name__)
                 await run.budget.in_time(partial(sleep, wait))
             else:
-                # Not chained: a server may quote the key in its error.
-                raise _model_error(error, fault, chat) from None
+                failure = _model_error(error, fault, chat)
+                if fault.overflow and isinstance(failure, ContextOverflow):
+                    failure.limit = learn_from_refusal(
+                        run, (chat, traits), request.size, fault.overflow
+                    )
+                raise failure from None  # Not chained: a server may quote the key in its error.
 
 
 async def _send(

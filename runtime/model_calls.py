@@ -12,7 +12,7 @@ from mullover.runtime.concurrency import call
 from mullover.runtime.context.fitting import make_room, one_at_a_time
 from mullover.runtime.context.reading import reader
 from mullover.runtime.context.summarizer import Summarizer
-from mullover.runtime.context.window import learn_from_refusal, learn_from_reply, prompt_limit
+from mullover.runtime.context.window import prompt_limit
 from mullover.runtime.exchange import ContextOverflow, ToolsRefused, exchange
 from mullover.runtime.finish_reasons import PAUSED
 from mullover.runtime.model import Loaded, Model
@@ -27,6 +27,7 @@ _TOO_LONG = (
     "its start without saying so: raise OLLAMA_CONTEXT_LENGTH."
 )
 _REFUSALS = 3
+_SHORTER = 0.7
 _CONTINUATIONS = 10
 
 
@@ -43,11 +44,11 @@ async def call_model(run: NodeRun, request: Request) -> Reply:
     model = await loaded(run, request.model)
     refused: tuple[int, ContextOverflow] | None = None
     while True:
-        messages, size = await _fitted(run, request, model)
+        messages, size = await _fitted(run, request, model, refused and _after(*refused))
         if refused and size >= refused[0]:
             raise refused[1]
         try:
-            return await _measured(
+            return await _whole_turn(
                 run, _offering(run, request, model, messages), model, messages, size
             )
         except ContextOverflow as overflow:
@@ -58,7 +59,14 @@ async def call_model(run: NodeRun, request: Request) -> Reply:
             request = replace(request, may_read=False)
 
 
-async def _fitted(run: NodeRun, request: Request, model: Loaded) -> tuple[list[BaseMessage], int]:
+def _after(size: int, overflow: ContextOverflow) -> int:
+    """The limit for the next try of a call whose prompt of `size` was refused."""
+    return overflow.limit if overflow.limit and overflow.limit < size else int(size * _SHORTER)
+
+
+async def _fitted(
+    run: NodeRun, request: Request, model: Loaded, at_most: int | None
+) -> tuple[list[BaseMessage], int]:
     """The prompt, as near to its limit as it can be brought, and its size."""
 
     def measure() -> tuple[list[BaseMessage], int]:
@@ -67,10 +75,10 @@ async def _fitted(run: NodeRun, request: Request, model: Loaded) -> tuple[list[B
 
     async def summarize(prompt: list[BaseMessage]) -> Reply:
         asking = Request(request.model, "summarizer", lambda: prompt)
-        return await _measured(run, asking, model, prompt, estimate(prompt))
+        return await _whole_turn(run, asking, model, prompt, estimate(prompt))
 
     messages, size = measure()
-    limit = await prompt_limit(run, model, size)
+    limit = min(filter(None, [await prompt_limit(run, model, size), at_most]), default=None)
     if limit and size > limit:
         async with one_at_a_time(run):
             for refusals in count():
@@ -80,12 +88,12 @@ async def _fitted(run: NodeRun, request: Request, model: Loaded) -> tuple[list[B
                     ):
                         pass
                     break
-                except ContextOverflow:  # Of the summarizer's prompt, so the limit is lower now.
+                except ContextOverflow as overflow:  # Of the summarizer's prompt.
                     if refusals >= _REFUSALS:
                         raise
-                    limit = await prompt_limit(run, model, size) or limit
+                    limit = _after(limit, overflow)
         messages, size = measure()
-        if size > limit and model[1].silent_window:
+        if size > limit and model[1].window.assumed:
             run.note("warning", _TOO_LONG.format(size=size, limit=limit))
     run.root.session.prompt_limit = limit
     return messages, size
@@ -102,24 +110,11 @@ def _offering(
     return request
 
 
-async def _measured(
+async def _whole_turn(
     run: NodeRun, request: Request, model: Loaded, messages: list[BaseMessage], size: int
 ) -> Reply:
-    """The reply. Whether the server takes a prompt of this size is remembered."""
-    try:
-        reply = await _whole_turn(run, request, model, messages)
-    except ContextOverflow as overflow:
-        learn_from_refusal(model, size, overflow)
-        raise
-    usage = reply.message.usage_metadata
-    learn_from_reply(model, size, usage["input_tokens"] if usage else None)
-    return reply
-
-
-async def _whole_turn(
-    run: NodeRun, request: Request, model: Loaded, messages: list[BaseMessage]
-) -> Reply:
     """A provider that has paused a long turn goes on when it is sent the turn so far."""
+    request = replace(request, size=size)
     send = exchange_through_middleware if run.middleware else exchange
     reply = await send(run, request, model, messages)
     for _ in range(_CONTINUATIONS):

@@ -28,6 +28,7 @@ class Request:
     varied: bool = False  # One of several tries that are meant to differ.
     draw: str = ""  # Tells equal requests of one node apart, in a cache.
     is_answer: bool = False  # The reply's text is the answer as it stands.
+    size: int = 0  # The prompt's estimated tokens, once it has been fitted.
     extra_tools: Sequence[dict[str, Any]] = ()  # From middleware, as are the options.
     options: Mapping[str, Any] = field(default_factory=dict)
 
