@@ -147,12 +147,15 @@ def test_retries_wait_for_retry_after_and_end(serve):
 def test_every_providers_overflow_is_known(error, serve):
     endpoint = serve(call("page"), call("page", number=1), error, "Read")
     assert run(endpoint.model())["answer"] == "Read"
-    assert len(endpoint.requests[3].text) < len(endpoint.requests[2].text)
+    assert len(endpoint.requests[-1].text) < len(endpoint.requests[2].text)
+    assert endpoint.requests[-1].role == "reason"
 
 
 def test_ollama_is_not_sent_more_than_it_would_silently_cut(serve):
-    endpoint = serve(*[call("page", number=n) for n in range(5)], "Read")
-    run(endpoint.model("ollama:m"))
+    replies = [*[call("page", number=n) for n in range(5)], "Read"]
+    endpoint = serve(lambda request: "Notes" if request.role == "summarizer" else replies.pop(0))
+    result = run(endpoint.model("ollama:m"))
+    assert (result["answer"], result["usage"]["tool_calls"]) == ("Read", {"page": 5})
     assert max(len(request.text) for request in endpoint.requests) < 4096 * 3
 
 

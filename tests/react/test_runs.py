@@ -185,18 +185,22 @@ def test_a_huge_observation_is_cut_with_a_mark(serve):
     assert seen.startswith("start") and seen.endswith("end") and "truncated" in seen
 
 
-def test_on_overflow_older_observations_are_shortened(serve, invoke):
+def test_on_overflow_older_turns_become_notes(serve, invoke):
     def page(number: int):
         return f"{number}" * 3000
 
     def small_context(request):
         if len(request.text) > 6000:
             return Error(400, "This model's maximum context length is 2000 tokens")
-        return call("page", number=n) if (n := len(request.observations)) < 6 else "Read"
+        if request.role == "summarizer":
+            return "Notes"
+        return call("page", number=pages.pop(0)) if pages else "Read"
 
+    pages = list(range(6))
     endpoint = serve(small_context)
     result = invoke(react(endpoint.model(), [page]), "Read the book")
-    assert (result["status"], result["usage"]["model_calls"]) == ("done", 7)
+    assert (result["status"], result["usage"]["tool_calls"]) == ("done", {"page": 6})
+    assert sum(len(request.text) > 6000 for request in endpoint.requests) == 1
     assert all("Read the book" in request.text for request in endpoint.requests)
     assert len(result["messages"][2].text) == 3000
     with pytest.raises(ModelError, match="Shorten the task"):
