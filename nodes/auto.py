@@ -57,7 +57,7 @@ class Auto:
 
     async def follow(self, state: AutoState, run: Run) -> Update:
         pattern = state["pattern"]
-        notes = "\n\n".join(filter(None, [earlier_calls(state["steps"]), output_hint(run)]))
+        notes = "\n\n".join(filter(None, [earlier_calls(run, state["steps"]), output_hint(run)]))
         graph = self.ladder[pattern]
         result = await run_graph(run, graph, pattern, run.task, notes, gives_answer=True)
         run.steps += result["steps"]

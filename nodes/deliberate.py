@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from mullover.parsing.labels import list_items
-from mullover.parsing.text import clip
 from mullover.runtime.ending import finish_as, output_hint
 from mullover.runtime.nesting import run_graph
 from mullover.runtime.options import Subgraph
@@ -52,7 +51,7 @@ class Deliberate:
         result = await run_graph(run, self.thinker, "strategize", run.task, notes)
         run.steps += result["steps"]
         listed = list_items(result["answer"])[:count]
-        return {"strategies": [" ".join(clip(item, 1000).split()) for item in listed]}
+        return {"strategies": [" ".join(item.split()) for item in listed]}
 
     async def select(self, state: DeliberateState, run: Run) -> Update:
         strategies, tree = state["strategies"], None

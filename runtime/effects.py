@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from mullover.parsing.text import clip
 from mullover.runtime.node_run import NodeRun
 from mullover.state.contract import Step
 from mullover.state.turns import recorded_calls
@@ -13,15 +12,16 @@ EARLIER_CALLS = "Earlier attempts made these tool calls, and nothing that they c
 _CALLS_SHOWN, _LENGTH = 30, 300
 
 
-def earlier_calls(steps: Iterable[Step]) -> str:
+def earlier_calls(run: NodeRun, steps: Iterable[Step]) -> str:
     """For a prompt: the latest tool calls among `steps` with their outcomes, or ""."""
     calls = recorded_calls(steps)
     lines = [
-        " -> ".join(" ".join(clip(text, _LENGTH).split()) for text in call)
+        " -> ".join(" ".join(run.results.shown(text, _LENGTH).split()) for text in call)
         for call in calls[-_CALLS_SHOWN:]
     ]
-    if left_out := len(calls) - len(lines):
-        lines.insert(0, f"({left_out} earlier calls are left out)")
+    if older := calls[:-_CALLS_SHOWN]:
+        id_ = run.results.keep("\n".join(map(" -> ".join, older)))
+        lines.insert(0, f'({len(older)} earlier calls are left out; read_result has id="{id_}")')
     return "\n- ".join([EARLIER_CALLS, *lines]) if lines else ""
 
 

@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage
 from mullover.runtime import internals
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import call
-from mullover.runtime.context.fitting import make_room, one_at_a_time
+from mullover.runtime.context.fitting import make_room, one_at_a_time, rendered
 from mullover.runtime.context.reading import reader
 from mullover.runtime.context.summarizer import Summarizer
 from mullover.runtime.context.window import prompt_limit
@@ -59,6 +59,11 @@ async def call_model(run: NodeRun, request: Request) -> Reply:
             request = replace(request, may_read=False)
 
 
+async def make_fit(run: NodeRun, request: Request) -> None:
+    """Compact what `request` renders, for a prompt that another's graph will send."""
+    await _fitted(run, request, await loaded(run, request.model), None)
+
+
 def _after(size: int, overflow: ContextOverflow) -> int:
     """The limit for the next try of a call whose prompt of `size` was refused."""
     return overflow.limit if overflow.limit and overflow.limit < size else int(size * _SHORTER)
@@ -71,7 +76,7 @@ async def _fitted(
 
     def measure() -> tuple[list[BaseMessage], int]:
         tools = request.tools.tokens if request.native and request.tools else 0
-        return (messages := request.render()), estimate(messages) + tools
+        return (messages := rendered(run, request)), estimate(messages) + tools
 
     async def summarize(prompt: list[BaseMessage]) -> Reply:
         asking = Request(request.model, "summarizer", lambda: prompt)

@@ -1,5 +1,6 @@
 """Running another graph inside a run: one of ours, one with our contract, or an agent."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,12 +13,15 @@ from mullover.parsing.pauses import PauseError
 from mullover.parsing.text import as_text, plain
 from mullover.runtime import internals
 from mullover.runtime.concurrency import either
+from mullover.runtime.context.excerpts import Entry, Quotation
 from mullover.runtime.hidden import hiding
 from mullover.runtime.middleware import rewritten
+from mullover.runtime.model_calls import make_fit
 from mullover.runtime.node_run import Enclosing, NodeRun
 from mullover.runtime.options import Subgraph, options_of, unbound
 from mullover.runtime.outside_calls import OutsideCalls
 from mullover.runtime.reply import Reply
+from mullover.runtime.request import Request
 
 # Our own graphs stop at max_seconds by themselves, and hand back what they have.
 _GRACE = 0.4
@@ -41,15 +45,23 @@ async def run_graph(
     *,
     history: bool = True,
     gives_answer: bool = False,
+    quoted: Sequence[Entry] = (),
 ) -> dict[str, Any]:
-    """The result of `graph` on `task` followed by `notes`. The caller keeps its steps."""
+    """The result of `graph` on `task` followed by `notes`, and by `quoted`, which is compacted
+    if room is short. The caller keeps its steps."""
     text = f"{task}\n\n{notes}" if notes else task
     direct = options_of(graph) is not None
+    quotation = Quotation(quoted) if quoted else None
+    if quotation:
+        if not direct:
+            await _fit_ahead(run, text, quotation)
+        text += f"\n{quotation.given}"
     request = input_for(run, text, copy_history=not direct) if history else {"task": text}
     enclosing = Enclosing(
         run,
         label,
         run.bare_task if task == run.task else task,
+        quotation=quotation,
         gives_answer=gives_answer,
         direct=direct,
         shares_history=direct and history,
@@ -66,6 +78,18 @@ async def run_graph(
     ours = direct and result.get("checked")
     kept["checked"] = kept["status"] == "done" and bool(ours or texts["answer"] in enclosing.passed)
     return kept | texts | {"steps": result.get("steps", [])}
+
+
+async def _fit_ahead(run: NodeRun, text: str, quotation: Quotation) -> None:
+    """Another's graph compacts nothing, so its task is fitted to the window of the run's model."""
+
+    def render() -> list[BaseMessage]:
+        return run.dialogue("", f"{text}\n{quotation.text()}")
+
+    if len(quotation.given) > run.settings.max_observation:
+        request = Request(run.options.model, "summarizer", render, excerpts=quotation.excerpts)
+        await make_fit(run, request)
+        quotation.given = quotation.text()
 
 
 async def _run_foreign(

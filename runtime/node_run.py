@@ -17,6 +17,7 @@ from mullover.runtime import internals
 from mullover.runtime.budget import Budget
 from mullover.runtime.concurrency import setting
 from mullover.runtime.context.conversation import Conversation
+from mullover.runtime.context.excerpts import Quotation
 from mullover.runtime.context.results import Results, reference
 from mullover.runtime.hidden import marked
 from mullover.runtime.journal import Journal
@@ -42,6 +43,7 @@ class Enclosing:
     shows_steps: bool = True
     direct: bool = False  # Whether only the runtime reads its result, which may hold references.
     shares_history: bool = False  # Whether it shows the run's earlier turns before its own.
+    quotation: Quotation | None = None  # The results that its task ends with.
     gives_answer: bool = False  # Whether the run around it may return its answer.
     passed: set[str] = field(default_factory=set)  # The answers that were checked inside.
     entered: bool = False  # Whether a graph of ours has run inside, counting for itself.

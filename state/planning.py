@@ -2,7 +2,8 @@
 
 A record is a step as a dict, with its `status` (pending, done, failed or blocked) and, once it
 has run, its `result` or `error`, `started` and `seconds`. It is `reused` if no call was made for
-it, and `earlier` too if it is the result of an earlier task.
+it, and `earlier` too if it is the result of an earlier task. An agent's step has the `calls` that
+the agent made, each as [call, result].
 """
 
 from collections.abc import Iterable, Mapping

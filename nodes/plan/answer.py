@@ -5,10 +5,10 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from mullover.nodes.plan.planner import REJECTED
-from mullover.nodes.plan.reflector import noted, repair
-from mullover.nodes.plan.report import report, results
+from mullover.nodes.plan.reflector import IMPOSSIBLE, noted, repair
+from mullover.nodes.plan.report import earlier_report, results
 from mullover.parsing.lenient_json import FormatError
-from mullover.parsing.text import as_text, clip
+from mullover.parsing.text import as_text
 from mullover.runtime.asking import ask
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.context.excerpts import Excerpts
@@ -102,7 +102,8 @@ async def _direct(state: PlanState, run: Run) -> str:
 
 async def _write(state: PlanState, run: Run, is_answer: bool) -> str:
     shortfall = state["shortfall"]
-    if shortfall and (await loaded(run, run.options.model))[1].small:
+    guessed = shortfall and not shortfall.startswith(IMPOSSIBLE)
+    if guessed and (await loaded(run, run.options.model))[1].small:
         shortfall = shortfall.partition(": ")[0]  # It would take the review's guess for a result.
     why = shortfall and PARTIAL.format(why=shortfall)
     system = run.prompt("answer", ANSWER_PROMPT, output_hint(run))
@@ -113,7 +114,7 @@ async def _write(state: PlanState, run: Run, is_answer: bool) -> str:
         if state["plan"]["steps"] or removals(state):
             found = results(run, state, excerpts)
         elif earlier := earlier_steps(state, run.task):
-            found = f"{NOTHING_NEW}\n{report(run, earlier, excerpts, 'earlier')}"
+            found = f"{NOTHING_NEW}\n{earlier_report(run, earlier, excerpts)}"
         else:
             return run.dialogue(system, run.task)
         parts = [found, why, f"Now answer the task: {run.task}"]
@@ -133,10 +134,7 @@ def _loose_ends(state: PlanState, run: Run) -> str:
         records = repairs[-1]["replaced"]
     done = [record for record in records if record["status"] == "done"]
     used = {need for record in done for need in record["depends_on"]}
-    text = "\n".join(
-        as_text(run.results.value(record["result"])) for record in done if record["id"] not in used
-    )
-    return clip(text, run.settings.max_observation)
+    return "\n".join(run.shown(record["result"]) for record in done if record["id"] not in used)
 
 
 async def _end(

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from mullover.nodes.plan.report import report, shown_args
+from mullover.nodes.plan.report import shown_args
+from mullover.nodes.plan.step_task import StepTask, step_task
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.references import resolve
-from mullover.parsing.text import as_text, clip
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency import Work
-from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.nesting import run_graph
 from mullover.runtime.options import Subgraph
 from mullover.runtime.run import Run
@@ -22,8 +21,7 @@ from mullover.state.contract import Update
 from mullover.state.plan import Plan, sorter_for
 from mullover.state.plan_reuse import Reusable
 from mullover.state.planning import PlanState, StepRecord, plan_of, reusable
-
-STEP_TASK = "Do only this step of the task below: {step}"
+from mullover.state.turns import recorded_calls
 
 
 @dataclass(frozen=True)
@@ -98,40 +96,33 @@ class Executor:
         run.budget.check_time()
         started, results = run.budget.seconds(), _results_of(run, needs)
         try:
-            args = resolve(step["args"], results)
             if step["tool"]:
-                args = tools[step["tool"]].parameters.fit(args)
+                args = tools[step["tool"]].parameters.fit(resolve(step["args"], results))
             else:
-                task = as_text(resolve(step["description"], results))
+                task = step_task(run, step, needs, results)
         except FormatError as fault:
             outcome = {"status": "failed", "error": f"Its input is wrong: {fault}"}
         else:
             if step["tool"]:
                 outcome = reused or await _call(run, tools, step, args)
             else:
-                outcome = await self._delegate(run, step, task, args, needs)
+                outcome = await self._delegate(run, step, task)
         seconds = run.budget.seconds() - started
         outcome = await _stored(run, outcome)
         return outcome | {"started": round(started, 4), "seconds": round(seconds, 4)}
 
-    async def _delegate(
-        self, run: Run, step: StepRecord, task: str, args: dict[str, Any], needs: list[StepRecord]
-    ) -> StepRecord:
-        limit = run.settings.max_observation
-        notes = [f"With: {clip(as_text(args), limit)}"] if args else []
-        notes += [f"The whole task: {run.task}"]
-        notes += (
-            [f"Results that this step needs:\n{report(run, needs, Excerpts(), '')}"]
-            if needs
-            else []
+    async def _delegate(self, run: Run, step: StepRecord, task: StepTask) -> StepRecord:
+        result = await run_graph(
+            run, self.agent, step["id"], task.text, task.notes, quoted=task.listed
         )
-        request = STEP_TASK.format(step=clip(task, limit))
-        result = await run_graph(run, self.agent, step["id"], request, "\n\n".join(notes))
+        did: StepRecord = {"steps": result["steps"]}
+        if calls := recorded_calls(result["steps"]):
+            did["calls"] = calls
         if result["status"] != "done":
             error = f"It ended {result['status']}: {result['reason']}"
-            return {"status": "failed", "error": error, "steps": result["steps"]}
+            return {"status": "failed", "error": error, **did}
         value = result["answer"] if result["output"] is None else result["output"]
-        return {"status": "done", "result": value, "steps": result["steps"]}
+        return {"status": "done", "result": value, **did}
 
 
 def _results_of(run: Run, needs: list[StepRecord]) -> dict[str, Any]:
@@ -140,7 +131,8 @@ def _results_of(run: Run, needs: list[StepRecord]) -> dict[str, Any]:
 
 async def _stored(run: Run, outcome: StepRecord) -> StepRecord:
     """`outcome` with references in place of its long values."""
-    stored = {key: await run.stored(outcome[key]) for key in outcome.keys() & {"result", "error"}}
+    keys = outcome.keys() & {"result", "error", "calls"}
+    stored = {key: await run.stored(outcome[key]) for key in keys}
     if "input" in outcome:
         stored["input"] = {key: await run.stored(value) for key, value in outcome["input"].items()}
     return outcome | stored

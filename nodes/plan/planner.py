@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
-from mullover.nodes.plan.report import report
+from mullover.nodes.plan.report import earlier_report, report
 from mullover.nodes.plan.small import PLANS, SMALL_FORM, after_examples, small_schema
 from mullover.parsing.lenient_json import FormatError, find_object, read_value, unfenced
 from mullover.parsing.near_references import respelled
@@ -184,7 +184,7 @@ def _situation(
     current, parts = state["plan"], []
     if earlier:
         parts += [
-            f"Steps of earlier tasks:\n{report(run, earlier, excerpts, 'earlier')}",
+            f"Steps of earlier tasks:\n{earlier_report(run, earlier, excerpts)}",
             FOLLOW_UP,
         ]
     for number, repair in enumerate(current["repairs"]):

@@ -7,7 +7,7 @@ from mullover.nodes.plan.report import results
 from mullover.nodes.plan.small import REVIEWS, TRUST, after_examples
 from mullover.parsing.lenient_json import FormatError, find_object
 from mullover.parsing.scores import score_of
-from mullover.parsing.text import as_text, clip
+from mullover.parsing.text import as_text
 from mullover.runtime.asking import ask
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.context.excerpts import Excerpts
@@ -36,8 +36,12 @@ The fault is one of:
 none: the results answer the task.
 execution: the named steps are right, but failed by chance. They will run again.
 plan: the named steps are wrong, or gave a wrong result. They will be replaced.
-decomposition: the plan as a whole does not solve the task."""
-_FAULTS = ["none", "execution", "plan", "decomposition"]
+decomposition: the plan as a whole does not solve the task.
+impossible: something that the task needs cannot be had, by any plan. Say what in the feedback. \
+The work stops, and the user gets a partial answer."""
+PASS_MARK = "The pass mark is {score:g}: with a lower score, the work is not accepted."
+IMPOSSIBLE = "part of the task cannot be done"
+_FAULTS = ["none", "execution", "plan", "decomposition", "impossible"]
 
 
 @dataclass(frozen=True)
@@ -60,23 +64,26 @@ class Reflector:
             )
             run.note("review", f"No review: {why}", score=None)
             return {"review": None, "shortfall": "" if judged else why, "next": "answer"}
-        if judged:
+        if judged and review["fault"] != "impossible":
             return {"review": review, "next": "answer"}
         review = noted(run, settled(review, records, run.settings.pass_score))
         if review["fault"] != "none":
             return repair(state, run, review)
-        return {"shortfall": _given_up(state), "next": "answer"}
+        return {"shortfall": _given_up(state, run), "next": "answer"}
 
     async def _review(self, state: PlanState, run: Run) -> Review:
         run.budget.check()
         _, traits = await loaded(run, self.model)
         records, small = state["plan"]["steps"], traits.small
-        system = run.prompt("reflector", REFLECTOR_PROMPT, TRUST if small else "", FORM)
+        mark = PASS_MARK.format(score=run.settings.pass_score)
+        system = run.prompt("reflector", REFLECTOR_PROMPT, TRUST if small else "", FORM, mark)
         shown, excerpts = REVIEWS if small else [], Excerpts()
         request = Request(
             self.model,
             "reflector",
-            lambda: after_examples(shown, run.dialogue(system, results(run, state, excerpts))),
+            lambda: after_examples(
+                shown, run.dialogue(system, results(run, state, excerpts, calls=True))
+            ),
             excerpts=excerpts,
             schema=_schema(records if small else []),
         )
@@ -84,24 +91,28 @@ class Reflector:
 
 
 def repair(state: PlanState, run: Run, review: Review) -> Update:
+    if review["fault"] == "impossible":
+        errors = (run.shown(r["error"]) for r in state["plan"]["steps"] if r["status"] == "failed")
+        what = run.shown(review["feedback"]) or "; ".join(errors) or "the review did not say which"
+        return {"shortfall": f"{IMPOSSIBLE}: {what}", "next": "answer"}
     if len(state["plan"]["repairs"]) >= (limit := run.settings.max_replans):
         failed = with_status(state["plan"]["steps"], "failed")
         detail = f"step {', '.join(failed)} failed" if failed else review["feedback"]
-        why = f"max_replans ({limit}) was reached" + (f": {clip(detail, 300)}" if detail else "")
+        why = f"max_replans ({limit}) was reached" + (f": {run.shown(detail)}" if detail else "")
         return {"shortfall": why, "next": "answer"}
     current, known = repaired(state["plan"], review, reusable(state))
     following = "executor" if review["fault"] == "execution" else "planner"
     return {"plan": current, "reusable": known, "review": None, "next": following}
 
 
-def _given_up(state: PlanState) -> str:
+def _given_up(state: PlanState, run: Run) -> str:
     """Praise is no pass if a step failed, and nothing at all was done."""
     records = [r for r in (*state["plan"]["steps"], *removed(state)) if not r.get("earlier")]
     failed = [record for record in records if record["status"] == "failed"]
     if not failed or with_status(records, "done"):
         return ""
     last = failed[-1]
-    return f"step {last['id']} failed, and no step took its place: {clip(last['error'], 300)}"
+    return f"step {last['id']} failed, and no step took its place: {run.shown(last['error'])}"
 
 
 def noted(run: Run, review: Review) -> Review:

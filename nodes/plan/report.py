@@ -10,18 +10,37 @@ from mullover.runtime.run import Run
 from mullover.state.planning import PlanState, StepRecord, removals
 
 _SHORT = 2000  # Characters of an error, or of an argument that is a long result.
+_ABOVE = "done; its result is in the conversation above"
 _REMOVED = (
     "Steps that were removed from the plan. Those that finished did take effect. The work of the "
     "others is not done, unless a step above did it:"
 )
 
 
-def report(run: Run, records: Iterable[StepRecord], excerpts: Excerpts, name: str) -> str:
-    """A line for each step. `name` tells the lists of one request apart."""
-    records = list(records)
-    for record in records:  # They may be from before a resume.
+def report(
+    run: Run, records: Iterable[StepRecord], excerpts: Excerpts, name: str, calls: bool = False
+) -> str:
+    """A line for each step, and with `calls` for each call that its agent made. `name` tells the
+    lists of one request apart."""
+    entries = []
+    for record in records:
+        run.session.images.update(record.get("images", {}))  # They may be from before a resume.
+        entries.append(_entry(run, record))
+        for call, text in run.results.value(record.get("calls", ())) if calls else ():
+            entries.append(Entry(f"  The agent of {record['id']} called {call}", text))
+    return excerpts.text(name, entries) or "(no steps)"
+
+
+def earlier_report(run: Run, records: Iterable[StepRecord], excerpts: Excerpts) -> str:
+    """The steps of earlier tasks, without the results that the conversation shows."""
+    said, entries = "".join(f"{message.text}\n" for message in run.earlier_turns()), []
+    for record in records:
         run.session.images.update(record.get("images", {}))
-    return excerpts.text(name, [_entry(run, record) for record in records]) or "(no steps)"
+        entry = _entry(run, record)
+        if record["tool"] and f") -> {entry.text}\n" in said:
+            entry = Entry(entry.label, _ABOVE, is_result=False)
+        entries.append(entry)
+    return excerpts.text("earlier", entries)
 
 
 def _entry(run: Run, record: StepRecord) -> Entry:
@@ -44,15 +63,15 @@ def shown_args(run: Run, record: StepRecord) -> dict[str, Any]:
     return {k: run.results.shown(v, _SHORT) if is_reference(v) else v for k, v in args}
 
 
-def results(run: Run, state: PlanState, excerpts: Excerpts) -> str:
+def results(run: Run, state: PlanState, excerpts: Excerpts, calls: bool = False) -> str:
     """All that was done for the task, and all that was given up."""
     records = state["plan"]["steps"]
-    parts = [f"Task: {run.task}", f"Results:\n{report(run, records, excerpts, 'steps')}"]
+    parts = [f"Task: {run.task}", f"Results:\n{report(run, records, excerpts, 'steps', calls)}"]
     shown = {record.get("call") for record in records if record.get("reused")}
     for number, removal in enumerate(removals(state)):
         gone = [r for r in removal["replaced"] if "call" not in r or r["call"] not in shown]
         if gone:
             why = run.shown(removal["feedback"] or removal["fault"])
-            listed = report(run, gone, excerpts, f"removed {number}")
+            listed = report(run, gone, excerpts, f"removed {number}", calls)
             parts.append(f"{_REMOVED}\n{listed}\nWhy they were removed: {why}")
     return "\n\n".join(parts)

@@ -12,6 +12,7 @@ from mullover.runtime.concurrency import either, run_blocking
 
 FORMAT = 1
 CAPACITY = 200  # Of each kind, in each namespace; the least recently learned go first.
+TASK_LENGTH = 2000
 _RECALLED = 3
 _SIMILAR_WORDS, _SIMILAR_MEANING, _SAME_LESSON = 0.35, 0.5, 0.9
 
@@ -37,7 +38,7 @@ class MemoryCollection:
         return sorted(found, key=lambda item: -item.value["learned"])
 
     async def similar(self, task: str) -> list[dict[str, Any]]:
-        asked, ranked = words(task := clip(task, 2000)), []
+        asked, ranked = words(task := clip(task, TASK_LENGTH)), []
         for item in await self.items(task):
             if item.score is None:
                 score = max(overlap(asked, words(other)) for other in item.value["tasks"])
@@ -50,7 +51,7 @@ class MemoryCollection:
 
     async def add(self, task: str, fields: dict[str, Any]) -> None:
         """A lesson merges with one that says the same; an example replaces its task's."""
-        items, task = await self.items(), clip(task, 2000)
+        items, task = await self.items(), clip(task, TASK_LENGTH)
         key, tasks = digest(fields.get("lesson", task)), [task]
         said = words(fields.get("lesson", ""), numbers=True)
         for item in items:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
 
-from mullover.nodes.reflexion.memory import MemoryCollection
+from mullover.nodes.reflexion.memory import TASK_LENGTH, MemoryCollection
 from mullover.parsing.lenient_json import FormatError, find_object
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.asking import ask
@@ -30,9 +30,11 @@ CRITIC_PROMPT = (
     "what went wrong and what to do differently, so that it helps with similar tasks too."
 )
 LESSONS = "Lessons from earlier attempts:"
-REFINE = "Improve this draft, keeping what is right.\nDraft: {draft}\nReview: {feedback}"
+REFINE = "Improve this draft, keeping what is right."
+FEEDBACK = "Feedback on the last attempt: {feedback}"
 VERIFY = "Use your tool to check it before you grade."
 _LESSON_LENGTH, _LESSONS_SHOWN = 600, 5
+_EXAMPLE_LENGTH, _EXAMPLE_STEPS = 500, 30
 
 
 async def begin(state: ReflexionState, run: Run) -> Update:
@@ -59,16 +61,26 @@ class Reflexion:
                 run.note("lesson", lesson, recalled=True)
         lessons = dict.fromkeys([*recalled, *state["lessons"]])
         notes = ["\n- ".join([LESSONS, *lessons])] if lessons else []
-        if self.refine and state["latest"].get("answer"):
-            latest = state["latest"]
-            notes.append(REFINE.format(draft=latest["answer"], feedback=latest["feedback"]))
+        latest, draft = state["latest"], []
+        if self.refine and latest.get("answer"):
+            draft = [Entry("Draft", latest["answer"], is_result=False)]
+            draft.append(Entry("Review", latest["feedback"], is_result=False, stays=True))
+        elif latest.get("feedback") and latest["feedback"] not in lessons:
+            notes.append(FEEDBACK.format(feedback=latest["feedback"]))
         attempted = (
             step for step in state["steps"] if step["path"][len(run.path) :][:1] != ["critic"]
         )
-        notes += filter(None, [earlier_calls(attempted), output_hint(run)])
+        notes += filter(None, [earlier_calls(run, attempted), output_hint(run)])
+        notes += [REFINE] if draft else []
         run.note("attempt", f"Attempt {number}", number=number)
         result = await run_graph(
-            run, self.actor, f"attempt {number}", run.task, "\n\n".join(notes), gives_answer=True
+            run,
+            self.actor,
+            f"attempt {number}",
+            run.task,
+            "\n\n".join(notes),
+            gives_answer=True,
+            quoted=draft,
         )
         run.steps += result.pop("steps")
         update = {"attempts": number, "latest": result, "recalled": recalled}
@@ -77,7 +89,7 @@ class Reflexion:
     async def evaluate(self, state: ReflexionState, run: Run) -> Update:
         latest, number = await self._fitted(run, state["latest"]), state["attempts"]
         verdict, graded = await self._verdict(run, latest)
-        score, feedback = verdict.score, clip(verdict.feedback, 2000)
+        score, feedback = verdict.score, run.shown(verdict.feedback)
         passed = graded and score >= run.settings.pass_score
         shown = score if graded else None
         said = feedback or ("Passed." if passed else "Failed.")
@@ -88,7 +100,10 @@ class Reflexion:
             update |= passed_on(latest) | {"best_score": score, "kept_answer": kept}
         if passed:
             if self.judge and (memory := _memory(run, "examples")):
-                example = {"steps": _worked(_attempt_steps(state, run)), "answer": latest["answer"]}
+                example = {
+                    "steps": _worked(run, _attempt_steps(state, run)),
+                    "answer": latest["answer"],
+                }
                 await memory.add(run.bare_task, example)
             checked = bool(self.judge or latest.get("checked"))
             return update | await finish(
@@ -109,7 +124,8 @@ class Reflexion:
 
         def render() -> list[BaseMessage]:
             feedback, did = latest["feedback"] or "The answer is wrong.", excerpts.text("", steps)
-            parts = [f"Task: {run.task}", did, f"Answer given: {latest['answer']}"]
+            given = Entry("Answer given", latest["answer"], is_result=False)
+            parts = [f"Task: {run.task}", did, excerpts.text("answer", [given])]
             return run.dialogue(system, "\n\n".join([*parts, f"Feedback: {feedback}"]))
 
         lessons = state["lessons"]
@@ -122,16 +138,23 @@ class Reflexion:
             )
         except FormatError as fault:
             run.note("correction", f"No lesson could be read: {fault}")
-            lesson = clip(latest["feedback"], _LESSON_LENGTH)
+            lesson = run.results.shown(latest["feedback"], _LESSON_LENGTH)
         else:
+            if len(lesson) > _LESSON_LENGTH:  # It outlives the thread, where an id would not.
+                said = f"The lesson was cut to {_LESSON_LENGTH} characters."
+                run.note("warning", said, lesson=lesson)
+                lesson = clip(lesson, _LESSON_LENGTH)
             if memory := _memory(run, "lessons"):
                 await memory.add(run.bare_task, {"lesson": lesson})
         if lesson:
             run.note("lesson", lesson, attempt=state["attempts"])
-            lessons = [*(old for old in lessons if old != lesson), lesson][-_LESSONS_SHOWN:]
+            lessons = [*(old for old in lessons if old != lesson), lesson]
         if state["attempts"] >= run.settings.max_attempts:
             return await _out_of_attempts(run, state)
-        return {"lessons": lessons}
+        if older := lessons[:-_LESSONS_SHOWN]:
+            said = f"The next attempt is told only the last {_LESSONS_SHOWN} lessons."
+            run.note("warning", said, left_out=older)
+        return {"lessons": lessons[-_LESSONS_SHOWN:]}
 
     async def _fitted(self, run: Run, latest: dict[str, Any]) -> dict[str, Any]:
         """The attempt with its answer as it would be returned, if it is to be judged."""
@@ -194,21 +217,34 @@ def _attempt_steps(state: ReflexionState, run: Run) -> list[Step]:
     return [step for step in state["steps"] if step["path"][: len(path)] == path]
 
 
-def _worked(steps: list[Step]) -> list[dict[str, Any]]:
+def _worked(run: Run, steps: list[Step]) -> list[dict[str, Any]]:
     results = {s["data"].get("id"): s["text"] for s in steps if s["kind"] == "observation"}
     worked: list[dict[str, Any]] = []
+    lengths = [0]
+
+    def short(text: str) -> str:
+        lengths.append(len(text := run.results.whole(text)))  # Its id is of no use elsewhere.
+        return clip(text, _EXAMPLE_LENGTH)
+
     for step in steps:
         if step["kind"] == "thought":
-            worked.append({"thought": clip(step["text"], 500)})
+            worked.append({"thought": short(step["text"])})
         elif step["kind"] == "action" and "tool" in (data := step["data"]):
-            observation = clip(results.get(data.get("id"), ""), 500)
+            observation = short(results.get(data.get("id"), ""))
             worked.append(
                 {"tool": data["tool"], "args": data.get("args", {}), "observation": observation}
             )
-    return worked[-30:]
+    cuts = {
+        f"{_EXAMPLE_LENGTH} characters a step": max(lengths) > _EXAMPLE_LENGTH,
+        f"its last {_EXAMPLE_STEPS} steps": len(worked) > _EXAMPLE_STEPS,
+        f"{TASK_LENGTH} characters of the task": len(run.bare_task) > TASK_LENGTH,
+    }
+    if made := [cut for cut, was_made in cuts.items() if was_made]:
+        run.note("warning", f"The stored example was cut to {' and '.join(made)}.")
+    return worked[-_EXAMPLE_STEPS:]
 
 
 def _read_lesson(text: str) -> str:
     if text.startswith(("{", "```")) and '"lesson"' in text:
         text = as_text(find_object(text, "lesson")["lesson"])
-    return clip(text, _LESSON_LENGTH)
+    return text

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from langchain_core.messages import BaseMessage
 
 from mullover.runtime.context.conversation import Notes, no_notes, notes_text
 
@@ -41,3 +43,29 @@ class Excerpts:
         shown = set(map(id, section.replaceable))
         lines = [str(entry) for entry in entries if entry.stays or id(entry) in shown]
         return "\n".join(filter(None, [notes_text(section.notes), *lines]))
+
+
+class Quotation:
+    """Results in a nested graph's task. The task holds them as text, which any graph can read;
+    our prompts show notes in their place if room is short."""
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._entries, self.excerpts = entries, Excerpts()
+        self.given = self.text()  # As the task has it.
+
+    def text(self) -> str:
+        return self.excerpts.text("", self._entries)
+
+    def shortened(self, message: BaseMessage) -> BaseMessage:
+        if not self.excerpts.sections[""].replaced or self.given not in message.text:
+            return message
+        now = self.text()
+
+        def swapped(part: Any) -> Any:
+            if isinstance(part, list):
+                return list(map(swapped, part))
+            if isinstance(part, dict) and "text" in part:
+                return part | {"text": swapped(part["text"])}
+            return part.replace(self.given, now) if isinstance(part, str) else part
+
+        return message.model_copy(update={"content": swapped(message.content)})

@@ -5,9 +5,11 @@ from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from itertools import accumulate
 
+from langchain_core.messages import BaseMessage
+
 from mullover.runtime.concurrency import result_of
 from mullover.runtime.context.conversation import Compaction, Conversation
-from mullover.runtime.context.excerpts import Entry, Section
+from mullover.runtime.context.excerpts import Entry, Quotation, Section
 from mullover.runtime.context.summarizer import Summarizer
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.request import Request
@@ -32,6 +34,19 @@ async def one_at_a_time(run: NodeRun) -> AsyncIterator[None]:
         mine.set_result(None)
 
 
+def rendered(run: NodeRun, request: Request) -> list[BaseMessage]:
+    """The prompt, with the notes that have replaced results in the task."""
+    messages = request.render()
+    for quotation in _quotations(run):
+        messages = list(map(quotation.shortened, messages))
+    return messages
+
+
+def _quotations(run: NodeRun) -> list[Quotation]:
+    around = (level.enclosing for level in run.levels())
+    return [each.quotation for each in around if each and each.quotation]
+
+
 async def make_room(request: Request, size: int, summarizer: Summarizer) -> bool:
     """Shorten what `request` renders, which is `size` tokens now. False if nothing can go."""
     run, limit = summarizer.run, summarizer.limit
@@ -40,6 +55,9 @@ async def make_room(request: Request, size: int, summarizer: Summarizer) -> bool
         for r in run.sharing
     ]
     sections = list(request.excerpts.sections.values()) if request.excerpts else []
+    for quotation in _quotations(run):
+        if any(quotation.given in message.text for message in request.render()):
+            sections += quotation.excerpts.sections.values()
     in_turns = [sum(map(_size, turns)) for _, turns in old]
     in_sections = [sum(_sizes(section.replaceable)) for section in sections]
     free = limit - (size - sum(in_turns) - sum(in_sections))

@@ -1,0 +1,72 @@
+"""What a step's agent is asked: the step, and once each result that the step depends on."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from mullover.parsing.references import referenced_steps, resolve
+from mullover.parsing.text import as_text
+from mullover.runtime.context.excerpts import Entry
+from mullover.runtime.run import Run
+from mullover.state.planning import StepRecord
+
+STEP_TASK = "Do only this step of the task below: {step}"
+NEEDS = "Results that this step needs:"
+_REFERENCE = re.compile(r"(?<!\$)\$\{([^{}$]+)\}")
+_INLINE = 2000  # Characters of results in the step's own text, which notes can never replace.
+
+
+class StepTask(NamedTuple):
+    text: str
+    notes: str
+    listed: list[Entry]  # The results that `text` and `notes` do not hold.
+
+
+def step_task(
+    run: Run, step: StepRecord, needs: list[StepRecord], results: Mapping[str, Any]
+) -> StepTask:
+    """Raises FormatError if a reference names nothing."""
+    room = min(_INLINE, run.settings.max_observation)
+    inline: set[str] = set()
+    fields: dict[str, dict[str, Any]] = {}  # By step, those that are too long for the text.
+
+    def placed(match: re.Match[str]) -> str:
+        nonlocal room
+        name, value = match[1].strip(), resolve(match[0], results)
+        if (length := len(as_text(value))) <= room:
+            room -= length
+            inline.add(name)
+            return match[0]
+        if name not in results:
+            fields.setdefault(next(referenced_steps(match[0], results)), {})[name] = value
+        return f"[the result of {name}]"
+
+    text, args = resolve(_replaced([step["description"], step["args"]], placed), results)
+    listed = []
+    for need in needs:
+        id_ = need["id"]
+        run.session.images.update(need.get("images", {}))  # They may be from before a resume.
+        if id_ in fields:
+            listed += [Entry(name, run.shown(value)) for name, value in fields[id_].items()]
+            listed.append(Entry(_label(need), run.results.shown(need["result"], 0)))
+        elif id_ not in inline:
+            listed.append(Entry(_label(need), run.shown(need["result"])))
+    notes = [f"With: {as_text(args)}"] if args else []
+    notes += [f"The whole task: {run.task}", *([NEEDS] if listed else [])]
+    return StepTask(STEP_TASK.format(step=as_text(text)), "\n\n".join(notes), listed)
+
+
+def _label(need: StepRecord) -> str:
+    """What a step was, without the results that went into it."""
+    planned = [need["description"], need["args"]]
+    text, args = _replaced(planned, lambda match: f"[the result of {match[1]}]")
+    call = f"{need['tool']}({as_text(args)})" if need["tool"] else ""
+    return " ".join(filter(None, [f"{need['id']}:", text, call]))
+
+
+def _replaced(value: Any, by: Callable[[re.Match[str]], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _replaced(item, by) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_replaced(item, by) for item in value]
+    return _REFERENCE.sub(by, value) if isinstance(value, str) else value
