@@ -58,7 +58,7 @@ def test_a_follow_up_pays_again(make, thread):
     for month in ("March", "April"):
         graph.invoke({"task": f"Pay the rent for {month}"}, thread)
     assert ran == ["a", "a"]
-    assert "a()" in planner.requests[1].last and "will run" in planner.requests[1].last
+    assert planner.requests[1].text.count("a()") == 1 and "will run" in planner.requests[1].last
 
 
 @pytest.mark.parametrize("verdict", [GOOD, AGAIN, review("execution", "b")])
