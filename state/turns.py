@@ -6,6 +6,7 @@ a chat nor is lost when a caller passes the messages back in.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
@@ -37,11 +38,11 @@ def turns_after(messages: Sequence[BaseMessage], key: str | None) -> tuple[list[
     """The turns after the one with `key`, and whether there is one. It reads only that far back."""
     found: list[Turn] = []
     results: list[ToolMessage] = []
-    for message in reversed([HumanMessage("", id="start"), *messages]):
+    for message in chain(reversed(messages), [HumanMessage("", id="start")]):
         if isinstance(message, ToolMessage):
-            results.insert(0, message)
+            results.append(message)
             continue
-        for turn in reversed(_turns_of(message, results)):
+        for turn in reversed(_turns_of(message, results[::-1])):
             if turn.key == key:
                 return found[::-1], True
             found += [turn] if turn.key != "start" else []

@@ -10,7 +10,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 import mullover
-from harness.endpoint import Error, call
+from harness.endpoint import Error, call, calls
 from harness.pages import facts_in, fetch, refused, windowed
 from harness.plans import GOOD, plan, step
 from harness.solver import WITH_TOOLS, build, solver
@@ -276,3 +276,59 @@ def test_corrections_and_reminders_stay_in_the_history(protocol, serve, thread):
     assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(prompts))
     assert "few turns are left (2)" in endpoint.requests[5].last
     assert not any("few turns" in m.text or "be used" in m.text for m in result["messages"])
+
+
+def save(text: str) -> str:
+    """Save a text."""
+    return "FACT-0=0"
+
+
+@pytest.mark.parametrize(
+    ("made", "facts"),
+    [
+        ([("fetch", {"page": page}) for page in range(12)], 12),
+        ([("save", {"text": str(number)}) for number in range(300)], 1),
+        ([("save", {"text": "word " * 10_000})], 1),
+    ],
+)
+def test_a_turn_that_is_larger_than_the_window_reaches_the_notes(made, facts, serve):
+    replies = iter([calls(*made), call("fetch", page=0), call("fetch", page=0), "Done"])
+    endpoint = serve(windowed(lambda request: next(replies), 6000))
+    graph = mullover.react(endpoint.model(), [fetch, save])
+    result = graph.invoke({"task": "Go"}, context={"max_context": 6000})
+    assert (result["status"], refused(endpoint)) == ("done", 0)
+    assert len(facts_in(endpoint.requests[-1].text)) == facts
+
+
+@pytest.mark.parametrize("filler", ["Nothing here. ", "这里没有内容。"])
+def test_a_long_message_is_summarized_whole_and_gets_an_id(filler, serve):
+    pasted = "".join(f"{filler * 100} FACT-{n}={n} " for n in range(20))
+    endpoint = serve(windowed(lambda request: "Done", 3000))
+    messages = [("user", pasted), ("ai", "I see"), ("user", "And now?")]
+    graph = mullover.react(endpoint.model(), [fetch])
+    result = graph.invoke({"messages": messages}, context={"max_context": 3000})
+    last = endpoint.requests[-1].text
+    assert (len(facts_in(last)), refused(endpoint)) == (20, 0)
+    assert steps_of(result, "compaction")[0]["data"]["ids"] == [last_id(last)]
+
+
+@pytest.mark.parametrize("budget", range(4, 9))
+def test_the_summarizer_leaves_a_call_for_the_last_word(budget, serve):
+    script = reading(20)
+    endpoint = serve(windowed(lambda r: script(r) if r.get("tools") else "So far", 8000))
+    settings = {"max_context": 8000, "max_model_calls": budget}
+    result = mullover.react(endpoint.model(), [fetch]).invoke({"task": "Go"}, context=settings)
+    assert (result["status"], result["answer"], refused(endpoint)) == ("exhausted", "So far", 0)
+
+
+def test_a_users_own_read_result_keeps_its_name(serve):
+    def read_result(sample: str) -> str:
+        """Get a laboratory's result."""
+        return BOOK
+
+    def read(request):
+        return call("read_kept_result", id=last_id(request.last), query="密码")
+
+    endpoint = serve(call("read_result", sample="a"), read, lambda request: request.last)
+    result = mullover.react(endpoint.model(), [read_result]).invoke({"task": "The code?"})
+    assert "七四一九" in result["answer"]

@@ -44,7 +44,7 @@ class Conversation:
         self._messages: list[BaseMessage] = state["messages"]
         self._saved: Compaction | None = state.get("compaction") or None
         self._changed, self._results, self._limit = changed, results, limit
-        asked = self._messages[state["asked_at"] : state["asked_at"] + 1]
+        self._asked = asked = self._messages[state["asked_at"] : state["asked_at"] + 1]
         self.task_key = str(asked[0].id) if asked else ""
 
     def read(self) -> tuple[Compaction, list[Turn]]:
@@ -59,7 +59,12 @@ class Conversation:
         self._changed.update(compaction)
 
     def text_of(self, id_: str) -> str:
-        return "".join(str(message.text) for message in self._messages if message.id == id_)
+        return "".join(str(message.text) for message in self._found(id_))
+
+    def _found(self, id_: str) -> list[BaseMessage]:
+        """The message with this id, which is most often the task's."""
+        messages = self._asked if id_ == self.task_key else self._messages
+        return [message for message in messages if message.id == id_]
 
     def around_task(self) -> tuple[list[Turn], list[Turn]]:
         """What a prompt has before the task, and after it."""
@@ -67,7 +72,7 @@ class Conversation:
         if text := notes_text(compaction["notes"]):
             turns.insert(0, Turn("notes", HumanMessage(text)))
         if id_ := compaction["task"]:
-            turns[:0] = [Turn(id_, m) for m in self._messages if m.id == id_]
+            turns[:0] = [Turn(id_, m) for m in self._found(id_)]
         keys = [turn.key for turn in turns]
         at = keys.index(self.task_key) if self.task_key in keys else len(turns)
         return turns[:at], turns[at + 1 :]

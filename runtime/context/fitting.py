@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from itertools import accumulate
 
 from langchain_core.messages import BaseMessage
@@ -50,6 +51,8 @@ def _quotations(run: NodeRun) -> list[Quotation]:
 async def make_room(request: Request, size: int, summarizer: Summarizer) -> bool:
     """Shorten what `request` renders, which is `size` tokens now. False if nothing can go."""
     run, limit = summarizer.run, summarizer.limit
+    if request.has_turns:  # Its reply may be a call, and then the last word needs a call too.
+        summarizer = replace(summarizer, spared=2)
     old = [
         (r.conversation, _old_turns(r.conversation, r is run and request.has_turns))
         for r in run.sharing
@@ -77,6 +80,12 @@ async def make_room(request: Request, size: int, summarizer: Summarizer) -> bool
         section = sections[in_sections.index(max(in_sections))]
         excess = sum(in_sections) - max(free - sum(in_turns), 0) * _EXCERPTS_KEPT
         await _compact_section(section, excess, summarizer)
+    elif request.has_turns:
+        # Even with its results cut, the latest turn's calls alone may be more than a prompt holds.
+        latest = run.conversation.read()[1][-1:]
+        if latest and latest[0].results and _size(latest[0]) > limit > size - _size(latest[0]):
+            await _compact(run.conversation, latest, summarizer)
+            return True
     return others
 
 
@@ -98,7 +107,7 @@ async def _compact(conversation: Conversation, turns: list[Turn], summarizer: Su
         task = None
     if (earlier := compaction["task"]) and earlier != task:
         entries[:0] = [Entry("User", conversation.text_of(earlier), is_result=False)]
-    notes = await summarizer.compact(compaction["notes"], entries, f"{len(turns)} earlier turns")
+    notes = await summarizer.compact(compaction["notes"], entries, _many(turns, "turn"))
     cuts = {key: cut for key, cut in compaction["cuts"].items() if key not in passed}
     conversation.replace(Compaction(notes=notes, upto=turns[-1].key, task=task, cuts=cuts))
 
@@ -106,7 +115,7 @@ async def _compact(conversation: Conversation, turns: list[Turn], summarizer: Su
 async def _compact_section(section: Section, excess: float, summarizer: Summarizer) -> None:
     entries = section.replaceable
     entries = entries[: _count(_sizes(entries), excess)]
-    section.notes = await summarizer.compact(section.notes, entries, f"{len(entries)} results")
+    section.notes = await summarizer.compact(section.notes, entries, _many(entries, "result"))
     section.replaced += len(entries)
 
 
@@ -139,6 +148,10 @@ def _entries(turn: Turn) -> list[Entry]:
         else []
     )
     return said + [Entry(c, str(r.text)) for c, r in zip(turn.calls, turn.results, strict=True)]
+
+
+def _many(items: Sequence[object], noun: str) -> str:
+    return f"1 earlier {noun} was" if len(items) == 1 else f"{len(items)} earlier {noun}s were"
 
 
 def _size(turn: Turn) -> int:

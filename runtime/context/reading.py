@@ -3,7 +3,7 @@
 from functools import cache, partial
 from typing import Annotated, Any
 
-from langchain_core.tools import ToolException
+from langchain_core.tools import StructuredTool, ToolException
 from langgraph.config import get_config
 from pydantic import Field
 
@@ -58,9 +58,20 @@ def reader() -> Tool:
     return Tool(read_result)
 
 
+@cache
+def _second_reader() -> Tool:
+    """For a graph that has a `read_result` of its own."""
+    said = f"Use this in place of read_result for an id that a note gives. {read_result.__doc__}"
+    return Tool(StructuredTool.from_function(read_result, None, "read_kept_result", said))
+
+
 def with_reader(run: NodeRun, tools: Tools) -> Tools:
     """`tools`, and `read_result` from the time that the thread has something for it to read."""
-    return tools.and_unlisted(reader()) if run.results and "read_result" not in tools else tools
+    if not run.results or {"read_result", "read_kept_result"} <= tools.keys():
+        return tools
+    if "read_result" in tools:
+        return Tools([*tools.values(), _second_reader()])
+    return tools.and_unlisted(reader())
 
 
 async def read_for(run: NodeRun, work: str, name: str, arguments: Any) -> Entry:

@@ -67,6 +67,10 @@ class Results:
     def whole(self, shown: str) -> str:
         return as_text(self.all[noted[1]]) if (noted := self._noted(shown)) else shown
 
+    def bare(self, shown: str) -> str:
+        """Without the note at the end of a cut result."""
+        return shown[: noted.start()] if (noted := self._noted(shown)) else shown
+
     def id_of(self, shown: str) -> str:
         return noted[1] if (noted := self._noted(shown)) else self.keep(shown)
 

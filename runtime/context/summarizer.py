@@ -1,6 +1,6 @@
 """Replacing old turns or results by notes, which the role `summarizer` writes."""
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
@@ -22,6 +22,8 @@ SUMMARIZER_PROMPT = (
 )
 LENGTH = "Use at most {words} words, in the language of the task."
 LEFT_OUT = '({count} earlier entries were cut without notes; read_result has them as id="{id}".)'
+_GOES_ON = " (continued)"
+_LONG = 1000  # Characters of a message that gets an id, as a result does.
 # Shares of a prompt.
 _NOTES, _MOST_NOTES, _INDEX, _TASK = 0.2, 0.4, 0.1, 0.1
 
@@ -31,14 +33,15 @@ class Summarizer:
     run: NodeRun
     send: Callable[[list[BaseMessage]], Awaitable[Reply]]
     limit: int  # Tokens of one prompt, as `estimate` counts them.
+    spared: int = 1  # Calls of the budget that it leaves, for the prompt that is being fitted.
 
     async def compact(self, notes: Notes, entries: Sequence[Entry], what: str) -> Notes:
         """`notes` with `entries` added, and a step that says so."""
         results, text, waiting, fault = self.run.results, notes["text"], list(entries), ""
         while waiting and not fault:
-            block = list(self._block(text, waiting))
+            block, rest = self._block(text, waiting)
             try:
-                text, waiting = await self._ask(text, block), waiting[len(block) :]
+                text, waiting = await self._ask(text, block), rest
             except ContextOverflow:
                 raise  # The window is smaller than was thought.
             except (BudgetExceeded, ModelError) as error:
@@ -46,32 +49,43 @@ class Summarizer:
         if waiting:
             kept = results.keep("\n\n".join(map(str, waiting)))
             text = "\n".join(filter(None, [text, LEFT_OUT.format(count=len(waiting), id=kept)]))
-        ids = {results.id_of(entry.text): entry.label for entry in entries if entry.is_result}
-        said = f"{what} were replaced by notes, to fit {self.limit} tokens."
+        listed = (entry for entry in entries if entry.is_result or len(entry.text) > _LONG)
+        ids = {results.id_of(entry.text): entry.label for entry in listed}
+        said = f"{what} replaced by notes, to fit {self.limit} tokens."
         if fault:
-            said = f"{what} were cut, with no notes, to fit {self.limit} tokens: {fault}."
+            said = f"{what} cut, with no notes, to fit {self.limit} tokens: {fault}."
         if tokens_in(text) > self.limit * _MOST_NOTES:
             text = results.shown(text, characters_in(text, self.limit * _NOTES))
             said += " The notes were too long, so they were cut."
         self.run.note(
-            "compaction", f"{said} They can be read by id.", ids=list(ids), cut=bool(fault)
+            "compaction", f"{said} The results can be read by id.", ids=list(ids), cut=bool(fault)
         )
         lines = [f'{" ".join(clip(label, 80).split())} id="{id_}"' for id_, label in ids.items()]
         return Notes(text=text, index=self._short([*notes["index"], *lines]))
 
-    def _block(self, notes: str, entries: Sequence[Entry]) -> Iterator[str]:
-        """As many entries as one call can take, each whole if it leaves room for another."""
+    def _block(self, notes: str, entries: list[Entry]) -> tuple[list[str], list[Entry]]:
+        """As many entries as one call can take, and the rest.
+
+        A result comes whole if it fits, and else with at least all that a prompt showed of it.
+        """
+        results, lines = self.run.results, list[str]()
         left = room = max(self.limit * (0.9 - _TASK) - tokens_in(notes) - 200, self.limit * 0.2)
         for number, entry in enumerate(entries):
-            text = self.run.results.whole(entry.text)
+            text = results.whole(entry.text)
             if tokens_in(text) > room * 0.9:
-                text = self.run.results.shown(
-                    entry.text, min(characters_in(text, room * 0.8), len(entry.text))
-                )
+                fits = characters_in(text, room * 0.8)
+                most = min(fits, self.run.settings.max_observation)
+                text = results.shown(entry.text, most) if len(entry.text) <= most else entry.text
+                if not lines and tokens_in(text) > room * 0.9 and len(text) > fits * 1.2 + 200:
+                    end = max(text.rfind(mark, fits // 2, fits) for mark in "\n 。") + 1 or fits
+                    label = entry.label.removesuffix(_GOES_ON) + _GOES_ON
+                    rest = Entry(label, results.bare(text)[end:], entry.is_result)
+                    return [str(entry._replace(text=text[:end]))], [rest, *entries[number + 1 :]]
             left -= tokens_in(line := str(entry._replace(text=text)))
-            if number and left < 0:
-                return
-            yield line
+            if lines and left < 0:
+                break
+            lines.append(line)
+        return lines, entries[len(lines) :]
 
     async def _ask(self, notes: str, block: list[str]) -> str:
         run, task = self.run, self.run.bare_task
@@ -86,7 +100,7 @@ class Summarizer:
         # Saved by what was asked, for a resume and for the next role that reads the same.
         if saved := run.results.get(id_ := "n" + digest(system, parts)):
             return str(saved)
-        if run.budget.calls_left() < 2:  # The last is for the prompt that is being fitted.
+        if run.budget.calls_left() <= self.spared:
             raise run.budget.out_of_calls()
         reply = await self.send(
             [SystemMessage("\n\n".join(filter(None, system))), HumanMessage("\n\n".join(parts))]
