@@ -1,12 +1,15 @@
-"""`${s1}` and `${s1.field}`: how a step of a plan names another's result."""
+"""`${s1}`, `${s1.field}` and `${s1[*].field}`: how a step of a plan names another's result."""
 
 import re
 from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
-from mullover.parsing.lenient_json import FormatError, read_value
+from mullover.parsing.lenient_json import FormatError, read_value, unfenced
 from mullover.parsing.text import as_text, clip
 
+ITEM = "item"  # In a step with `for_each`, the element that it runs for.
+SKIPPED = object()  # In place of a result: it is null, and so is each of its fields.
 # `$${x}` is the text `${x}`.
 _REFERENCE = re.compile(r"\$(\$?)\{([^{}$]++)\}")
 _NUMBER = r"(?:\d[\d,]*+\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
@@ -18,6 +21,20 @@ _POWER = re.compile(r" *+(?:(?:\*\*|\^) *+-?(?:[\d(]|\.\d|\$\{)|[⁻⁰¹²³⁴
 
 def has_reference(value: Any) -> bool:
     return isinstance(value, str) and any(not m[1] for m in _REFERENCE.finditer(value))
+
+
+def is_one_reference(text: str) -> bool:
+    return bool((whole := _REFERENCE.fullmatch(text)) and not whole[1])
+
+
+def elements(reference: str, results: Mapping[str, Any]) -> list[Any]:
+    """The list that a `for_each` refers to."""
+    return _list(_structured(resolve(reference, results)), reference[2:-1])
+
+
+def as_template(text: str, results: Mapping[str, Any]) -> str:
+    """`text` with the text of each result in place of its reference."""
+    return _REFERENCE.sub(lambda m: m[0][1:] if m[1] else as_text(_look_up(m[2], results)), text)
 
 
 def referenced_steps(value: Any, ids: Container[str]) -> Iterator[str]:
@@ -67,25 +84,46 @@ def _is_operand(match: re.Match[str], formula: bool) -> bool:
 
 
 def _split(reference: str, ids: Container[str]) -> tuple[str, list[str]]:
-    parts = re.sub(r"\[(-?\d+)\]", r".\1", reference.strip()).split(".")
+    parts = re.sub(r"\[(-?\d+|\*)\]", r".\1", reference.strip()).split(".")
     # An id such as 1.2 has dots of its own.
     length = next((n for n in (3, 2) if ".".join(parts[:n]) in ids), 1)
     return ".".join(parts[:length]), parts[length:]
 
 
 def _look_up(reference: str, results: Mapping[str, Any]) -> Any:
+    """As in JSONPath, a reference with `[*]` gives one flat list, however many it has."""
     step, path = _split(reference, results)
-    value = results[step]
+    if results[step] is SKIPPED:
+        return None
+    values, many = [results[step]], False
     for key in path:
-        found = value
-        if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
-            found = read_value(value)
-        index = int(key) if re.fullmatch(r"-?\d{1,9}", key) else None
-        if isinstance(found, dict) and key in found:
-            value = found[key]
-        elif isinstance(found, list) and index is not None and -len(found) <= index < len(found):
-            value = found[index]
+        found = list(map(_structured, values))
+        if key == "*" and not any(isinstance(each, dict) and key in each for each in found):
+            values, many = [x for each in found for x in _list(each, reference)], True
         else:
-            shown = clip(as_text(value), 300)
-            raise FormatError(f"${{{reference}}} does not exist: there is no {key!r} in {shown}")
+            values = [_field(each, key, reference) for each in found]
+    return values if many else values[0]
+
+
+def _structured(value: Any) -> Any:
+    """JSON that came as text, as from an agent, is read."""
+    if isinstance(value, str) and (text := unfenced(value).lstrip()).startswith(("{", "[")):
+        with suppress(FormatError):
+            return read_value(text)
     return value
+
+
+def _list(value: Any, reference: str) -> list[Any]:
+    if not isinstance(value, list):
+        raise FormatError(f"${{{reference}}} needs a list, but found {clip(as_text(value), 300)}")
+    return value
+
+
+def _field(value: Any, key: str, reference: str) -> Any:
+    index = int(key) if re.fullmatch(r"-?\d{1,9}", key) else None
+    if isinstance(value, dict) and key in value:
+        return value[key]
+    if isinstance(value, list) and index is not None and -len(value) <= index < len(value):
+        return value[index]
+    shown = clip(as_text(value), 300)
+    raise FormatError(f"${{{reference}}} does not exist: there is no {key!r} in {shown}")

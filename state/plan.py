@@ -1,17 +1,21 @@
 """A plan: steps, and which need which."""
 
 import graphlib
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
+from mullover.parsing.conditions import check_condition
 from mullover.parsing.lenient_json import FormatError
-from mullover.parsing.references import referenced_steps
+from mullover.parsing.references import ITEM, is_one_reference, referenced_steps
 from mullover.parsing.text import as_text, plain
 from mullover.state.mermaid import mermaid_label
 from mullover.state.plan_keys import ignored_keys
 
-MAX_STEPS = 5000
+MAX_STEPS = 5000  # The items of loops count too.
+_FOR_EACH = '"for_each" must be one reference to a list, such as "${s1}" or "${s1.rows}"'
+_ITEM_ID = re.compile(r"(.+)\[(\d{1,9})\]")
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,29 @@ class PlanStep:
     tool: str | None = None
     args: dict[str, Any] = field(default_factory=dict)
     depends_on: list[str] = field(default_factory=list)
+    for_each: str | None = None
+    when: str | None = None
+
+
+def step_dict(step: PlanStep) -> dict[str, Any]:
+    """`step` as JSON, with `for_each` and `when` only if they are set."""
+    return {key: v for key, v in asdict(step).items() if v is not None or key == "tool"}
+
+
+def steps_named(step: PlanStep, ids: Container[str]) -> list[str]:
+    """The steps that `step` refers to. In a loop, `${item}` is no step."""
+    inside = referenced_steps([step.description, step.args, step.when], ids)
+    named = [id_ for id_ in inside if id_ != ITEM or not step.for_each]
+    return [*referenced_steps(step.for_each, ids), *named]
+
+
+def item_id(id_: str, index: int) -> str:
+    return f"{id_}[{index}]"
+
+
+def split_item_id(name: str) -> tuple[str, int | None]:
+    """`debt[3]` as the loop's id and the item's index."""
+    return (match[1], int(match[2])) if (match := _ITEM_ID.fullmatch(name)) else (name, None)
 
 
 class Plan:
@@ -40,7 +67,8 @@ class Plan:
         self._dependants: dict[str, list[str]] = {id_: [] for id_ in self.steps}
         for step in list(self.steps.values()):
             stated = [id_ for id_ in step.depends_on if id_ != step.id]
-            implied = referenced_steps([step.description, step.args], self.steps)
+            _check(step, self.steps)
+            implied = steps_named(step, self.steps)
             needs = list(dict.fromkeys([*stated, *implied]))
             for id_ in needs:
                 if id_ not in self.steps:
@@ -62,7 +90,7 @@ class Plan:
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as JSON, in the form that `from_dict` reads."""
-        return {"steps": [asdict(step) for step in self.steps.values()]}
+        return {"steps": [step_dict(step) for step in self.steps.values()]}
 
     def groups(self) -> list[list[str]]:
         """Ids in groups that can run in parallel, once the groups before have finished."""
@@ -94,6 +122,21 @@ class Plan:
             lines.append(f"    {names[step.id]}[{label}]")
             lines += [f"    {names[id_]} --> {names[step.id]}" for id_ in step.depends_on]
         return "\n".join(lines)
+
+
+def _check(step: PlanStep, steps: Mapping[str, PlanStep]) -> None:
+    try:
+        if step.for_each is not None and not is_one_reference(step.for_each):
+            raise FormatError(f"{_FOR_EACH}, not {step.for_each!r}")
+        if step.when is not None:
+            check_condition(step.when)
+        if ITEM not in steps and ITEM in steps_named(step, steps):
+            raise FormatError('${item} exists only in a step that has "for_each", for each element')
+        loop, index = split_item_id(step.id)
+        if index is not None and loop in steps and steps[loop].for_each:
+            raise FormatError(f"its id is that of an item of step {loop}")
+    except FormatError as fault:
+        raise FormatError(f"step {step.id}: {fault}") from None
 
 
 def sorter_for(plan: Plan) -> graphlib.TopologicalSorter[str]:
@@ -143,7 +186,14 @@ def _read_step(number: int, step: Any) -> PlanStep:
     if not (tool or description.strip()):
         raise FormatError(f'step {id_} needs a "tool" or a "description"')
     needs = [read_id(need) for need in (needs if isinstance(needs, list) else [needs])]
-    return PlanStep(id_, description, tool, args, needs)
+    for_each, when = step.get("for_each"), step.get("when")
+    when = as_text(when) if isinstance(when, bool) else when
+    if not isinstance(for_each, str | None):
+        raise FormatError(f"step {id_}: {_FOR_EACH}")
+    if not isinstance(when, str | None):
+        raise FormatError(f'step {id_}: "when" must be a condition as text, such as "${{s1}} > 3"')
+    for_each, when = ((text or "").strip() or None for text in (for_each, when))
+    return PlanStep(id_, description, tool, args, needs, for_each, when)
 
 
 def read_id(value: Any) -> str:

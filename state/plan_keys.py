@@ -7,7 +7,8 @@ from typing import Any
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.references import referenced_steps
 
-_KEYS = ("id", "description", "tool", "args", "depends_on", "fresh")
+_KEYS = ("id", "description", "tool", "args", "depends_on", "for_each", "when", "fresh")
+_REAL_KEYS = 'a condition goes in a step\'s "when", and a loop in its "for_each"'
 _SPELLINGS = (("args", "params", "arguments"), ("depends_on", "dependencies"))
 # What a run adds to a step, so that a result's plan can be read again.
 _OF_A_RUN = {
@@ -20,6 +21,8 @@ _OF_A_RUN = {
     "call",
     "reused",
     "earlier",
+    "items",
+    "reason",
 }
 _HARMLESS = re.compile(
     r"title|name|label|reason(ing)?|rationale|why|thought|notes?|comments?|explanation|purpose"
@@ -36,7 +39,7 @@ def ignored_keys(plan: Mapping[str, Any], ids: list[str], strict: bool) -> dict[
     """Each step's unknown keys. Raises for one that may matter: if `strict`, any but a remark."""
     for key, value in plan.items():
         if _controls(key) and value is not None and (key != "more" or value):
-            raise FormatError(f"a plan cannot have {key!r}: it has no conditions or loops")
+            raise FormatError(f"a plan cannot have {key!r}: {_REAL_KEYS}")
     found = {}
     for id_, step in zip(ids, plan["steps"], strict=True):
         for key in (unknown := _unknown(step)):
@@ -60,7 +63,7 @@ def _unknown(step: Mapping[str, Any]) -> list[str]:
 
 def _fault(key: str, step: Mapping[str, Any], strict: bool) -> str:
     if _controls(key):
-        return "but a plan has no conditions or loops: every step runs, once"
+        return f"but {_REAL_KEYS}"
     if strict:
         return "" if _HARMLESS.fullmatch(key.lower()) else "which would have no effect"
     if key in _OF_A_RUN and "status" in step:

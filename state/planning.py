@@ -7,13 +7,12 @@ the agent made, each as [call, result].
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from typing import Any
 
 from typing_extensions import TypedDict
 
 from mullover.state.contract import Input, Result, State
-from mullover.state.plan import Plan, PlanStep, as_given, read_steps
+from mullover.state.plan import Plan, PlanStep, as_given, read_steps, step_dict
 from mullover.state.plan_reuse import Finished, remembered, still_valid
 from mullover.state.plan_reuse import StepRecord as StepRecord
 
@@ -66,11 +65,12 @@ def plan_of(records: Iterable[StepRecord]) -> Plan:
 
 
 def _bare(record: StepRecord) -> StepRecord:
-    return {key: record[key] for key in ("id", "description", "tool", "args", "depends_on")}
+    keys = ("id", "description", "tool", "args", "depends_on", "for_each", "when")
+    return {key: record[key] for key in keys if key in record}
 
 
 def pending(step: PlanStep | StepRecord) -> StepRecord:
-    return (asdict(step) if isinstance(step, PlanStep) else _bare(step)) | {"status": "pending"}
+    return (step_dict(step) if isinstance(step, PlanStep) else _bare(step)) | {"status": "pending"}
 
 
 def with_status(records: Iterable[StepRecord], status: str) -> list[str]:
@@ -122,7 +122,7 @@ def carried_over(plan: Plan, old: Iterable[StepRecord]) -> list[StepRecord]:
     kept: dict[str, StepRecord] = {}
     for id_ in plan.order():
         step = plan.steps[id_]
-        same = id_ in before and _bare(before[id_]) == asdict(step)
+        same = id_ in before and _bare(before[id_]) == step_dict(step)
         if same and all(need in kept for need in step.depends_on):
             kept[id_] = before[id_]
     return [kept.get(id_) or pending(step) for id_, step in plan.steps.items()]

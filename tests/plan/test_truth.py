@@ -75,8 +75,8 @@ def test_an_older_result_is_used_and_never_run(verdict, make, thread):
 
 @pytest.mark.parametrize(
     "extra",
-    [{key: "${a}"} for key in ("if", "unless", "foreach", "when", "inputs")]
-    + [{"only_if": False}, {"runIf": "x"}, {"for_each": []}, {"more": True}, {"x": ["${a}"]}],
+    [{key: "${a}"} for key in ("if", "unless", "foreach", "inputs")]
+    + [{"only_if": False}, {"runIf": "x"}, {"forEach": []}, {"more": True}, {"x": ["${a}"]}],
 )
 def test_a_key_that_would_change_what_runs_is_refused(extra, make, thread):
     (work, ran), bad, [key] = worker(), plan(A, B | extra), extra
