@@ -42,7 +42,7 @@ def solver(request):
             return "1. Think.\nFinal Answer:\n- Use the tool\n- Count by hand"
         case "think":
             return f"1. Add them.\nFinal Answer: {answer}"
-    if request.get("tools") and not request.observations:
+    if request.get("tools") and request["messages"][-1]["role"] != "tool":
         return call("add", a=20, b=b)
     return answer
 

@@ -57,7 +57,7 @@ async def exchange(
         await run.budget.record({"model_calls": -1, "part": part})
         raise
     usage = reply.message.usage_metadata
-    learn_from_reply(model, request.size, usage["input_tokens"] if usage else 0)
+    learn_from_reply(model, request.size, usage.get("input_tokens", 0) if usage else 0)
     if model[1].refused:
         note_left_out(run, request, *model)
     await run.budget.record(tokens_used(messages, reply.message) | {"part": part})

@@ -130,8 +130,8 @@ def test_a_second_task_sees_the_first_and_starts_fresh(name, serve, invoke, thre
     assert second["answer"] == "25"
     assert len(second["steps"]) == len(first["steps"])
     assert_counted(second, endpoint)
-    earlier = [message["content"] for message in endpoint.requests[0]["messages"][1:3]]
-    assert earlier == [TASK, "42"]
+    earlier = [message["content"] for message in endpoint.requests[0]["messages"][1:-1]]
+    assert (earlier[0], earlier[-1]) == (TASK, "42")
     assert not any("Be kind." in request.text for request in endpoint.requests)
 
 

@@ -112,6 +112,8 @@ def test_an_agents_structured_response_and_follow_up(serve, invoke, saver, threa
     invoke(graph, "second", thread)
     assert [m["content"].splitlines()[0] for m in inner.requests[-1]["messages"]] == [
         "first",
+        "(I used tools.)",
+        "Their results:",
         '{"value": 7}',
         "second",
     ]

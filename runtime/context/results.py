@@ -11,8 +11,8 @@ from mullover.parsing.text import as_text, clip
 from mullover.runtime.journal import Journal
 
 _REFERENCE = "mullover:result"
-_NOTE = '\n[The whole result is kept: call read_result with id="{id}" and an offset or a query.]'
-_NOTED = re.compile(r'\n\[The whole result is kept: call read_result with id="(\w+)"[^\n]*')
+_NOTE = '\n[To read the rest, call read_result with id="{id}" and an offset or a query.]'
+_NOTED = re.compile(r'\n\[To read the rest, call read_result with id="(\w+)"[^\n]*')
 
 
 class Results:
@@ -62,7 +62,8 @@ class Results:
             id_, text = noted[1], self.whole(text)
         if len(text) <= limit:
             return text
-        return clip(text, limit) + _NOTE.format(id=id_ or self.keep(text))
+        note = _NOTE.format(id=id_ or self.keep(text))
+        return clip(text, max(limit - len(note), limit // 2)) + note
 
     def whole(self, shown: str) -> str:
         return as_text(self.all[noted[1]]) if (noted := self._noted(shown)) else shown

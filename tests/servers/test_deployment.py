@@ -64,11 +64,12 @@ def test_bad_tokens_are_refused_and_not_shown(tokens, monkeypatch):
     assert "secret" not in str(refusal.value)
 
 
-def test_every_amount_has_a_ceiling(monkeypatch):
+def test_every_number_has_a_limit(monkeypatch):
+    """But for marks, and for max_context, which the model's own window bounds."""
     monkeypatch.setenv("MULLOVER_TOKENS", f"ann:{TOKENS['ann']}")
     fields = Settings.model_fields.items()
     amounts = {name for name, field in fields if field.annotation in (int | None, float | None)}
-    assert runpy.run_path(SERVER)["LIMITS"].keys() == amounts - {"pass_score", "min_score"}
+    assert runpy.run_path(SERVER)["LIMITS"].keys() == amounts - {"pass_score", "min_score", "max_context"}
 
 
 @pytest.mark.parametrize(
