@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
+from datetime import date
 from itertools import zip_longest
 
 from pydantic import BaseModel
@@ -25,8 +27,8 @@ _FIELDS = {
     "current": "temperature_2m,weather_code,wind_speed_10m",
     "daily": "weather_code,temperature_2m_max,temperature_2m_min",
     "timezone": "auto",
-    "forecast_days": 3,
 }
+_REACH = "The forecast covers 16 days, counting today, and about three months of the past."
 
 
 class _Place(BaseModel):
@@ -65,7 +67,7 @@ class _Forecast(BaseModel):
 
 def weather(
     *, base_url: str | None = None, geocoding_url: str | None = None, timeout: float = TIMEOUT
-) -> Callable[[str], str]:
+) -> Callable[..., str]:
     """Make the tool `get_weather`.
 
     Args:
@@ -79,18 +81,50 @@ def weather(
     forecasts = Service("Open-Meteo", url or "https://api.open-meteo.com", timeout)
     geocoder = Service("Open-Meteo", places_url or "https://geocoding-api.open-meteo.com", timeout)
 
-    def get_weather(city: str) -> str:
-        """Get the weather in a city, now and for three days."""
+    # The server knows its own range of dates, and names it when it refuses one.
+    dated = replace(forecasts, hints={400: _REACH})
+
+    def get_weather(city: str, start_date: str | None = None, end_date: str | None = None) -> str:
+        """Get the weather in a city, now and for three days, or for given dates within 16 days.
+
+        Args:
+            city: Its name, and if needed its state or country after a comma.
+            start_date: The first day, as YYYY-MM-DD.
+            end_date: The last day, as YYYY-MM-DD. By default it is the first.
+        """
+        dates = _dates(start_date, end_date)
         place, namesakes = _locate(geocoder, city)
         if place is None and namesakes:
             similar = list(dict.fromkeys(map(_where, namesakes)))[:5]
             return f"Could not find [{city}] in that region. Places of that name: {similar}."
         if place is None:
             return f"Could not find a city named [{city}]. Try another spelling or a city nearby."
-        position = {"latitude": place.latitude, "longitude": place.longitude}
-        return _report(place, forecasts.get("/v1/forecast", _Forecast, {**position, **_FIELDS}))
+        params = {"latitude": place.latitude, "longitude": place.longitude, **_FIELDS}
+        service, days = (dated, dates) if dates else (forecasts, {"forecast_days": 3})
+        forecast = service.get("/v1/forecast", _Forecast, {**params, **days})
+        missing = [day for day in dict.fromkeys(dates.values()) if day not in forecast.daily.time]
+        note = f"\nThere is no forecast for {' or '.join(missing)}. {_REACH}" if missing else ""
+        return _report(place, forecast) + note
 
     return get_weather
+
+
+def _dates(start: str | None, end: str | None) -> dict[str, str]:
+    if not start:
+        if end:
+            raise ValueError("Give start_date with end_date. For one day, start_date is enough.")
+        return {}
+    first, last = _day("start_date", start), _day("end_date", end or start)
+    if last < first:
+        raise ValueError(f"end_date {last} is before start_date {first}.")
+    return {"start_date": str(first), "end_date": str(last)}
+
+
+def _day(name: str, given: str) -> date:
+    try:
+        return date.fromisoformat(str(given).strip())
+    except ValueError:
+        raise ValueError(f"{name} must be a date as YYYY-MM-DD, not {given!r:.40}.") from None
 
 
 def _locate(geocoder: Service, city: str) -> tuple[_Place | None, list[_Place]]:
