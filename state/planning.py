@@ -1,9 +1,9 @@
 """Plan-execute-reflect's working state, and what each kind of repair does to it.
 
-A record is a step as a dict, with its `status` (pending, done, failed or blocked) and, once it
+A record is a step as a dict, with its `status` (pending, done, failed, skipped or blocked) and, once it
 has run, its `result` or `error`, `started` and `seconds`. It is `reused` if no call was made for
 it, and `earlier` too if it is the result of an earlier task. An agent's step has the `calls` that
-the agent made, each as [call, result].
+the agent made, each as [call, result]. A skipped step has a `reason`, and a loop has `items`.
 """
 
 from collections.abc import Iterable, Mapping
@@ -12,9 +12,10 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from mullover.state.contract import Input, Result, State
-from mullover.state.plan import Plan, PlanStep, as_given, read_steps, step_dict
-from mullover.state.plan_reuse import Finished, remembered, still_valid
-from mullover.state.plan_reuse import StepRecord as StepRecord
+from mullover.state.plan import Plan, PlanStep, as_given, read_steps, split_item_id, step_dict
+from mullover.state.plan_items import StepRecord as StepRecord
+from mullover.state.plan_items import and_items, items_of, pending_item, with_items
+from mullover.state.plan_reuse import Finished, finished_items, remembered, still_valid
 
 _OLDER_RESULTS = 50  # How many results from before the last plan a follow-up is shown.
 
@@ -130,7 +131,7 @@ def carried_over(plan: Plan, old: Iterable[StepRecord]) -> list[StepRecord]:
 
 def settled(review: Review, records: list[StepRecord], pass_score: float) -> Review:
     """The review as it counts: praise is no pass while a step stands failed, or below the mark."""
-    failed, ids = with_status(records, "failed"), {record["id"] for record in records}
+    failed, ids = with_status(records, "failed"), {r["id"] for r in and_items(records)}
     fault, named = review["fault"], [id_ for id_ in review["failed_steps"] if id_ in ids]
     if fault == "none" and failed:
         fault, named = "execution", failed
@@ -151,14 +152,53 @@ def repaired(
     if fault == "decomposition":
         replaced, kept, known = records, [], remembered(known, records)
     else:
-        ids = plan_of(records).subtree(*review["failed_steps"])
+        plan, named = plan_of(records), _named(review["failed_steps"], records)
+        ids = plan.subtree(*named)
+        # A loop keeps its other items, unless a step before it is condemned too.
+        partly = {
+            id_: indexes
+            for id_, indexes in named.items()
+            if indexes and ids.isdisjoint(plan.steps[id_].depends_on)
+        }
         replaced = [record for record in records if record["id"] in ids]
-        wrong = {record.get("call") for record in replaced}
-        known = [each for each in still_valid(known, records) if each["call"] not in wrong]
-        again = [pending(record) if record["id"] in ids else record for record in records]
-        kept = again if fault == "execution" else [r for r in records if r["id"] not in ids]
+        condemned = [_only(r, partly[r["id"]]) if r["id"] in partly else r for r in replaced]
+        wrong = {record.get("call") for record in and_items(condemned)}
+        known = still_valid(known, records)
+        if fault == "execution":
+            kept = [_again(r, partly.get(r["id"])) if r["id"] in ids else r for r in records]
+            replaced = condemned
+        else:
+            kept = [record for record in records if record["id"] not in ids]
+            spared = finished_items([r for r in replaced if r["id"] in partly], records)
+            calls = {each["call"] for each in spared}
+            known = [each for each in known if each["call"] not in calls] + spared
+        known = [each for each in known if each["call"] not in wrong]
     repair = Repair(fault=fault, feedback=review["feedback"], replaced=replaced)
     return PlanRecord(steps=kept, repairs=[*current["repairs"], repair]), known
+
+
+def _named(names: list[str], records: list[StepRecord]) -> dict[str, set[int]]:
+    """The steps that a review names, each with those of its items, if it means only some."""
+    by_id, named = {record["id"]: record for record in records}, dict[str, set[int]]()
+    for name in names:
+        id_, index = (name, None) if name in by_id else split_item_id(name)
+        indexes = named.setdefault(id_, set())
+        if index is None:
+            indexes |= {i["index"] for i in by_id[id_].get("items", ()) if i["status"] == "failed"}
+        else:
+            indexes.add(index)
+    return named
+
+
+def _only(loop: StepRecord, indexes: set[int]) -> StepRecord:
+    return with_items(loop, [item for item in items_of(loop) if item["index"] in indexes])
+
+
+def _again(record: StepRecord, indexes: set[int] | None) -> StepRecord:
+    if not indexes:
+        return pending(record)
+    items = [pending_item(i["index"]) if i["index"] in indexes else i for i in items_of(record)]
+    return with_items(record, items)
 
 
 def with_ready_plan(given: Mapping[str, Any]) -> Mapping[str, Any]:

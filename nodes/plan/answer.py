@@ -6,7 +6,7 @@ from langchain_core.messages import BaseMessage
 
 from mullover.nodes.plan.planner import REJECTED
 from mullover.nodes.plan.reflector import IMPOSSIBLE, noted, repair
-from mullover.nodes.plan.report import earlier_report, results
+from mullover.nodes.plan.report import earlier_report, result_of, results, shown_result
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text
 from mullover.runtime.asking import ask
@@ -19,6 +19,7 @@ from mullover.runtime.model_calls import loaded
 from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.state.contract import Status, Update, Verdict
+from mullover.state.plan_items import item_records
 from mullover.state.planning import (
     PlanState,
     Review,
@@ -96,7 +97,7 @@ async def _direct(state: PlanState, run: Run) -> str:
     tools = await run.tools() if last and all(record["tool"] for record in last) else None
     direct = {name for name, tool in (tools or {}).items() if tool.return_direct}
     if all(record["tool"] in direct and record["status"] == "done" for record in last):
-        return "\n\n".join(as_text(run.results.value(record["result"])) for record in last)
+        return "\n\n".join(as_text(result_of(run, record)) for record in last)
     return ""
 
 
@@ -134,7 +135,11 @@ def _loose_ends(state: PlanState, run: Run) -> str:
         records = repairs[-1]["replaced"]
     done = [record for record in records if record["status"] == "done"]
     used = {need for record in done for need in record["depends_on"]}
-    return "\n".join(run.shown(record["result"]) for record in done if record["id"] not in used)
+    unfinished = (item_records(record) for record in records if record["status"] != "done")
+    for item in (item for items in unfinished for item in items if item["status"] == "done"):
+        done.append(item)
+        used.update(item["depends_on"])
+    return "\n".join(shown_result(run, record) for record in done if record["id"] not in used)
 
 
 async def _end(

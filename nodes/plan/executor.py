@@ -1,10 +1,10 @@
 """Running a plan. A step starts the moment that its own dependencies have finished."""
 
-from collections import deque
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from mullover.nodes.plan.progress import Progress, Unit, names
 from mullover.nodes.plan.report import shown_args
 from mullover.nodes.plan.step_task import StepTask, step_task
 from mullover.parsing.lenient_json import FormatError
@@ -18,9 +18,8 @@ from mullover.runtime.scheduler import schedule
 from mullover.runtime.tool_calls import call_key, note_action, run_tool
 from mullover.runtime.toolbox import Tools
 from mullover.state.contract import Update
-from mullover.state.plan import Plan, sorter_for
 from mullover.state.plan_reuse import Reusable
-from mullover.state.planning import PlanState, StepRecord, plan_of, reusable
+from mullover.state.planning import PlanState, StepRecord, reusable
 from mullover.state.turns import recorded_calls
 
 
@@ -30,71 +29,44 @@ class Executor:
 
     async def executor(self, state: PlanState, run: Run) -> Update:
         run.budget.held_back = 1  # For the answer.
-        records = {record["id"]: record for record in state["plan"]["steps"]}
-        plan, shortfall = plan_of(records.values()), ""
+        records, tools, shortfall = state["plan"]["steps"], await run.tools(), ""
+        progress, known = Progress(run, records), Reusable(reusable(state), records)
+
+        def start(id_: str) -> Work[tuple[Unit, StepRecord]]:
+            unit = progress.take(id_)
+            what = f"{unit.record['id']}: {unit.record['description'] or unit.record['tool']}"
+            run.note_once(unit.work, "start", what, **names(unit.record))
+            # Outside the journal, so that a resume hands out the same results.
+            work = partial(self._run_unit, run, tools, unit, _reused(known, tools, unit))
+
+            async def saved() -> tuple[Unit, StepRecord]:
+                return unit, await run.journal.durable(unit.work, work)
+
+            return saved
+
+        def ended(_: str, ran: tuple[Unit, StepRecord]) -> None:
+            progress.ended(ran[0], _noted(run, tools, *ran))
+
+        alone = {
+            r["id"]: r["status"] not in ("done", "skipped") and run.runs_alone(tools.get(r["tool"]))
+            for r in records
+        }
         try:
-            await self._run_all(
-                run, await run.tools(), plan, records, Reusable(reusable(state), records.values())
-            )
+            await schedule(progress.ready, start, ended, run.settings.max_concurrency, alone)
         except BudgetExceeded as spent:
             shortfall = str(spent)
-        failed = {id_ for id_, record in records.items() if record["status"] == "failed"}
-        for id_ in plan.subtree(*failed) - failed:
-            records[id_] = records[id_] | {"status": "blocked"}
-        current = state["plan"] | {"steps": list(records.values())}
+        current = state["plan"] | {"steps": progress.records()}
         return {
             "plan": current,
             "shortfall": shortfall,
             "next": "answer" if shortfall else "reflector",
         }
 
-    async def _run_all(
-        self, run: Run, tools: Tools, plan: Plan, records: dict[str, StepRecord], known: Reusable
-    ) -> None:
-        sorter, ready = sorter_for(plan), deque[str]()
-
-        def release() -> None:
-            while ids := sorter.get_ready():
-                ready.extend(i for i in ids if records[i]["status"] in ("pending", "blocked"))
-                sorter.done(*(i for i in ids if records[i]["status"] == "done"))
-
-        def start(id_: str) -> Work[StepRecord]:
-            record, work = records[id_], f"step/{id_}"
-            run.note_once(
-                work, "start", f"{id_}: {record['description'] or record['tool']}", id=id_
-            )
-            needs = [records[need] for need in record["depends_on"]]
-            # Outside the journal, so that a resume hands out the same results.
-            reused = _reused(run, known, tools, record, needs)
-            return partial(
-                run.journal.durable,
-                work,
-                partial(self._run_step, run, tools, record, needs, reused),
-            )
-
-        def ended(id_: str, outcome: StepRecord) -> None:
-            records[id_] = records[id_] | _noted(run, tools, records[id_], outcome)
-            if outcome["status"] == "done":
-                sorter.done(id_)
-                release()
-
-        release()
-        alone = {
-            id_: record["status"] != "done" and run.runs_alone(tools.get(record["tool"]))
-            for id_, record in records.items()
-        }
-        await schedule(ready, start, ended, run.settings.max_concurrency, alone)
-
-    async def _run_step(
-        self,
-        run: Run,
-        tools: Tools,
-        step: StepRecord,
-        needs: list[StepRecord],
-        reused: StepRecord | None,
+    async def _run_unit(
+        self, run: Run, tools: Tools, unit: Unit, reused: StepRecord | None
     ) -> StepRecord:
         run.budget.check_time()
-        started, results = run.budget.seconds(), _results_of(run, needs)
+        started, (step, needs, results) = run.budget.seconds(), unit
         try:
             if step["tool"]:
                 args = tools[step["tool"]].parameters.fit(resolve(step["args"], results))
@@ -125,10 +97,6 @@ class Executor:
         return {"status": "done", "result": value, **did}
 
 
-def _results_of(run: Run, needs: list[StepRecord]) -> dict[str, Any]:
-    return {need["id"]: run.results.value(need["result"]) for need in needs}
-
-
 async def _stored(run: Run, outcome: StepRecord) -> StepRecord:
     """`outcome` with references in place of its long values."""
     keys = outcome.keys() & {"result", "error", "calls"}
@@ -138,12 +106,11 @@ async def _stored(run: Run, outcome: StepRecord) -> StepRecord:
     return outcome | stored
 
 
-def _reused(
-    run: Run, known: Reusable, tools: Tools, step: StepRecord, needs: list[StepRecord]
-) -> StepRecord | None:
+def _reused(known: Reusable, tools: Tools, unit: Unit) -> StepRecord | None:
+    step, needs, results = unit
     if not known or not step["tool"] or step.get("fresh"):
         return None
-    tool, results = tools[step["tool"]], _results_of(run, needs)
+    tool = tools[step["tool"]]
     try:
         args = tool.parameters.fit(resolve(step["args"], results))
     except FormatError:
@@ -164,14 +131,14 @@ async def _call(run: Run, tools: Tools, step: StepRecord, args: dict[str, Any]) 
     return {"status": "failed", "error": outcome["value"], **ran}
 
 
-def _noted(run: Run, tools: Tools, step: StepRecord, outcome: StepRecord) -> StepRecord:
+def _noted(run: Run, tools: Tools, unit: Unit, outcome: StepRecord) -> StepRecord:
     """Record how a step ended, and return what the plan keeps of it."""
-    id_, work = step["id"], f"step/{step['id']}"
-    if "input" in outcome and not outcome.get("reused"):
-        note_action(run, work, tools[step["tool"]], shown_args(run, step | outcome), id=id_)
+    step, work, whose = unit.record, unit.work, names(unit.record)
+    if "call" in outcome and not outcome.get("reused"):
+        note_action(run, work, tools[step["tool"]], shown_args(run, step | outcome), **whose)
     run.steps += outcome.get("steps", ())
     text = run.shown(outcome.get("result", outcome.get("error")))
     data = {key: outcome[key] for key in ("status", "started", "seconds")}
     data |= {"reused": True} if outcome.get("reused") else {}
-    run.note_once(work, "observation", text, id=id_, tool=step["tool"], **data)
+    run.note_once(work, "observation", text, **whose, tool=step["tool"], **data)
     return {key: value for key, value in outcome.items() if key != "steps"}

@@ -39,6 +39,10 @@ plan: the named steps are wrong, or gave a wrong result. They will be replaced.
 decomposition: the plan as a whole does not solve the task.
 impossible: something that the task needs cannot be had, by any plan. Say what in the feedback. \
 The work stops, and the user gets a partial answer."""
+LOOPS = (
+    "Name one item of a loop as ID[3]. A loop's own id names its failed items, or all of them if "
+    "none failed. The answer is written from all of a loop's results, also those not listed here."
+)
 PASS_MARK = "The pass mark is {score:g}: with a lower score, the work is not accepted."
 IMPOSSIBLE = "part of the task cannot be done"
 _FAULTS = ["none", "execution", "plan", "decomposition", "impossible"]
@@ -76,7 +80,8 @@ class Reflector:
         _, traits = await loaded(run, self.model)
         records, small = state["plan"]["steps"], traits.small
         mark = PASS_MARK.format(score=run.settings.pass_score)
-        system = run.prompt("reflector", REFLECTOR_PROMPT, TRUST if small else "", FORM, mark)
+        loops = LOOPS if any("items" in record for record in records) else ""
+        system = run.prompt("reflector", REFLECTOR_PROMPT, TRUST if small else "", FORM, loops, mark)
         shown, excerpts = REVIEWS if small else [], Excerpts()
         request = Request(
             self.model,

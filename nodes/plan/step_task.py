@@ -4,11 +4,14 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from mullover.parsing.references import referenced_steps, resolve
-from mullover.parsing.text import as_text
+from mullover.nodes.plan.report import shown_result
+from mullover.parsing.references import ITEM, referenced_steps, resolve
+from mullover.parsing.text import as_text, clip
 from mullover.runtime.context.excerpts import Entry
 from mullover.runtime.run import Run
-from mullover.state.planning import StepRecord
+from mullover.state.plan import PlanStep
+from mullover.state.plan_items import item_records
+from mullover.state.planning import StepRecord, pending
 
 STEP_TASK = "Do only this step of the task below: {step}"
 NEEDS = "Results that this step needs:"
@@ -43,21 +46,38 @@ def step_task(
 
     text, args = resolve(_replaced([step["description"], step["args"]], placed), results)
     listed = []
-    for need in needs:
+    for need in _with_item(step, needs, results) if "for_each" in step else needs:
         id_ = need["id"]
-        run.session.images.update(need.get("images", {}))  # They may be from before a resume.
-        if id_ in fields:
+        for each in (need, *need.get("items", ())):
+            run.session.images.update(each.get("images", {}))  # They may be from before a resume.
+        if need["status"] == "skipped":
+            listed.append(Entry(_label(need), f"SKIPPED: {need['reason']}"))
+        elif id_ in fields:
             listed += [Entry(name, run.shown(value)) for name, value in fields[id_].items()]
-            listed.append(Entry(_label(need), run.results.shown(need["result"], 0)))
+            listed.append(Entry(_label(need), shown_result(run, need, 0)))
         elif id_ not in inline:
-            listed.append(Entry(_label(need), run.shown(need["result"])))
+            done = [item for item in item_records(need) if item["status"] == "done"]
+            listed += [Entry(_label(each), shown_result(run, each)) for each in done or [need]]
     notes = [f"With: {as_text(args)}"] if args else []
     notes += [f"The whole task: {run.task}", *([NEEDS] if listed else [])]
     return StepTask(STEP_TASK.format(step=as_text(text)), "\n\n".join(notes), listed)
 
 
+def _with_item(
+    step: StepRecord, needs: list[StepRecord], results: Mapping[str, Any]
+) -> list[StepRecord]:
+    """An item's agent gets its own element in place of the whole list."""
+    hidden = set(referenced_steps(step["for_each"], results))
+    hidden -= set(referenced_steps([step["description"], step["args"]], results))
+    item = pending(PlanStep(ITEM, "the element that this step is for"))
+    item |= {"status": "done", "result": results[ITEM]}
+    return [item, *(need for need in needs if need["id"] not in {ITEM, *hidden})]
+
+
 def _label(need: StepRecord) -> str:
     """What a step was, without the results that went into it."""
+    if "index" in need:
+        return f"{need['id']}: {need['tool'] or ''}({clip(as_text(need['input']), 200)})"
     planned = [need["description"], need["args"]]
     text, args = _replaced(planned, lambda match: f"[the result of {match[1]}]")
     call = f"{need['tool']}({as_text(args)})" if need["tool"] else ""
