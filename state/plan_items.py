@@ -27,7 +27,9 @@ def items_of(record: StepRecord) -> list[Item]:
     if record["status"] != "done" or not items:
         return list(items)
     results = iter(record["result"])
-    return [item | {"result": next(results)} if item["status"] == "done" else item for item in items]
+    return [
+        item | {"result": next(results)} if item["status"] == "done" else item for item in items
+    ]
 
 
 def with_items(record: StepRecord, items: list[Item]) -> StepRecord:

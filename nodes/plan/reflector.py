@@ -81,7 +81,9 @@ class Reflector:
         records, small = state["plan"]["steps"], traits.small
         mark = PASS_MARK.format(score=run.settings.pass_score)
         loops = LOOPS if any("items" in record for record in records) else ""
-        system = run.prompt("reflector", REFLECTOR_PROMPT, TRUST if small else "", FORM, loops, mark)
+        system = run.prompt(
+            "reflector", REFLECTOR_PROMPT, TRUST if small else "", FORM, loops, mark
+        )
         shown, excerpts = REVIEWS if small else [], Excerpts()
         request = Request(
             self.model,

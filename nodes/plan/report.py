@@ -87,7 +87,9 @@ def _entry(run: Run, record: StepRecord) -> Entry:
 def result_of(run: Run, record: StepRecord) -> Any:
     """A step's whole result. That of a loop holds a reference for each long one in it."""
     result = record["result"]
-    return list(map(run.results.value, result)) if type(result) is list else run.results.value(result)
+    return (
+        list(map(run.results.value, result)) if type(result) is list else run.results.value(result)
+    )
 
 
 def shown_result(run: Run, record: StepRecord, limit: int | None = None) -> str:

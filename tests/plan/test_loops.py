@@ -149,7 +149,9 @@ def test_a_repair_repeats_only_what_it_must(failures, verdict, plans, again, mak
 def test_each_item_is_approved_on_its_own(make, thread):
     work, ran = worker()
     options = {"approve": ["work"], "checkpointer": InMemorySaver()}
-    graph, _, _, model = make([plan(top(3), DEBT)], [review("impossible")], [names, work], **options)
+    graph, _, _, model = make(
+        [plan(top(3), DEBT)], [review("impossible")], [names, work], **options
+    )
     pauses = graph.invoke({"task": "Go"}, thread)["__interrupt__"]
     graph.invoke(Command(resume={pauses[0].id: {"decision": "approve"}}), thread)
     rest = {pauses[1].id: {"decision": "reject"}, pauses[2].id: {"decision": "approve"}}

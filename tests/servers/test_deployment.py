@@ -69,7 +69,11 @@ def test_every_number_has_a_limit(monkeypatch):
     monkeypatch.setenv("MULLOVER_TOKENS", f"ann:{TOKENS['ann']}")
     fields = Settings.model_fields.items()
     amounts = {name for name, field in fields if field.annotation in (int | None, float | None)}
-    assert runpy.run_path(SERVER)["LIMITS"].keys() == amounts - {"pass_score", "min_score", "max_context"}
+    assert runpy.run_path(SERVER)["LIMITS"].keys() == amounts - {
+        "pass_score",
+        "min_score",
+        "max_context",
+    }
 
 
 @pytest.mark.parametrize(
