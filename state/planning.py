@@ -1,9 +1,10 @@
 """Plan-execute-reflect's working state, and what each kind of repair does to it.
 
-A record is a step as a dict, with its `status` (pending, done, failed, skipped or blocked) and, once it
-has run, its `result` or `error`, `started` and `seconds`. It is `reused` if no call was made for
-it, and `earlier` too if it is the result of an earlier task. An agent's step has the `calls` that
-the agent made, each as [call, result]. A skipped step has a `reason`, and a loop has `items`.
+A record is a step as a dict, with its `status` (pending, done, failed, skipped or blocked) and,
+once it has run, its `result` or `error`, `started` and `seconds`. It is `reused` if no call was
+made for it, and `earlier` too if it is the result of an earlier task. An agent's step has the
+`calls` that the agent made, each as [call, result]. A skipped step has a `reason`, and a loop
+has `items`.
 """
 
 from collections.abc import Iterable, Mapping

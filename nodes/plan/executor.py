@@ -134,7 +134,7 @@ async def _call(run: Run, tools: Tools, step: StepRecord, args: dict[str, Any]) 
 def _noted(run: Run, tools: Tools, unit: Unit, outcome: StepRecord) -> StepRecord:
     """Record how a step ended, and return what the plan keeps of it."""
     step, work, whose = unit.record, unit.work, names(unit.record)
-    if "call" in outcome and not outcome.get("reused"):
+    if "input" in outcome and not outcome.get("reused"):
         note_action(run, work, tools[step["tool"]], shown_args(run, step | outcome), **whose)
     run.steps += outcome.get("steps", ())
     text = run.shown(outcome.get("result", outcome.get("error")))

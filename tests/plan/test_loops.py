@@ -10,6 +10,7 @@ from langgraph.types import Command
 
 from harness.plans import GOOD, fates, plan, review, step, worker
 from mullover import Plan
+from mullover.tools import sequential
 
 
 def names(n: int) -> list[dict]:
@@ -182,8 +183,7 @@ def test_a_sequential_tool_keeps_its_order(run):
         time.sleep(0.02 * (name == "c0"))
         ran.append(name)
 
-    work = tool(work, sequential=True)
-    run(top(3), DEBT, step("last"), tools=[work])
+    run(top(3), DEBT, step("last"), tools=[sequential(work)])
     assert ran == ["c0", "c1", "c2", "last"]
 
 
