@@ -25,6 +25,7 @@ LIMITS = {
     "max_steps": 50,
     "samples": 10,
     "max_replans": 5,
+    "max_stages": 5,
     "max_attempts": 5,
     "branches": 8,
     "beam_width": 8,

@@ -13,6 +13,7 @@ from mullover.nodes.plan.answer import answer
 from mullover.nodes.plan.executor import Executor
 from mullover.nodes.plan.planner import Planner
 from mullover.nodes.plan.reflector import Reflector
+from mullover.nodes.plan.stages import after_executor
 from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
@@ -79,12 +80,12 @@ def plan_execute_reflect(
     following = itemgetter("next")
     graph.add_edge(START, "planner")
     graph.add_conditional_edges(
-        "planner", following, ["review" if review_plan else "executor", "answer"]
+        "planner", following, [*(["review"] if review_plan else []), "executor", "answer"]
     )
     if review_plan:
         graph.add_node("review", planning.review)
         graph.add_conditional_edges("review", following, ["executor", "planner", "answer"])
-    graph.add_conditional_edges("executor", following, ["reflector", "answer"])
+    graph.add_conditional_edges("executor", after_executor, ["reflector", "planner", "answer"])
     graph.add_conditional_edges("reflector", following, ["answer", "executor", "planner"])
     graph.add_conditional_edges("answer", following, ["executor", "planner"] if judge else [])
     return graph.compile(checkpointer, store=store)

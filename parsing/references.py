@@ -5,8 +5,10 @@ from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from mullover.parsing.json_types import schema_of
 from mullover.parsing.lenient_json import FormatError, read_value, unfenced
 from mullover.parsing.text import as_text, clip
+from mullover.parsing.type_text import type_text
 
 ITEM = "item"  # In a step with `for_each`, the element that it runs for.
 SKIPPED = object()  # In place of a result: it is null, and so is each of its fields.
@@ -38,11 +40,16 @@ def as_template(text: str, results: Mapping[str, Any]) -> str:
 
 
 def referenced_steps(value: Any, ids: Container[str]) -> Iterator[str]:
+    return (step for _, step, _ in paths_in(value, ids))
+
+
+def paths_in(value: Any, ids: Container[str]) -> Iterator[tuple[str, str, list[str]]]:
+    """Each reference as it is written, with its step and the keys that follow."""
     if isinstance(value, str):
-        yield from (_split(m[2], ids)[0] for m in _REFERENCE.finditer(value) if not m[1])
+        yield from ((m[0], *_split(m[2], ids)) for m in _REFERENCE.finditer(value) if not m[1])
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from referenced_steps(item, ids)
+            yield from paths_in(item, ids)
 
 
 def resolve(value: Any, results: Mapping[str, Any], name: str = "") -> Any:
@@ -115,7 +122,7 @@ def _structured(value: Any) -> Any:
 
 def _list(value: Any, reference: str) -> list[Any]:
     if not isinstance(value, list):
-        raise FormatError(f"${{{reference}}} needs a list, but found {clip(as_text(value), 300)}")
+        raise FormatError(f"${{{reference}}} needs a list, but found {_shape(value)}")
     return value
 
 
@@ -125,5 +132,12 @@ def _field(value: Any, key: str, reference: str) -> Any:
         return value[key]
     if isinstance(value, list) and index is not None and -len(value) <= index < len(value):
         return value[index]
-    shown = clip(as_text(value), 300)
-    raise FormatError(f"${{{reference}}} does not exist: there is no {key!r} in {shown}")
+    raise FormatError(f"${{{reference}}} does not exist: there is no {key!r} in {_shape(value)}")
+
+
+def _shape(value: Any) -> str:
+    """The keys and types of a list or object, which a part of its text might not show."""
+    shape = clip(type_text(schema_of(value)), 1500)
+    if isinstance(value, list):
+        return f"{shape} of length {len(value)}"
+    return shape if isinstance(value, dict | None) else f"the {shape} {clip(repr(value), 300)}"

@@ -51,6 +51,13 @@ def _needs(middleware: Middleware) -> str:
     return "it brings tools of its own" if getattr(middleware, "tools", None) else ""
 
 
+def may_change_results(middleware: Middleware) -> bool:
+    """Whether a tool's result may no longer be of the type that the tool declares."""
+    from langchain.agents.middleware import PIIMiddleware
+
+    return isinstance(middleware, PIIMiddleware) or any(_hooks(middleware, "wrap_tool_call"))
+
+
 def _hooks(middleware: Middleware, name: str) -> list[Any]:
     """The sync and the async hook of this name; None for one that is not written."""
     from langchain.agents.middleware import AgentMiddleware

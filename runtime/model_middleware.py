@@ -124,15 +124,17 @@ def _as_changed(request: Request, given: Any) -> tuple[Request, list[BaseMessage
         for name, tool in named.items()
     )
     if kept != offered and not request.native:
-        messages = [
-            with_text(m, m.text.replace(offered.listing, kept.listing))
-            if offered.listing in m.text
-            else m
-            for m in messages
-        ]
+        messages = [_relisted(message, offered, kept) for message in messages]
     options = dict(given.model_settings)
     if given.tool_choice and request.native and (kept or extra):
         options["tool_choice"] = given.tool_choice
     return replace(
         request, tools=kept, extra_tools=[*request.extra_tools, *extra], options=options
     ), messages
+
+
+def _relisted(message: BaseMessage, offered: Tools, kept: Tools) -> BaseMessage:
+    for old, new in (offered.listing, kept.listing), (offered.typed_listing, kept.typed_listing):
+        if old in message.text:
+            return with_text(message, message.text.replace(old, new))
+    return message

@@ -14,12 +14,14 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
 from langgraph.runtime import get_runtime
 from langgraph.types import Command
-from pydantic import BaseModel, PydanticUserError, TypeAdapter
+from pydantic import BaseModel
 from typing_extensions import TypedDict
 
+from mullover.parsing.annotations import annotation_schema
 from mullover.parsing.arguments import Parameters
 from mullover.parsing.functions import RETURNS, SEQUENTIAL, as_langchain_tool
 from mullover.parsing.signatures import safe_name
+from mullover.parsing.type_text import type_text
 from mullover.runtime.concurrency import blocking, call, setting
 from mullover.runtime.tool_results import drained
 from mullover.state.contract import Step
@@ -75,15 +77,21 @@ class Tool:
         hint = get_type_hints(inspect.unwrap(self.function)).get("return", Any)
         if (get_origin(hint) or hint) in (Command, ToolMessage, bytes):
             return None
-        try:
-            return TypeAdapter(hint).json_schema(mode="serialization") or None
-        except PydanticUserError:
-            return None  # A type that JSON Schema cannot describe.
+        return annotation_schema(hint)
 
-    def describe(self) -> str:
+    @property
+    def result_type(self) -> dict[str, Any]:
+        """All that a result may be. An MCP server can send `content` beside what it declares."""
+        schema = self.returns or {}
+        if RETURNS not in (self.langchain_tool.metadata or {}) or "properties" not in schema:
+            return schema
+        return schema | {"properties": {"content": {}} | schema["properties"]}
+
+    def describe(self, typed: bool = False) -> str:
         description = " ".join(self.spec["function"].get("description", "").split())
         order = " (It runs alone, in the order listed.)" if self.sequential else ""
-        return f"{self.name}({self.parameters.signature()}): {description}{order}"
+        returns = f" -> {type_text(self.returns)}" if typed and self.returns else ""
+        return f"{self.name}({self.parameters.signature()}){returns}: {description}{order}"
 
     async def invoke(
         self, args: dict[str, Any], call_id: str, state: Mapping[str, Any], config: RunnableConfig

@@ -28,8 +28,16 @@ class Tools(ByName[Tool]):
 
     @cached_property
     def listing(self) -> str:
+        return self._listing(typed=False)
+
+    @cached_property
+    def typed_listing(self) -> str:
+        """With each tool's return type, for a role that uses results before it has seen them."""
+        return self._listing(typed=True)
+
+    def _listing(self, typed: bool) -> str:
         listed = (tool for tool in self.values() if tool.name != self.unlisted)
-        return "\n".join(f"- {tool.describe()}" for tool in listed) or "(none)"
+        return "\n".join(f"- {tool.describe(typed)}" for tool in listed) or "(none)"
 
     @cached_property
     def tokens(self) -> int:

@@ -55,9 +55,11 @@ class Plan:
 
     Args:
         steps: The plan's steps. To make a plan from JSON, use `from_dict`.
+        more: Whether the planner adds further steps once these have run.
     """
 
-    def __init__(self, steps: Iterable[PlanStep]) -> None:
+    def __init__(self, steps: Iterable[PlanStep], more: bool = False) -> None:
+        self.more = more
         self.steps: dict[str, PlanStep] = {}
         self._ignored: dict[str, list[str]] = {}
         for step in steps:
@@ -85,12 +87,14 @@ class Plan:
         """Read `plan`, which is `{"steps": [...]}`, and fix mistakes that are unambiguous."""
         steps, ignored = read_plan(plan)
         made = cls(steps)
+        made.more = wants_more(plan)
         made._ignored = ignored
         return made
 
     def to_dict(self) -> dict[str, Any]:
         """The plan as JSON, in the form that `from_dict` reads."""
-        return {"steps": [step_dict(step) for step in self.steps.values()]}
+        steps = [step_dict(step) for step in self.steps.values()]
+        return {"steps": steps, "more": True} if self.more else {"steps": steps}
 
     def groups(self) -> list[list[str]]:
         """Ids in groups that can run in parallel, once the groups before have finished."""
@@ -151,8 +155,9 @@ def sorter_for(plan: Plan) -> graphlib.TopologicalSorter[str]:
 
 def as_given(plan: Plan) -> dict[str, Any]:
     """`plan` as JSON that still names the keys which it ignored, so that a run reports them."""
-    steps = plan.to_dict()["steps"]
-    return {"steps": [dict.fromkeys(plan._ignored.get(s["id"], ()), "") | s for s in steps]}
+    given = plan.to_dict()
+    steps = [dict.fromkeys(plan._ignored.get(s["id"], ()), "") | s for s in given["steps"]]
+    return given | {"steps": steps}
 
 
 def read_plan(plan: Any, strict: bool = False) -> tuple[list[PlanStep], dict[str, list[str]]]:
@@ -160,6 +165,13 @@ def read_plan(plan: Any, strict: bool = False) -> tuple[list[PlanStep], dict[str
     steps = read_steps(plan)
     given = {**plan, "steps": plain(plan["steps"])}
     return steps, ignored_keys(given, [step.id for step in steps], strict)
+
+
+def wants_more(plan: Any) -> bool:
+    more = plan.get("more")
+    if more not in (True, False, None, "true", "false"):
+        raise FormatError(f'"more" must be true or false, not {more!r}')
+    return more in (True, "true")
 
 
 def read_steps(plan: Any) -> list[PlanStep]:

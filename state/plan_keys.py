@@ -38,7 +38,7 @@ _CONTROL = re.compile(
 def ignored_keys(plan: Mapping[str, Any], ids: list[str], strict: bool) -> dict[str, list[str]]:
     """Each step's unknown keys. Raises for one that may matter: if `strict`, any but a remark."""
     for key, value in plan.items():
-        if _controls(key) and value is not None and (key != "more" or value):
+        if _controls(key) and value is not None and key != "more":
             raise FormatError(f"a plan cannot have {key!r}: {_REAL_KEYS}")
     found = {}
     for id_, step in zip(ids, plan["steps"], strict=True):

@@ -55,6 +55,8 @@ class PlanState(State):
     known: dict[str, Any]  # The first release's form of `reusable`. It is only read.
     overruled: list[Repair]  # What was removed outside a repair, as by a person's edit.
     ignored: dict[str, list[str]]  # A ready plan's unknown keys, by step.
+    more: bool  # Whether the planner goes on once the plan's steps have run.
+    stage: int  # Counted from 1.
     review: Review | None
     best_score: float  # The judge's, for `answer`.
     objection: str  # Why a person turned the plan down.
@@ -63,7 +65,11 @@ class PlanState(State):
 
 
 def plan_of(records: Iterable[StepRecord]) -> Plan:
-    return Plan(read_steps({"steps": [_bare(record) for record in records]}))
+    return Plan(steps_of(records))
+
+
+def steps_of(records: Iterable[StepRecord]) -> list[PlanStep]:
+    return read_steps({"steps": [_bare(record) for record in records]})
 
 
 def _bare(record: StepRecord) -> StepRecord:

@@ -41,6 +41,7 @@ class _Fields(BaseModel, Generic[Unset]):
     max_steps: int | Unset = _setting(25, "ReAct turns.", ge=1)
     samples: int | Unset = _setting(1, "Chains of thought to vote over.", ge=1, le=10_000)
     max_replans: int | Unset = _setting(3, "Rounds of repair of a plan.", ge=0)
+    max_stages: int | Unset = _setting(5, "Stages of a plan that asks for `more`.", ge=1)
     max_attempts: int | Unset = _setting(3, "Reflexion tries.", ge=1)
     pass_score: float | Unset = _setting(0.8, "The pass mark, from 0 to 1.", ge=0, le=1)
     strategy: Literal["best_first", "beam", "depth_first", "mcts"] | Unset = _setting(

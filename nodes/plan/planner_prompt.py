@@ -1,0 +1,114 @@
+"""What the planner is told: the form of a plan, the tools, and where the work stands."""
+
+from datetime import date
+
+from langchain_core.messages import BaseMessage
+
+from mullover.nodes.plan.report import earlier_report, report
+from mullover.nodes.plan.small import PLANS, SMALL_FORM, after_examples
+from mullover.nodes.plan.stages import goes_on, stage, standing
+from mullover.runtime.context.excerpts import Excerpts
+from mullover.runtime.run import Run
+from mullover.runtime.toolbox import Tools
+from mullover.state.planning import (
+    PlanState,
+    StepRecord,
+    reusable,
+    with_status,
+)
+
+PLANNER_PROMPT = (
+    "Break the task into the few steps that it needs. Independent steps run in parallel. Plan no "
+    "step for writing the final answer: that follows by itself."
+)
+FORM = """Reply with one JSON object, such as:
+{"steps": [
+ {"id": "s1", "description": "...", "tool": "NAME", "args": {"n": 5}, "depends_on": []},
+ {"id": "s2", "tool": "NAME", "for_each": "${s1}", "when": "${item.owed} > 100", \
+"args": {"id": "${item.id}"}},
+ {"id": "s3", "description": "Work that needs judgement, given ${s2[*].name}"}],
+ "more": false}
+A step with a tool is one call of it. A step without one is given to an agent.
+${s1} is the result of step s1, ${s1.field} a field of it, ${s1[0]} an element, and \
+${s1[*].field} that field of every element. Use only fields that the tool's return type, after \
+->, has. A step waits for those that it refers to or lists in depends_on. $${x} is the text ${x}.
+"for_each" is a reference to a list: the step runs for each ${item}, in parallel, and its result \
+is the list of their results.
+"when" is a condition in Python's syntax, with no quotes around references. If it is false, the \
+item is left out, or the step is skipped, as are steps whose args or for_each refer to it.
+"more": true means that you need these results, such as a schema or a search, to plan the rest. \
+You will be asked again with them. Use it rather than guess.
+If the task needs no steps, reply {"steps": []}."""
+TODAY = "Today is {day:%A}, {day:%Y-%m-%d}."
+GO_ON = (
+    "You asked to see these results before planning on. List only the steps to add, with new ids. "
+    'They may refer to the steps above. If nothing is left to do, reply {"steps": []}.'
+)
+FAILED = "To run a failed step again, or to correct it, list it under the same id."
+LAST_STAGE = 'This is the last stage that you can plan: with "more": true the task ends unfinished.'
+REPLACE = (
+    "List only the new steps that take the place of those removed. They may reuse the removed "
+    "ids, and may refer to the steps that stay."
+)
+FOLLOW_UP = (
+    "Every step that you list will run, even if it repeats one of these. To use one of these "
+    "results without running its step again, refer to it by its id, as in ${ID}, and give your "
+    "own steps other ids."
+)
+REUSE = (
+    "A call that finished in the last plan keeps its result and is not made again, unless a step "
+    'that it depends on runs. Add "fresh": true to a step that must run again.'
+)
+
+
+def planner_messages(
+    state: PlanState,
+    run: Run,
+    tools: Tools,
+    earlier: list[StepRecord],
+    excerpts: Excerpts,
+    small: bool,
+) -> list[BaseMessage]:
+    parts = [f"Task: {run.task}", *_situation(state, run, earlier, excerpts)]
+    if small:
+        system = run.prompt("planner", PLANNER_PROMPT, SMALL_FORM)
+        request = "\n\n".join([f"Tools:\n{tools.listing}", *parts])
+        return after_examples(PLANS, run.dialogue(system, request))
+    if stage(state) >= run.settings.max_stages:
+        parts.append(LAST_STAGE)
+    listing, today = f"Tools:\n{tools.typed_listing}", TODAY.format(day=date.today())
+    system = run.prompt("planner", PLANNER_PROMPT, listing, FORM, today)
+    return run.dialogue(system, "\n\n".join(parts))
+
+
+def _situation(
+    state: PlanState, run: Run, earlier: list[StepRecord], excerpts: Excerpts
+) -> list[str]:
+    current, parts = state["plan"], []
+    if earlier:
+        parts += [
+            f"Steps of earlier tasks:\n{earlier_report(run, earlier, excerpts)}",
+            FOLLOW_UP,
+        ]
+    for number, repair in enumerate(current["repairs"]):
+        tried = report(run, repair["replaced"], excerpts, f"tried {number}")
+        parts.append(f"Tried and removed:\n{tried}\nReview: {repair['feedback']}")
+    for number, removal in enumerate(state.get("overruled", ())):
+        gone = report(run, removal["replaced"], excerpts, f"removed {number}")
+        parts.append(f"Removed:\n{gone}\n{removal['feedback']}")
+    steps = report(run, current["steps"], excerpts, "steps")
+    if state["objection"]:
+        parts.append(f"The user turned this plan down:\n{steps}")
+        stay = ", ".join(record["id"] for record in standing(state))
+        wanted = f"Only {stay} will stay. {REPLACE}" if stay else "Write the whole plan again."
+        parts.append(f"They said: {state['objection']}\n{wanted}")
+    elif goes_on(state):
+        parts += [f"Steps so far:\n{steps}", GO_ON]
+        parts += [FAILED] if with_status(current["steps"], "failed") else []
+    elif current["steps"]:
+        parts += [f"Steps that stay:\n{steps}", REPLACE]
+    elif current["repairs"]:
+        parts.append("Write a new plan.")
+    if reusable(state) or (state["objection"] and current["repairs"]):
+        parts.append(REUSE)
+    return parts
