@@ -6,11 +6,11 @@ from typing import Any
 
 from mullover.parsing.lenient_json import FormatError
 
-_PATH = r"(\w[\w-]*+(?:\.\w++|\[-?\d++\])*+)"
+_PATH = r"(\w[\w-]*+(?:\.\w++|\[(?:-?\d++|\*)\])*+)"
 _NEAR = re.compile(
     r"\$++\{[^{}$]++\}"  # A true reference, or an escaped one.
     rf"|\$?\{{\{{ *+\$?{_PATH} *+\}}\}}|(?<![\\^_])\{{ *+\$?{_PATH} *+\}}|\$\({_PATH}\)"
-    r"|(?<![\w$\\])\$(\w++(?:\.\w++|\[-?\d++\])*+)(?!\$)"
+    r"|(?<![\w$\\])\$(\w++(?:\.\w++|\[(?:-?\d++|\*)\])*+)(?!\$)"
     rf"|\A(?:<{_PATH}>|[#@]{_PATH})\Z"
 )
 _NUMBERED = re.compile(r"(?:s|step|e|t|task)[_-]?\d+", re.I)

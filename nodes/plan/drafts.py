@@ -6,7 +6,7 @@ from typing import Any
 
 from mullover.parsing.lenient_json import FormatError, find_object, read_value, unfenced
 from mullover.parsing.near_references import respelled
-from mullover.parsing.references import has_reference
+from mullover.parsing.references import ITEM, has_reference
 from mullover.runtime.middleware import may_change_results
 from mullover.runtime.run import Run
 from mullover.runtime.toolbox import Tools
@@ -125,7 +125,7 @@ def _borrowed(
     known = ids | done.keys()
     wanted = {id_ for step in new for id_ in (*steps_named(step, known), *step.depends_on)}
     return [
-        record
+        {key: value for key, value in record.items() if key not in ("for_each", "when")}
         | pending(PlanStep(id_, _without_references(record["description"]), record["tool"]))
         | {"status": "done", "reused": True, "earlier": True}
         for id_, record in done.items()
@@ -143,8 +143,11 @@ def _respelled(steps: list[PlanStep], old: list[StepRecord], strict: bool) -> li
     spelled = []
     for step in steps:
         ids |= set(step.depends_on)
-        text, args = respelled([step.description, step.args], step.id, ids, step.depends_on, strict)
-        spelled.append(replace(step, description=text, args=args))
+        needs = [*step.depends_on, ITEM] if step.for_each else step.depends_on
+        named = ids | {ITEM} if step.for_each else ids
+        text, args = respelled([step.description, step.args], step.id, named, needs, strict)
+        for_each = respelled(step.for_each, step.id, ids, ids, strict)
+        spelled.append(replace(step, description=text, args=args, for_each=for_each))
         ids.add(step.id)
     return spelled
 

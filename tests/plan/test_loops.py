@@ -103,6 +103,23 @@ def test_a_bad_plan_is_refused_when_read(keys, message):
         Plan.from_dict(plan(step("a"), step("b") | keys))
 
 
+def test_references_in_another_syntax_are_read_in_a_loop(make):
+    loop = given("b", "{{item.id}}") | {"for_each": "$top"}
+    graph = make([plan(top(2), loop, given("c", "$top[*].owed"))], [GOOD], [names, echo])[0]
+    result = graph.invoke({"task": "Go"})
+    assert [record(result, id_)["result"] for id_ in "bc"] == [["c0", "c1"], [0, 1]]
+
+
+def test_an_edit_can_add_a_loop(make, thread):
+    work, ran = worker()
+    options = {"review_plan": True, "checkpointer": InMemorySaver()}
+    graph = make([plan(top(3))], [GOOD], [names, work], **options)[0]
+    graph.invoke({"task": "Go"}, thread)
+    edited = plan(top(3), DEBT | {"when": "${item.owed} == 1"})
+    result = graph.invoke(Command(resume={"decision": "edit", "plan": edited}), thread)
+    assert (result["status"], ran) == ("done", ["c1"])
+
+
 def test_a_skip_spreads_only_through_args_and_for_each(run):
     result = run(
         given("a", [1]) | {"when": "false"},
