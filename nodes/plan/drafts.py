@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mullover.nodes.plan.report import result_of
 from mullover.parsing.lenient_json import FormatError, find_object, read_value, unfenced
 from mullover.parsing.near_references import respelled
 from mullover.parsing.references import ITEM, has_reference
@@ -74,7 +75,7 @@ def wrong_references(run: Run, tools: Tools, records: list[StepRecord], ids: set
     declared: Schemas = {}
     if not any(map(may_change_results, run.middleware)):
         declared = {name: tool.result_type for name, tool in tools.items() if tool.returns}
-    done = {r["id"]: run.results.value(r["result"]) for r in records if r["status"] == "done"}
+    done = {r["id"]: result_of(run, r) for r in records if r["status"] == "done"}
     return type_faults(plan_of(records), ids - done.keys(), declared, done)
 
 

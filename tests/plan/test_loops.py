@@ -213,9 +213,12 @@ def test_an_agent_gets_only_its_own_item(make):
 
 def test_long_results_reach_the_next_step_and_a_follow_up(make, thread):
     def work(name: str):
-        return name * 20000
+        return {"text": name * 20000}
 
-    plans = [plan(top(2), DEBT | {"when": "${item.owed} >= 0"}), plan(given("b", "${debt[1]}"))]
+    plans = [
+        plan(top(2), DEBT | {"when": "${item.owed} >= 0"}),
+        plan(given("b", "${debt[1].text}")),
+    ]
     graph = make(plans, [GOOD], [names, work, echo], checkpointer=InMemorySaver())[0]
-    assert record(graph.invoke({"task": "Go"}, thread), "debt")["result"][0] == "c0" * 20000
+    assert record(graph.invoke({"task": "Go"}, thread), "debt")["result"][0]["text"] == "c0" * 20000
     assert record(graph.invoke({"task": "More"}, thread), "b")["result"] == "c1" * 20000
