@@ -182,7 +182,7 @@ def test_a_huge_observation_is_cut_with_a_mark(serve):
     react(endpoint.model(), [dump]).invoke({"task": "Go"})
     [seen] = endpoint.requests[1].observations
     assert len(seen) < 10_100
-    assert seen.startswith("start") and seen.endswith("end") and "truncated" in seen
+    assert seen.startswith("start") and "end\n[To read the rest" in seen and "truncated" in seen
 
 
 def test_on_overflow_older_turns_become_notes(serve, invoke):
