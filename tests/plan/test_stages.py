@@ -77,3 +77,33 @@ def test_a_pause_within_a_stage_resumes(make):
     for _ in "ab":
         result = graph.invoke(Command(resume={"decision": "approve"}), THREAD)
     assert (result["status"], ran, result["usage"]["model_calls"]) == ("done", ["a", "b"], 4)
+
+
+def test_a_loop_that_is_listed_again_repeats_only_its_failed_items(make):
+    def names() -> list[str]:
+        return ["p", "q"]
+
+    work, ran = worker(["q"])
+    loop = step("each", name="${item}") | {"for_each": "${a}"}
+    plans = [
+        plan({"id": "a", "tool": "names"}) | MORE,
+        plan(loop) | MORE,
+        plan(loop) | MORE,
+        plan(),
+    ]
+    result = make(plans, [GOOD], [names, work])[0].invoke({"task": "Go"})
+    assert (result["status"], sorted(ran)) == ("done", ["p", "q", "q"])
+    assert result["plan"]["steps"][1]["result"] == ["p()", "q()"]
+
+
+def test_a_later_stage_is_checked_against_real_results(make):
+    def schema():
+        return {"tables": ["orders"]}
+
+    work, ran = worker()
+    plans = [plan(step("b", name=f"${{a.{key}[0]}}")) for key in ("names", "tables")]
+    graph, planner, _, _ = make(
+        [plan({"id": "a", "tool": "schema"}) | MORE, *plans], [GOOD], [schema, work]
+    )
+    assert (graph.invoke({"task": "Go"})["status"], ran) == ("done", ["orders"])
+    assert "no 'names' in {tables: list[str]}" in planner.requests[2].last
