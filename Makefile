@@ -36,7 +36,7 @@ cluster-test: .venv/with-dev
 bench: bench-speed bench-model cluster-test
 
 bench-speed: .venv/with-dev
-	for name in overhead throughput critical_path growth context fan_out faults; do \
+	for name in overhead throughput critical_path loops growth context fan_out faults; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 	$(BIN)/python -m benchmarks.game24_replay $(DATA)/game24-gpt4.json
 
