@@ -7,6 +7,7 @@ from typing import Any
 from mullover.cli.terminal import tell
 from mullover.parsing.pauses import Request, editable
 from mullover.parsing.text import plain
+from mullover.views.loops import clauses
 
 Answers = dict[str, Any]
 
@@ -143,4 +144,8 @@ def _described(request: Request) -> str:
         args = f" {quoted(step['args'])}" if step.get("args") else ""
         after = f" after {', '.join(step['depends_on'])}" if step["depends_on"] else ""
         lines.append(f"  {step['id']}: {quoted(step['description'])}{call}{args}{after}")
+        given = {key: quoted(step[key]) for key in ("for_each", "when") if step.get(key)}
+        lines += [f"      {clause}" for clause in clauses(given)]
+    if request["plan"].get("more"):
+        lines.append("  The planner will add steps once it has these results.")
     return "\n".join(lines)

@@ -7,15 +7,19 @@ from rich.text import Text
 
 from mullover.cli.terminal import one_line
 from mullover.state.contract import Step
+from mullover.views.loops import FEW_ITEMS, clauses, loop_of, tally
+from mullover.views.stages import Stages
 from mullover.views.steps import drawn_as
 
 _DEEPEST = 12  # Levels of indentation, after which a long chain would leave the screen.
+_PROGRESS = ("start", "action", "observation")
 _MARKS = {
     "running": ("▶", "cyan"),
     "done": ("✓", "green"),
     "solved": ("✓", "bold green"),
     "failed": ("✗", "red"),
     "rejected": ("✗", "red"),
+    "skipped": ("↷", "dim"),
     "expanded": ("●", ""),
     **dict.fromkeys(("pruned", "dropped", "too_deep"), ("✗", "dim")),
 }
@@ -50,14 +54,18 @@ class LiveTree:
         blank = {"parent": None, "text": "", "state": "", "note": ""}
         self._nodes.setdefault(self._latest, blank).update(fields)
 
+    def _drawn(self) -> dict[str, dict[str, Any]]:
+        return self._nodes
+
     def _rows(self) -> dict[str, Text]:
+        nodes = self._drawn()
         children: dict[str | None, list[str]] = defaultdict(list)
-        for id_, node in self._nodes.items():
-            children[node["parent"] if node["parent"] in self._nodes else None].append(id_)
+        for id_, node in nodes.items():
+            children[node["parent"] if node["parent"] in nodes else None].append(id_)
         rows, stack = {}, [(id_, "", children[None][-1]) for id_ in reversed(children[None])]
         while stack:
             id_, guides, last = stack.pop()
-            node, below = self._nodes[id_], children[id_]
+            node, below = nodes[id_], children[id_]
             mark, style = _MARKS.get(node["state"], ("○", ""))
             rows[id_] = Text.assemble(
                 (guides + ("└─ " if id_ == last else "├─ "), "dim"),
@@ -74,27 +82,71 @@ class PlanTree(LiveTree):
 
     title = "Plan"
 
+    def __init__(self, where: str) -> None:
+        super().__init__(where)
+        self._items: dict[str, dict[int, dict[str, Any]]] = {}  # For each loop, by index.
+        self._stages = Stages()
+
     def take(self, step: Step) -> bool:
         data = step["data"]
+        self._stages.take(step)
         if drawn_as(step) == "plan":
+            self.title = "Plan (more to come)" if self._stages.more else "Plan"
             earlier, self._nodes = self._nodes, {}
             for planned in data["steps"]:
                 id_, (*others, parent) = planned["id"], planned["depends_on"] or [None]
                 text = f"{id_}: {planned['description'] or planned.get('tool')}"
                 text += f" (also after {', '.join(others)})" if others else ""
-                note = earlier.get(id_, {}).get("note", "") if planned["status"] == "done" else ""
+                text = f"[{stage}] {text}" if (stage := self._stages.label(id_)) else text
+                ended = planned["status"] in ("done", "skipped", "failed")
+                note = earlier.get(id_, {}).get("note", "") if ended else ""
                 self._set(id_, parent=parent, text=one_line(text, 200))
+                self._set(id_, rule=one_line(", ".join(clauses(planned)), 400))
                 self._set(id_, state=planned["status"], note=note)
+                if not ended:
+                    self._items.pop(id_, None)
             self._latest = None
             return bool(self._nodes)
+        if (loop := loop_of(step)) in self._nodes:
+            return self._take_item(str(loop), step)
         if not isinstance(data.get("id"), str) or data["id"] not in self._nodes:
             return False
-        if step["kind"] == "start":
-            self._set(data["id"], state="running", note="")
-        elif step["kind"] == "observation":
-            note = f"{'(reused) ' if data.get('reused') else ''}→ {one_line(step['text'], 200)}"
-            self._set(data["id"], state=data["status"], note=note)
-        return step["kind"] in ("start", "action", "observation")
+        if change := _change(step):
+            self._set(data["id"], **change)
+        return step["kind"] in _PROGRESS
+
+    def _take_item(self, loop: str, step: Step) -> bool:
+        if change := _change(step):
+            item = {"parent": loop, "text": one_line(step["data"]["id"], 200), **change}
+            self._items.setdefault(loop, {})[step["data"]["item"]] = item
+            self._set(loop, **(change if step["kind"] == "start" else {}))
+        return step["kind"] in _PROGRESS
+
+    def _drawn(self) -> dict[str, dict[str, Any]]:
+        """A long loop is its counts, and its first few items that failed or are running."""
+        nodes: dict[str, dict[str, Any]] = {}
+        for id_, node in self._nodes.items():
+            items = self._items.get(id_, {})
+            note = tally(item["state"] for item in items.values()) if items else node["note"]
+            # A skipped step's note says why. Counts come first, as a long line is cut.
+            rule = "" if node["state"] == "skipped" else node["rule"]
+            parts = (note, rule) if items else (rule, note)
+            nodes[id_] = node | {"note": " · ".join(filter(None, parts))}
+            shown = sorted(items)
+            if len(shown) > FEW_ITEMS:
+                shown = [n for s in ("failed", "running") for n in shown if items[n]["state"] == s]
+            nodes |= {f"{id_}[{n}]": items[n] for n in shown[:FEW_ITEMS]}
+        return nodes
+
+
+def _change(step: Step) -> dict[str, str]:
+    if step["kind"] == "start":
+        return {"state": "running", "note": ""}
+    if step["kind"] != "observation":
+        return {}
+    state, reused = step["data"]["status"], "(reused) " if step["data"].get("reused") else ""
+    lead = "" if state == "skipped" else f"{reused}→ "
+    return {"state": state, "note": f"{lead}{one_line(step['text'], 200)}"}
 
 
 class SearchTree(LiveTree):

@@ -118,12 +118,16 @@ class Plan:
         return found
 
     def to_mermaid(self) -> str:
-        """The plan as a Mermaid flowchart."""
+        """The plan as a Mermaid flowchart, with shapes of their own for loops and conditions."""
         names = {id_: f"n{number}" for number, id_ in enumerate(self.steps)}
         lines = ["flowchart TD"]
         for step in self.steps.values():
             label = mermaid_label(f"{step.id}: {step.description or step.tool}")
-            lines.append(f"    {names[step.id]}[{label}]")
+            for words, clause in (("for each", step.for_each), ("when", step.when)):
+                if clause:
+                    label = f"{label[:-1]}<br>{mermaid_label(f'{words} {clause}')[1:]}"
+            shape = "[[%s]]" if step.for_each else "{{%s}}" if step.when else "[%s]"
+            lines.append(f"    {names[step.id]}{shape % label}")
             lines += [f"    {names[id_]} --> {names[step.id]}" for id_ in step.depends_on]
         return "\n".join(lines)
 

@@ -35,7 +35,9 @@ def draw_plan(plan: PlanRecord) -> PlanDrawing:
         filled[x] += 1
     edges = [_edge(cards[need], c) for c in cards.values() for need in c.step["depends_on"]]
     replaced = [step for repair in plan["repairs"] for step in repair["replaced"]]
-    timed = [step for step in [*steps.values(), *replaced] if "started" in step]
+    records = [*steps.values(), *replaced]
+    records += [item for step in records for item in step.get("items", ())]
+    timed = [record for record in records if record.get("started") is not None]
     began = min((step["started"] for step in timed), default=0)
     ended = max((step["started"] + step["seconds"] for step in timed), default=0)
     width = max(filled, default=0) + _WIDTH

@@ -1,11 +1,12 @@
 """A run's flat list of steps, arranged for reading."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from mullover.parsing.text import as_text, plain
+from mullover.views.loops import FEW_ITEMS, loop_of
 
 Steps = Sequence[Mapping[str, Any]]
 
@@ -31,6 +32,7 @@ class Group:
 
     name: str
     items: list["Group | Mapping[str, Any]"] = field(default_factory=list)
+    folded: bool = False
 
     @property
     def size(self) -> int:
@@ -74,6 +76,10 @@ def notes(step: Mapping[str, Any]) -> list[str]:
                 pass
             case "status" | "fault" | "sample" | "score", _:
                 found.append(f"{name}: {as_text(plain(value))}")
+            case "more", True if drawn_as(step) == "plan":
+                found.append("more to come")
+            case "step" | "item", _ if loop_of(step):
+                found += [data["id"]] if name == "item" and step["kind"] != "start" else []
             case "recalled" | "reused", True:
                 found.append(name)
             case _ if name not in known:
@@ -93,7 +99,29 @@ def nested(steps: Steps) -> Group:
             opened[-1].items.append(group := Group(name))
             opened.append(group)
         opened[-1].items.append({"data": {}, **step, "number": number, "turn": turn})
-    return opened[0]
+    return _with_loops_folded(opened[0])
+
+
+def _with_loops_folded(group: Group) -> Group:
+    """The steps and agents of a long loop's items go into one closed group, where it began."""
+    items: dict[str, set[str]] = defaultdict(set)
+    for entry in group.items:
+        if not isinstance(entry, Group) and (loop := loop_of(entry)):
+            items[loop].add(entry["data"]["id"])
+    folds: dict[str, Group] = {}
+    for loop, ids in items.items():
+        if len(ids) > FEW_ITEMS:
+            folds |= dict.fromkeys(ids, Group(f"{loop}: {len(ids):,} items", folded=True))
+    arranged = Group(group.name)
+    for entry in group.items:
+        if isinstance(entry, Group):
+            entry, fold = _with_loops_folded(entry), folds.get(entry.name)
+        else:
+            fold = folds.get(entry["data"]["id"]) if loop_of(entry) else None
+        if fold and not fold.items:
+            arranged.items.append(fold)
+        (fold or arranged).items.append(entry)
+    return arranged
 
 
 def _turns(steps: Steps) -> Iterator[int | None]:

@@ -14,10 +14,12 @@ from langchain_core.messages import convert_to_messages
 from mullover.evals.report import Comparison
 from mullover.parsing.text import as_text
 from mullover.state.contract import no_usage
-from mullover.views import labels, steps
+from mullover.state.plan_items import items_of
+from mullover.views import labels, loops, steps
 from mullover.views.chart import draw_chart
 from mullover.views.plan_layout import draw_plan
 from mullover.views.repairs import changes, last_marks
+from mullover.views.stages import stages
 from mullover.views.tree_layout import draw_tree
 
 
@@ -86,6 +88,11 @@ def _templates() -> Environment:
         draw_chart=draw_chart,
         draw_plan=draw_plan,
         draw_tree=draw_tree,
+        clauses=loops.clauses,
+        items_of=items_of,
+        stages=stages,
+        tally=loops.tally,
+        few_items=loops.FEW_ITEMS,
         changes=changes,
         last_marks=last_marks,
         nested=steps.nested,

@@ -91,3 +91,10 @@ def test_a_tall_tree_shows_where_the_work_is():
     tree.take({"kind": "start", "text": "", "path": [], "data": {"id": "s1500"}})
     lines = [line.plain for line in tree.lines(10)]
     assert len(lines) == 10 and "▶ s1500" in lines[5] and max(map(len, lines)) < 60
+
+
+def test_a_plan_under_review_shows_its_loops_and_conditions(cli):
+    loop = {"id": "s2", "description": "Go", "for_each": "${s1}", "when": "${item} > 1"}
+    cli.model({"steps": [{"id": "s1", "description": "List"}, loop], "more": True})
+    asked = cli("run", "Go", "--pattern", "plan", "--review-plan", input="r\n\n").stderr
+    assert '\n      for each "${s1}"\n      when "${item} > 1"\n  The planner will add' in asked

@@ -1,0 +1,28 @@
+"""A plan's loops and conditions in words, for the terminal and the page."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+FEW_ITEMS = 10  # A loop with more is summarized.
+
+
+def clauses(step: Mapping[str, Any]) -> list[str]:
+    """What decides how often a step runs."""
+    words = {"for_each": "for each", "when": "when"}
+    return [f"{word} {step[key]}" for key, word in words.items() if step.get(key)]
+
+
+def tally(statuses: Iterable[str]) -> str:
+    """As in "2 failed, 198 done". Failures come first, in case the line is cut."""
+    counts = Counter(statuses)
+    order = sorted(counts, key=lambda status: (status != "failed", status))
+    return ", ".join(f"{counts[status]:,} {status}" for status in order) or "no items"
+
+
+def loop_of(step: Mapping[str, Any]) -> str | None:
+    """The id of the loop, if this step of a run is about one of its items."""
+    match step.get("data"):
+        case {"id": str(id_), "step": str(loop), "item": int(index)} if id_ == f"{loop}[{index}]":
+            return loop
+    return None
