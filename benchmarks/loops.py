@@ -18,7 +18,7 @@ from harness.endpoint import calls
 from harness.loopback import loopback
 from harness.plans import GOOD, plan, step
 
-ITEMS, SECONDS, AT_ONCE, ROUNDS = 200, 0.5, 50, 5
+ITEMS, SECONDS, AT_ONCE, ROUNDS = 200, 0.5, 50, 3
 CRITICAL_PATH = ceil(ITEMS / AT_ONCE) * SECONDS
 TASK = "What does each customer owe?"
 
@@ -88,12 +88,13 @@ CONTENDERS = {
 }
 
 
-def measure(url, name, items, seconds):
+def measure(url, name, items, seconds, saved=True):
     """Seconds, bytes of checkpoints, and model calls."""
     with tempfile.TemporaryDirectory() as folder:
         file, served = Path(folder) / "runs.db", []
         with closing(sqlite3.connect(file, check_same_thread=False)) as connection:
-            run = CONTENDERS[name](url, tools(items, seconds, served), SqliteSaver(connection))
+            saver = SqliteSaver(connection) if saved else None
+            run = CONTENDERS[name](url, tools(items, seconds, served), saver)
             started = time.perf_counter()
             model_calls = run({"configurable": {"thread_id": "1"}})
             took = time.perf_counter() - started
@@ -113,11 +114,13 @@ def medians(url, cases):
 def main(url):
     for name in CONTENDERS:
         measure(url, name, 5, 0)  # A warm-up.
-    found = medians(url, [(name, ITEMS, SECONDS) for name in CONTENDERS])
-    for name, (seconds, size, model_calls) in zip(CONTENDERS, found, strict=True):
+    cases = [(name, ITEMS, SECONDS, saved) for saved in (False, True) for name in CONTENDERS]
+    for (name, *_, saved), figures in zip(cases, medians(url, cases), strict=True):
+        seconds, size, model_calls = figures
         print(
-            f"{name}: {seconds:.2f} s, {seconds / CRITICAL_PATH:.2f} of the critical path, "
-            f"{model_calls} model calls, {size / 1e6:.2f} MB"
+            f"{name}{', SQLite' if saved else ''}: {seconds:.2f} s, "
+            f"{seconds / CRITICAL_PATH:.2f} of the critical path, {model_calls} model calls, "
+            f"{size / 1e6:.2f} MB"
         )
     (t1, b1, _), (t2, b2, _) = medians(url, [("for_each", n, 0) for n in (ITEMS, 10 * ITEMS)])
     print(
