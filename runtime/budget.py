@@ -95,6 +95,13 @@ class Budget:
         self.add(counts)
         await self.save(counts)
 
+    async def record_with_result(self, counts: dict[str, Any]) -> None:
+        """`record`, for work whose result this node's journal is about to save."""
+        self.add(counts)
+        self._journal.defer("spent", {**counts, "seconds": self.seconds()})
+        if self._enclosers:
+            await self._enclosers[0].save(counts)
+
     async def in_time(self, work: Work[T], grace: float = 0) -> T:
         """The result of `work`, or BudgetExceeded when max_seconds passes first."""
         self.check_time()

@@ -8,6 +8,7 @@ anything can depend on it. Those names are part of the stored format.
 import itertools
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -29,6 +30,7 @@ class Journal:
         self.saver = internals.checkpointer(config["configurable"])
         self.entries: Mapping[str, Entry] = {}  # By id, of every node of the checkpoint.
         self.timeline = Timeline()
+        self._deferred: list[tuple[str, list[Any]]] = []
 
     def id_for(self, name: str) -> uuid.UUID:
         """An id for a part of this node's work, which is the same after a resume."""
@@ -72,9 +74,17 @@ class Journal:
     async def put(self, name: str, value: Any, checkpoint: str | None = None) -> None:
         """Save `value`. A name is written once on each branch of the timeline."""
         if self.saver:
-            write = [(_CHANNEL, [name, value, self.timeline.epoch, str(self.id_for(name))])]
+            writes = [self._write(name, value)]
+            with suppress(IndexError):  # Other threads take from the list too.
+                while checkpoint is None:
+                    writes.append(self._deferred.pop())
             place, id_ = self._checkpoint(checkpoint), str(self._on_this_branch(name))
-            await either(self.saver, "put_writes", place, write, id_)
+            await either(self.saver, "put_writes", place, writes, id_)
+
+    def defer(self, kind: str, value: Any) -> None:
+        """`append` with the next `put`, which spares a commit."""
+        if self.saver:
+            self._deferred.append(self._write(f"{kind}/{uuid.uuid4().hex}", value))
 
     async def append(self, kind: str, value: Any, checkpoint: str | None = None) -> None:
         if self.saver:
@@ -102,6 +112,9 @@ class Journal:
             raise
         await self.put(name, value)
         return value
+
+    def _write(self, name: str, value: Any) -> tuple[str, list[Any]]:
+        return _CHANNEL, [name, value, self.timeline.epoch, str(self.id_for(name))]
 
     def _on_this_branch(self, name: str) -> uuid.UUID:
         return self.id_for(f"{name}@{branch}" if (branch := self.timeline.branch) else name)

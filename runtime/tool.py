@@ -188,6 +188,8 @@ def _keeping_results(tool: BaseTool) -> BaseTool:
             except SystemExit as error:  # As from argparse; it must not end the user's program.
                 raise RuntimeError(f"the tool exited with {error.code!r}") from error
 
+        # LangChain reads it four times for each call.
+        kept_sync.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
         update["func"] = kept_sync
     if coroutine := getattr(tool, "coroutine", None):
 

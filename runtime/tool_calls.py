@@ -146,7 +146,7 @@ async def _invoke(
         raise
     if enclosing.steps:
         outcome["steps"] = enclosing.steps
-    await run.budget.record(counts)
+    await run.budget.record_with_result(counts)
     return outcome
 
 
