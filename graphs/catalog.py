@@ -10,6 +10,7 @@ from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.deliberate import deliberate
 from mullover.graphs.direct import direct
 from mullover.graphs.plan_execute_reflect import plan_execute_reflect
+from mullover.graphs.program import program
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
@@ -20,6 +21,7 @@ BUILDERS: dict[str, Callable[..., CompiledPattern]] = {
     "cot": chain_of_thought,
     "react": react,
     "plan": plan_execute_reflect,
+    "program": program,
     "tree": tree_of_thoughts,
     "reflexion": reflexion,
     "deliberate": deliberate,

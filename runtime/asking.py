@@ -34,6 +34,7 @@ class Question(Generic[T]):
     request: Request
     read: Callable[[str], T]  # Raises FormatError.
     on_reasoning: Callable[[str], None] | None = None  # Gets what a reasoning model thought first.
+    on_fault: Callable[[FormatError], None] | None = None  # Gets why a reply was not used.
 
 
 def correction(reply: str, fault: str) -> list[BaseMessage]:
@@ -86,6 +87,8 @@ async def ask_each(
             results[name] = result = _read(reply, questions[name].read)
             if isinstance(result, FormatError) and not isinstance(reply, BudgetExceeded):
                 requests[name] = _again(request, reply["text"], str(result))
+                if told := questions[name].on_fault:
+                    told(result)
     return {name: results[name] for name in questions}
 
 

@@ -41,6 +41,8 @@ class PatternGraph(StateGraph[Any, Settings, Any, Any]):
 
 
 class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
+    """What every builder and `Pattern.compile` return: a compiled LangGraph graph."""
+
     builder: PatternGraph
 
     @property

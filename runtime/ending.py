@@ -20,7 +20,7 @@ from mullover.runtime.node_run import NodeRun
 from mullover.runtime.request import Request
 from mullover.runtime.spelling import unseen_tools, unused_roles
 from mullover.state.contract import Status, Update
-from mullover.state.turns import CALLS, recorded_calls
+from mullover.state.turns import CALLS, WRITTEN, recorded_calls
 
 OUTPUT_PROMPT = "Give the answer to the task as one JSON object that fits this schema."
 
@@ -125,7 +125,8 @@ async def finish(
 
 def _calls(run: NodeRun) -> dict[str, Any]:
     """What tools said, for a follow-up, unless the pattern has put that in `messages` itself."""
-    if run.outer or any(m.type == "tool" for m in run.state["messages"][run.state["asked_at"] :]):
+    own = run.state["messages"][run.state["asked_at"] :]
+    if run.outer or any(m.type == "tool" and WRITTEN not in m.response_metadata for m in own):
         return {}
     calls = recorded_calls([*run.state.get("steps", ()), *run.steps])
     return {CALLS: calls} if calls else {}

@@ -21,11 +21,11 @@ async def call_own(run: NodeRun, label: str, function: Callable[..., Any], *args
         return await run.budget.in_time(partial(call, function, *args))
 
 
-async def call_judge(run: NodeRun, judge: Judge, answer: str) -> Verdict:
+async def call_judge(run: NodeRun, judge: Judge, answer: str, name: str = "judge") -> Verdict:
     async def verdict() -> list[Any]:
         return list(as_verdict(await call_own(run, "judge", judge, run.bare_task, answer)))
 
-    return Verdict(*await run.journal.durable("judge", verdict))
+    return Verdict(*await run.journal.durable(name, verdict))
 
 
 def as_verdict(result: object) -> Verdict:

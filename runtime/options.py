@@ -43,6 +43,7 @@ class Options:
     # Whether the nodes are a user's: they may await anything, and call any model, role or graph.
     custom: bool
     state_keys: list[str]
+    roles: frozenset[str] | None = None  # Those of a user's pattern, if it has declared them.
     nested: list[Subgraph] = field(default_factory=list)
 
     @cached_property
@@ -92,7 +93,7 @@ class Options:
     @cached_property
     def opaque(self) -> bool:
         """Whether it may use tools or roles that are not known before it runs."""
-        return any(each is None or each.custom for each in self.family)
+        return any(each is None or (each.custom and each.roles is None) for each in self.family)
 
 
 def options_of(graph: Subgraph) -> Options | None:

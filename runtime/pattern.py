@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from typing import Any, Self
 
-from langgraph.channels import BinaryOperatorAggregate, LastValue
+from langgraph.channels import BinaryOperatorAggregate, DeltaChannel, LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
@@ -47,6 +47,8 @@ class Pattern:
         model: A chat model, a spec such as "deepseek:deepseek-flash", or None for the default.
         tools: Functions, LangChain tools and MCP servers.
         state: A subclass of `State` with the pattern's own keys. A new task clears them.
+        roles: Every role that the nodes ask. It says that they use no tools but `tools` and those
+            of the graphs that they name, so a misspelt role or tool is refused before the run.
         once: Names of tools whose calls are never repeated with the same arguments in a run.
         approve: Names of tools whose calls wait for approval; or a dict from a name to True,
             or to a function of the arguments that says whether this call needs approval.
@@ -71,6 +73,7 @@ class Pattern:
         tools: Iterable[ToolLike] = (),
         *,
         state: type = State,
+        roles: Iterable[str] | None = None,
         once: Iterable[str] = (),
         approve: Approve = (),
         middleware: Iterable[Middleware] = (),
@@ -81,6 +84,8 @@ class Pattern:
     ) -> None:
         if not getattr(state, "__annotations__", {}).keys() >= State.__annotations__.keys():
             raise TypeError(f"`state` must be a subclass of mullover.State, not {state!r}.")
+        if isinstance(roles, str):
+            raise TypeError(f"`roles` is a list of names, not {roles!r}.")
         schema, own = _read_settings(settings)
         self._name, self._checkpointer, self._store = name, checkpointer, store
         self._graph = PatternGraph(
@@ -96,6 +101,7 @@ class Pattern:
             approve=approval_rules(approve),
             middleware=checked_middleware(middleware),
             custom=self._custom,
+            roles=None if roles is None else frozenset(roles),
             state_keys=list(self._graph.channels),
         )
         self._graph.nested, self._graph.read_input = {}, dict
@@ -159,6 +165,8 @@ class Pattern:
                 update[key] = internals.CLEAR
             elif isinstance(unused, BinaryOperatorAggregate):
                 update[key] = Overwrite(copy(unused.get()) if unused.is_available() else None)
+            elif isinstance(unused, DeltaChannel):
+                update[key] = Overwrite(type(state[key])())
         return update
 
 

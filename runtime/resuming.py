@@ -72,8 +72,12 @@ class Resume:
             with _lock:
                 if _turns.get(self._run) is self:
                     del _turns[self._run]
-            if self._session.outermost and self._session.connections.used:
-                await call(self._session.connections.close)
+            try:
+                if self._session.resources.used:
+                    await call(self._session.resources.close)
+            finally:
+                if self._session.outermost and self._session.connections.used:
+                    await call(self._session.connections.close)
 
     async def _wait(self, run: str | None) -> bool:
         """Whether another resume had the turn."""

@@ -1,23 +1,28 @@
 """`Run`: what a node is given beside its state."""
 
 import inspect
-from collections.abc import Awaitable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any, TypeVar, overload
 
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, plain
 from mullover.parsing.typed import OutputType, Typed
-from mullover.runtime import asking, ending, nesting, scheduler
+from mullover.runtime import asking, ending, nesting, own_turns, scheduler
+from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.calls import Calls, in_branch
-from mullover.runtime.concurrency import T
+from mullover.runtime.concurrency import T, call
+from mullover.runtime.context.reading import with_reader
 from mullover.runtime.context.results import restored
+from mullover.runtime.judging import Judge, call_judge
 from mullover.runtime.model import ModelLike
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.options import Subgraph
 from mullover.runtime.request import Request
+from mullover.runtime.tool import ToolInfo
 from mullover.runtime.tool_calls import note_action, outcome_data, stored_outcome
-from mullover.state.contract import Status, Update
+from mullover.state.contract import Status, Update, Verdict
 
 Schema = TypeVar("Schema")
 
@@ -29,7 +34,7 @@ class ToolError(Exception):
 
 
 class Run(NodeRun):
-    """A run, as one node sees it. Public are `task`, `settings`, `note` and the methods below.
+    """A run, as one node sees it. Public are `task`, `settings`, `note`, `shown` and these methods.
 
     When a run resumes, the node starts again, and each `ask`, `call_tool` or `run_graph`
     that had finished with the same arguments gives its saved result.
@@ -65,6 +70,30 @@ class Run(NodeRun):
         with self.calls.one():
             return await asking.ask(self, request, typed.read if typed else str, name=name)
 
+    async def ask_next(
+        self, prompt: str = "", *, role: str, system: str = "", form: str = ""
+    ) -> str:
+        """The model's next reply in a conversation of the task, each `turn` since, and `prompt`.
+
+        `Settings.prompts[role]` replaces `system`, but not `form`, which says how to reply. The
+        oldest turns are compacted when the conversation outgrows the context window.
+        """
+        with self.calls.one():
+            text = self.prompt(role, system, form, ending.output_hint(self))
+            name = self.calls.name("next", role, prompt)
+            return await own_turns.ask_next(self, name, role, text, plain(prompt))
+
+    def turn(self, reply: str, observation: str, *, name: str = "action") -> list[dict[str, Any]]:
+        """A reply and what came of it, for the node to return under `messages`. There they are a
+        call of the tool `name` and its result, which is cut as by `shown`."""
+        work = self.calls.name("turn")
+        return own_turns.messages(self, work, name, plain(reply), self.shown(plain(observation)))
+
+    async def list_tools(self) -> list[ToolInfo]:
+        """The pattern's tools, with those of its MCP servers."""
+        with self.calls.one():
+            return [tool.info for tool in (await self.tools()).values()]
+
     async def call_tool(self, name: str, args: Mapping[str, Any]) -> Any:
         """Call the tool `name` with `args`, and return its value as JSON, or raise `ToolError`.
 
@@ -72,7 +101,7 @@ class Run(NodeRun):
         """
         with self.calls.one():
             try:
-                tool = (await self.tools()).find(name)
+                tool = with_reader(self, await self.tools()).find(name)
                 fitted = tool.parameters.fit(plain(dict(args)))
             except FormatError as fault:
                 self.note("correction", text := f"{name} was not called: {fault}", tool=name)
@@ -107,13 +136,61 @@ class Run(NodeRun):
             self.calls.spent = self.budget.why_spent()
         return result | {"plan": restored(result["plan"], self.results.all)}
 
-    async def gather(self, awaitables: Iterable[Awaitable[T]]) -> list[T]:
+    async def judge(self, judge: Judge, answer: Any) -> tuple[str, Verdict]:
+        """The answer as `finish` would return it, and the judge's verdict on that. An answer
+        that cannot be made to fit `output_type`, or judged within the budget, scores 0."""
+        text = as_text(plain(answer))
+        name = self.calls.name("judge", text)
+        with self.calls.one():
+            try:
+                text, _ = await ending.fit(self, text)
+                return text, await call_judge(self, judge, text, name)
+            except ending.Unfit as fault:
+                return text, Verdict(0, str(fault))
+            except BudgetExceeded as spent:
+                self.calls.spent = str(spent)
+                return text, Verdict(0, f"The answer was not judged: {spent}.")
+
+    async def save(self, name: str, function: Callable[[], Any]) -> Any:
+        """What `function` returns, as JSON. After a resume the node gets the same value, and
+        `function` is not called. It is for quick things that vary, such as the time."""
+        with self.calls.one():
+            if (work := self.calls.name("value", name)) in self.journal:
+                return self.journal[work]
+            await self.journal.put(work, value := plain(function()))
+            return value
+
+    async def resource(self, opener: Callable[[], AbstractContextManager[T]]) -> T:
+        """What `with opener()` gives. It is opened at its first use, shared by the nodes, and
+        closed when this `invoke` or `stream` ends or pauses."""
+        self.session.resources.used = True
+        return await call(self.session.resources.get, opener)
+
+    @overload
+    async def gather(self, awaitables: Iterable[Awaitable[T]]) -> list[T]: ...
+    @overload
+    async def gather(
+        self, awaitables: Iterable[Awaitable[T]], *, return_errors: bool
+    ) -> list[T | ToolError]: ...
+    async def gather(
+        self, awaitables: Iterable[Awaitable[T]], *, return_errors: bool = False
+    ) -> list[Any]:
         """Run `awaitables` in parallel, `max_concurrency` at once, and return the results in order.
 
-        An interrupt in one of them does not hold up the others.
+        An interrupt in one of them does not hold up the others. With `return_errors`, nor does
+        a `ToolError`, which is returned in its result's place.
         """
         waiting, name = list(awaitables), self.calls.name("gather")
-        jobs = [partial(in_branch, f"{name}/{n}", each) for n, each in enumerate(waiting)]
+
+        async def job(number: int) -> T | ToolError:
+            try:
+                return await in_branch(f"{name}/{number}", waiting[number])
+            except ToolError as error:
+                if not return_errors:
+                    raise
+                return error
+
+        jobs = [partial(job, number) for number in range(len(waiting))]
         alone = [self._waits_its_turn(each) for each in waiting]
         try:
             with self.calls.one():

@@ -15,6 +15,7 @@ from mullover.runtime.concurrency import EventLoop
 from mullover.runtime.connections import Connections
 from mullover.runtime.context.results import Results
 from mullover.runtime.journal import Journal
+from mullover.runtime.resources import Resources
 from mullover.runtime.settings import RunSettings
 from mullover.runtime.slots import Slots
 from mullover.runtime.timeline import Entry, Timeline, appended
@@ -51,7 +52,7 @@ class Session:
         self.images: dict[str, str] = enclosing.images if enclosing else {}
         self.images_refused: set[tuple[int, str]] = enclosing.images_refused if enclosing else set()
         self.goes_back = False  # Whether it answers an interrupt that the thread has moved past.
-        self.loop = EventLoop()
+        self.loop, self.resources = EventLoop(), Resources()
         self.prompt_limit: int | None = None  # The latest that a model call was fitted to.
         self.compacting: dict[None, Future[None]] = {}
         self.settings: RunSettings | None = None

@@ -32,8 +32,9 @@ def unseen_tools(options: Options, seen: Iterable[str]) -> list[str]:
 
 def check_roles(options: Options, prompts: Iterable[str]) -> None:
     """Raise for a near miss of a built-in role. Another name may be another pattern's role."""
+    known = ROLES.union(*(each.roles or () for each in options.family if each))
     for role in prompts:
-        if role not in ROLES and not options.opaque and (meant := _near(role, ROLES)):
+        if role not in known and not options.opaque and (meant := _near(role, known)):
             raise ValueError(f"`prompts` names {role!r}, which is no role: did you mean {meant!r}?")
 
 

@@ -5,6 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
@@ -41,6 +42,23 @@ class Outcome(TypedDict):
     steps: NotRequired[list[Step]]  # Of a graph that is the tool.
     images: NotRequired[dict[str, str]]  # URLs, by the notes that stand for them in `value`.
     exception: NotRequired[Exception]  # For middleware; never saved.
+
+
+@dataclass(frozen=True)
+class ToolInfo:
+    """A tool, as `Run.list_tools` describes it.
+
+    Args:
+        name: Its name, for `Run.call_tool`.
+        description: What it says of itself.
+        schema: The JSON schema of its arguments.
+        returns: The JSON schema of its result, if it declares one.
+    """
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+    returns: dict[str, Any] | None
 
 
 class Tool:
@@ -86,6 +104,11 @@ class Tool:
         if RETURNS not in (self.langchain_tool.metadata or {}) or "properties" not in schema:
             return schema
         return schema | {"properties": {"content": {}} | schema["properties"]}
+
+    @property
+    def info(self) -> ToolInfo:
+        description = self.spec["function"].get("description", "")
+        return ToolInfo(self.name, description, self.parameters.schema, self.returns)
 
     def describe(self, typed: bool = False) -> str:
         description = " ".join(self.spec["function"].get("description", "").split())

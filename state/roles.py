@@ -3,5 +3,5 @@ one set of settings serves all."""
 
 ROLES = frozenset(
     {"think", "reason", "planner", "reflector", "answer", "proposer", "evaluator"}
-    | {"grader", "critic", "strategist", "router", "output", "summarizer"}
+    | {"grader", "critic", "strategist", "router", "output", "summarizer", "programmer"}
 )

@@ -38,7 +38,15 @@ class _Fields(BaseModel, Generic[Unset]):
     max_concurrency: int | Unset = _setting(
         16, "Steps, tool calls or branches under way at once.", ge=1
     )
-    max_steps: int | Unset = _setting(25, "ReAct turns.", ge=1)
+    max_steps: int | Unset = _setting(25, "ReAct turns, or a program's blocks.", ge=1)
+    max_code_seconds: float | Unset = _setting(
+        10, "Seconds that one block of code may run, not counting its tools.", gt=0, le=10**6
+    )
+    max_code_memory: int | Unset = _setting(256, "Megabytes that code may hold.", ge=1, le=10**6)
+    max_code_output: int | Unset = _setting(
+        1_000_000, "Bytes that one block of code may print.", ge=1, le=10**10
+    )
+    max_code_calls: int | Unset = _setting(1000, "Tool calls of one block of code.", ge=0)
     samples: int | Unset = _setting(1, "Chains of thought to vote over.", ge=1, le=10_000)
     max_replans: int | Unset = _setting(3, "Rounds of repair of a plan.", ge=0)
     max_stages: int | Unset = _setting(5, "Stages of a plan that asks for `more`.", ge=1)

@@ -16,6 +16,7 @@ from mullover.parsing.text import as_text, clip
 CALLS = "mullover_calls"  # On an answer: [call, result] for each call that `messages` lacks.
 CORRECTIONS = "mullover_corrections"  # On a reply: [reply, correction] for each before it.
 REMINDER = "mullover_reminder"  # On a tool's result: text that followed it in the prompt.
+WRITTEN = "mullover_written"  # On a call and its result: the call is the text of the reply.
 
 USED_TOOLS = "(I used tools.)"
 _CALL_LENGTH = 1000

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from mullover.graphs.judges import match_judge as match_judge
     from mullover.graphs.judges import rubric_judge as rubric_judge
     from mullover.graphs.plan_execute_reflect import plan_execute_reflect as plan_execute_reflect
+    from mullover.graphs.program import program as program
+    from mullover.runtime.compiled import CompiledPattern as CompiledPattern
+    from mullover.runtime.tool import ToolInfo as ToolInfo
     from mullover.graphs.react import react as react
     from mullover.graphs.reflexion import reflexion as reflexion
     from mullover.graphs.tree_of_thoughts import tree_of_thoughts as tree_of_thoughts
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 
 # Names load at first use: LangGraph takes a second to import, and `mullover --help` needs none.
 _MODULES = {
+    "CompiledPattern": "runtime.compiled",
     "Limits": "state.settings",
     "Memory": "nodes.reflexion.memory",
     "ModelError": "models.errors",
@@ -42,6 +46,7 @@ _MODULES = {
     "Settings": "state.settings",
     "State": "state.contract",
     "ToolError": "runtime.run",
+    "ToolInfo": "runtime.tool",
     "Verdict": "state.contract",
     "as_tool": "runtime.as_tool",
     "auto": "graphs.auto",
@@ -51,6 +56,7 @@ _MODULES = {
     "load_model": "models.providers",
     "match_judge": "graphs.judges",
     "plan_execute_reflect": "graphs.plan_execute_reflect",
+    "program": "graphs.program",
     "react": "graphs.react",
     "reflexion": "graphs.reflexion",
     "rubric_judge": "graphs.judges",

@@ -1,0 +1,97 @@
+"""What answers a block's requests: the run, or the record of an earlier time."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from mullover import Run, ToolError
+from mullover.nodes.program.functions import Call
+from mullover.nodes.program.sandbox import Stopped
+from mullover.parsing.text import as_text, clip, digest
+from mullover.state.program import Response
+
+DIVERGED = "it took another path when it was run again to resume it"
+
+
+class Live:
+    """Makes each request. They are saved in order, so a resume notices if the code strays."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.responses: list[Response] = []
+        self.made: list[str] = []  # Each tool call, and what came of it.
+        self._slept = 0.0
+
+    async def tools(self, calls: list[Call], parallel: bool) -> Response:
+        run = self._run
+        if len(self.made) + len(calls) > (limit := run.settings.max_code_calls):
+            raise Stopped(f"it would make more tool calls than max_code_calls ({limit})")
+        await self._begin(key := digest(calls, parallel), calls)
+        results = await run.gather([run.call_tool(*call) for call in calls], return_errors=True)
+        errors = []
+        for call, result in zip(calls, results, strict=True):
+            if isinstance(result, ToolError):
+                errors.append(f"{call if parallel else call.tool} failed: {result}")
+                self.made.append(f"{call} failed: {clip(str(result), 200)}")
+            else:
+                self.made.append(f"{call} -> {clip(as_text(result), 200)}")
+        if not errors:
+            return self._kept(Response(key=key, value=results if parallel else results[0]))
+        count = f" ({len(errors)} of the {len(calls)} calls failed; the others succeeded)"
+        return self._kept(Response(key=key, error=errors[0] + (count if parallel else "")))
+
+    async def clock(self, sleep: float) -> Response:
+        """The time, `sleep` seconds from now."""
+        self._slept += sleep
+        if self._slept > (limit := self._run.settings.max_code_seconds):
+            raise Stopped(f"it would sleep for longer than max_code_seconds ({limit:g})")
+        then = await self._begin(key := digest(sleep), []) + sleep
+        await asyncio.sleep(min(then - time.time(), sleep))
+        return self._kept(Response(key=key, value=then))
+
+    async def end(self) -> None:
+        """Raise if the block went further before a resume."""
+        await self._begin("", [])
+
+    async def _begin(self, key: str, calls: list[Call]) -> float:
+        """When this request was first made."""
+        saved = await self._save(key, calls)
+        if saved["key"] == key:
+            return float(saved["time"])
+        while saved["key"]:
+            self.made += [f"{call} may have been made before the resume" for call in saved["calls"]]
+            saved = await self._save("", [])
+        raise Stopped(DIVERGED)
+
+    async def _save(self, key: str, calls: list[Call]) -> Any:
+        return await self._run.save(
+            "request", lambda: {"key": key, "calls": list(map(str, calls)), "time": time.time()}
+        )
+
+    def _kept(self, response: Response) -> Response:
+        self.responses.append(response)
+        return response
+
+
+class Replay:
+    """Gives a finished block the responses that it had. It can call no tool."""
+
+    def __init__(self, responses: Iterable[Response]) -> None:
+        self._left = iter(responses)
+
+    async def tools(self, calls: list[Call], parallel: bool) -> Response:
+        return self._next(digest(calls, parallel))
+
+    async def clock(self, sleep: float) -> Response:
+        return self._next(digest(sleep))
+
+    async def end(self) -> None:
+        if next(self._left, None):
+            raise Stopped(DIVERGED)
+
+    def _next(self, key: str) -> Response:
+        response = next(self._left, None)
+        if not response or response["key"] != key:
+            raise Stopped(DIVERGED)
+        return response

@@ -1,0 +1,123 @@
+"""The nodes of `program`: write a block, and run it."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from langgraph.types import Overwrite
+
+from mullover import Run
+from mullover.nodes.program import prompts
+from mullover.nodes.program.execution import execute
+from mullover.nodes.program.functions import Functions
+from mullover.nodes.program.sandbox import monty
+from mullover.parsing.code_blocks import find_block
+from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.text import digest
+from mullover.state.contract import Update
+from mullover.state.program import Pending, ProgramState
+
+ROLE = "programmer"
+_STRIKES = 3
+
+
+def after_write(state: ProgramState) -> str:
+    return "run" if state.get("pending") else "write"
+
+
+@dataclass(frozen=True)
+class Program:
+    judge: Callable[[str, str], Any] | None
+
+    async def write(self, state: ProgramState, run: Run) -> Update:
+        monty()  # Before a model call is paid for.
+        if why := _why_stop(state, run):
+            answer = state["answer"] or await _last_word(run)
+            return await run.finish(answer, status="exhausted", reason=why)
+        reply = await _ask(run)
+        update = {"turns": state.get("turns", 0) + 1}
+        try:
+            block = find_block(reply)
+        except FormatError as fault:
+            run.note("correction", text := f"The reply could not be used: {fault}.")
+            return update | _failed(state, run, reply, text, digest(text))
+        if not block:
+            return update | await self._answer(state, run, reply, reply)
+        if thought := block.before.strip():
+            run.note("thought", thought)
+        run.note("code", block.code, block=(number := state.get("written", 0) + 1))
+        if after := block.after.strip():
+            text = f"The {len(after)} characters after the block were left out: it had not yet run."
+            run.note("warning", text, block=number)
+        kept = reply.removesuffix(block.after)
+        pending = Pending(reply=kept, code=block.code, more="```py" in after.lower())
+        seed = state.get("seed") or secrets.token_hex(16)
+        return {**update, "written": number, "pending": pending, "seed": seed}
+
+    async def run(self, state: ProgramState, run: Run) -> Update:
+        pending = state["pending"]
+        assert pending is not None
+        execution = await execute(state, run, pending["code"])
+        outcome, blocks = execution.outcome, [execution.block] if execution.block else []
+        update = {"pending": None, "blocks": Overwrite(blocks) if execution.forgot else blocks}
+        if execution.forgot:
+            run.note("warning", prompts.FORGOT)
+        text = prompts.observation(execution)
+        status = "error" if outcome.error else "ok"
+        run.note("observation", run.shown(text), block=state["written"], status=status)
+        text += f"\n{prompts.MORE}" if pending["more"] else ""
+        if outcome.ending == "answer":
+            return update | await self._answer(state, run, pending["reply"], outcome.answer, text)
+        if outcome.error:
+            mark = digest(pending["code"], outcome.error.rstrip().rpartition("\n")[2])
+            return update | _failed(state, run, pending["reply"], text, mark)
+        return update | {"messages": _turn(run, pending["reply"], text)}
+
+    async def _answer(
+        self, state: ProgramState, run: Run, reply: str, answer: str, output: str = ""
+    ) -> Update:
+        """End the run, unless the judge turns the answer down. `output` is a block's."""
+        if self.judge:
+            answer, verdict = await run.judge(self.judge, answer)
+            passed = verdict.score >= run.settings.pass_score
+            said = verdict.feedback or f"The answer {'passed' if passed else 'did not pass'}."
+            run.note("verdict", said, score=verdict.score, passed=passed)
+            if not passed:
+                text = f"{output}\n{prompts.REJECTED.format(feedback=verdict.feedback)}".strip()
+                return {"answer": answer} | _failed(state, run, reply, text, digest(reply, answer))
+        ending = await run.finish(answer, checked=bool(self.judge))
+        turn = _turn(run, reply, output) if output else []
+        return ending | {"messages": [*turn, *ending["messages"]]}
+
+
+async def _ask(run: Run, prompt: str = "") -> str:
+    form = prompts.form(Functions(await run.list_tools()).signatures)
+    return await run.ask_next(prompt, role=ROLE, system=prompts.PROGRAMMER, form=form)
+
+
+async def _last_word(run: Run) -> str:
+    """The best answer so far, in words."""
+    try:
+        reply = await _ask(run, prompts.LAST_WORD)
+        return "" if find_block(reply) else reply
+    except FormatError:
+        return ""
+
+
+def _turn(run: Run, reply: str, observation: str) -> list[dict[str, Any]]:
+    return run.turn(reply, observation, name="python")
+
+
+def _failed(state: ProgramState, run: Run, reply: str, observation: str, mark: str) -> Update:
+    observation += f"\n\n{prompts.REPEATED}" if mark in state.get("failures", ()) else ""
+    return {"messages": _turn(run, reply, observation), "failures": [mark]}
+
+
+def _why_stop(state: ProgramState, run: Run) -> str:
+    failures = state.get("failures", [])
+    if failures and failures.count(failures[-1]) >= _STRIKES:
+        return "a loop: the same code or answer failed in the same way three times"
+    if state.get("turns", 0) >= run.settings.max_steps:
+        return f"max_steps ({run.settings.max_steps}) was reached"
+    return ""

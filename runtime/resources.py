@@ -1,0 +1,36 @@
+"""What nodes keep open for one `invoke` or `stream` of their graph."""
+
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from typing import Any, cast
+
+from mullover.runtime.concurrency import T
+
+
+class Resources:
+    def __init__(self) -> None:
+        self._stack, self._lock = ExitStack(), threading.Lock()
+        self._open: dict[object, Any] = {}
+        self._closed = False
+        self.used = False
+
+    def get(self, opener: Callable[[], AbstractContextManager[T]]) -> T:
+        with self._lock:
+            if self._closed:
+                raise RuntimeError("The run has ended.")
+            if opener not in self._open:
+                self._open[opener] = self._stack.enter_context(opener())
+            return cast(T, self._open[opener])
+
+    def close(self) -> None:
+        # One that hangs while it opens must not hold up a run that has run out of time.
+        if self._lock.locked():
+            threading.Thread(target=self._close, daemon=True).start()
+        else:
+            self._close()
+
+    def _close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._stack.close()
