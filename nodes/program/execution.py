@@ -36,7 +36,7 @@ class Execution:
 async def execute(state: ProgramState, run: Run, code: str) -> Execution:
     functions = Functions(await run.list_tools())
     try:
-        prepared = prepare(code, functions)
+        prepared = prepare(code, [*functions, *OWN])
     except FormatError as fault:
         return Execution(Outcome("error", error=f"The block was not run: {fault}"), [])
     sandbox, host = await run.resource(Sandbox), Live(run)
@@ -68,7 +68,7 @@ async def _restore(sandbox: Sandbox, state: ProgramState, run: Run, functions: F
             await sandbox.start([*functions, *OWN], state["seed"], bounds)
             for block in blocks:
                 await sandbox.unwind()
-                code, host = prepare(block["code"], functions), Replay(block["responses"])
+                code, host = prepare(block["code"], [*functions, *OWN]), Replay(block["responses"])
                 if (await _drive(sandbox, code, functions, host, run)).ending != block["ending"]:
                     raise Stopped(DIVERGED)
                 await host.end()
@@ -91,7 +91,7 @@ async def _drive(
             if at.error:
                 return Outcome("error", sandbox.printed, explain(at.error))
             value = "" if at.value is None else clip(repr(at.value), run.settings.max_code_output)
-            return Outcome("ok", sandbox.printed or value)
+            return Outcome("ok", sandbox.printed + value)
         if at.to_system:
             at = await _system(sandbox, at, host)
             continue

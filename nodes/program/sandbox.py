@@ -12,7 +12,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any, Self
 
-from mullover.nodes.program.dialect import PRELUDE
+from mullover.nodes.program.dialect import PRELUDE, aliases
 
 CLOCK = ("datetime.now", "date.today", "time.time")
 SLEEP = ("time.sleep", "asyncio.sleep")
@@ -128,7 +128,9 @@ class Sandbox:
         self._session = self._stack.enter_context(pool.checkout(limits=limits, os_policy=policy))
         self._session.feed_run(f"{PRELUDE}\nToolError = RuntimeError")
         self._pid = self._session.worker_pid
-        return self._session.feed_start("None", inputs={n: _stand_in(n) for n in functions})
+        return self._session.feed_start(
+            aliases(functions), inputs={n: _stand_in(n) for n in functions}
+        )
 
     def _feed(self, code: str) -> Any:
         self._printed, self._room = [], self._bounds.output
