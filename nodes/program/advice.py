@@ -6,6 +6,7 @@ _MODULES = (
     "math, statistics, decimal, random, re, json, csv, datetime, time, collections, itertools, "
     "functools, bisect, copy, dataclasses, hashlib and base64"
 )
+_METHODS = "get|keys|values|items|pop"
 _INSTEAD = {
     "fractions": "Use decimal.Decimal, or a numerator and a denominator with math.gcd.",
     "operator": "Use a lambda, such as key=lambda row: row['id'].",
@@ -28,6 +29,10 @@ _ADVICE = {
     ),
     "support subclassing|method decorators|name 'super'": "Use plain functions and dicts.",
     "exceptions can only be called with": "Give the exception one string.",
+    rf"type object 'str' has no attribute|'dict' object has no attribute '({_METHODS})'": (
+        "Call a method on its value, as in text.lower(). To pass it on, wrap it in a lambda."
+    ),
+    "^StopIteration": "Nothing was found. To allow for that, give next a default: next(..., None).",
     "'dict' object has no attribute": "A dict is read by key: write row['name'], not row.name.",
     "'list' object is not an iterator": "Write items = iter(items) first, then next(items).",
     "cannot suspend": "Call the tool in a for loop or a list comprehension, and use the results.",

@@ -61,6 +61,8 @@ def _assigned(name, value, tool):
     if _type(value) is _type(_ignored) and value != tool:
         _ignored(name)
     return value
+def _either(value, tool):
+    return value if _type(value) is _type(_ignored) else tool
 def _ignored(name, _print=print):
     _print(f"Note: {name} is provided. Your definition was ignored, and calls use the real one.")
 """
@@ -78,7 +80,7 @@ def aliases(tool_names: Collection[str]) -> str:
 
 
 def prepare(code: str, tool_names: Collection[str]) -> str:
-    """The code as the sandbox can run it. A call by a tool's name always reaches the tool."""
+    """The code as the sandbox can run it. No variable or definition displaces a tool."""
     tree = _parse(code)
     try:
         return _on_same_lines(ast.fix_missing_locations(_Rewriter(tree, tool_names).visit(tree)))
@@ -154,9 +156,15 @@ class _Rewriter(ast.NodeTransformer):
         self.methods = {member for node in classes for member in node.body}
         functions = [node for node in nodes if isinstance(node, _FUNCTIONS)]
         self.in_function = {inner for node in functions for inner in _statements(node)}
+        self.parameters: list[str] = []  # Of the functions around the node in hand.
 
     def visit(self, node: ast.AST) -> Any:
+        outer = self.parameters
+        if isinstance(node, _FUNCTIONS | ast.Lambda):
+            own = (each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg))
+            self.parameters = [*outer, *self.tools.intersection(own)]
         new = super().visit(node)
+        self.parameters = outer
         return ast.copy_location(new, node) if isinstance(new, ast.stmt) else new
 
     def visit_FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> ast.AST:
@@ -252,8 +260,10 @@ class _Rewriter(ast.NodeTransformer):
 
     def _function(self, node: ast.expr) -> Any:
         """What is about to be called. The sandbox has no methods as values."""
-        if _name(node) in self.tools:
-            return ast.Name(f"_tool_{_name(node)}")
+        if (name := _name(node)) in self.parameters:  # It may hold a function of the model's.
+            return _fill(f"_either({name}, _tool_{name})")
+        if name in self.tools:
+            return ast.Name(f"_tool_{name}")
         if not isinstance(node, ast.Attribute):
             return node
         if _name(node.value) in ("str", "list", "dict", "set", "int", "float"):

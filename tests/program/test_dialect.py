@@ -34,7 +34,8 @@ WORKS = [
     ),
     (
         [
-            "import itertools\nprint(next(a * b for a in itertools.count() for b, _ in [(a, 0)] if b > 2))"
+            "import itertools\n"
+            "print(next(a * b for a in itertools.count() for b, _ in [(a, 0)] if b > 2))"
         ],
         "9",
         [],
@@ -86,7 +87,8 @@ WORKS = [
     ),
     (
         [
-            "from tools import total\nimport total\nfrom api import total as t\nprint(total(1), t(2))"
+            "from tools import total\nimport total\nfrom api import total as t\n"
+            "print(total(1), t(2))"
         ],
         "10 20",
         [1, 2],
@@ -116,6 +118,7 @@ WORKS = [
     (["def f():\n    total = total(1)\n    return total\nprint(f())"], "10", [1]),
     (["for total in [1]:\n    print(total(total), list(map(total, [2])))"], "10 [20]", [1, 2]),
     (["total = 0", "print(parallel(total, [{'n': 1}]), total)"], "[10] 0", [1]),
+    (["def f(total): return total(1)\nprint(f(lambda n: 5), f(0), f(total))"], "5 10 10", [1, 1]),
     (["total(2)"], "20", [2]),
     (["return total(2)"], "20", [2]),
     (["def total(n): ...\ntotal(2)"], "20", [2]),
@@ -132,6 +135,8 @@ ADVISED = [
     ("class A:\n    @property\n    def b(self): return 1", "plain functions"),
     ("from fractions import Fraction", "decimal.Decimal"),
     ("from operator import itemgetter", "lambda"),
+    ("get = {}.get", "method"),
+    ("next(x for x in [])", "default"),
     ("import heapq", "sorted("),
     ("from dateutil.parser import parse", "timedelta"),
     ("import pandas as pd", "lists, dicts"),
