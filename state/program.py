@@ -39,4 +39,5 @@ class ProgramState(State):
     written: int  # How many of the turns had a block.
     pending: Pending | None
     blocks: Annotated[list[Block], delta(extend)]
-    failures: Annotated[list[str], delta(extend)]  # A digest of each, with its cause.
+    seen: Annotated[list[str], delta(extend)]  # A digest of each turn with its result.
+    best_score: float  # The judge's, for `answer`.

@@ -7,9 +7,10 @@ from typing import Any
 
 from mullover import Run
 from mullover.nodes.program.dialect import explain, prepare
-from mullover.nodes.program.functions import OWN, Functions, as_data
+from mullover.nodes.program.functions import OWN, Functions
 from mullover.nodes.program.hosts import DIVERGED, Live, Replay
 from mullover.nodes.program.sandbox import CLOCK, SLEEP, Bounds, End, Request, Sandbox, Stopped
+from mullover.nodes.program.values import as_data, check_size
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, clip
 from mullover.state.program import Block, Ending, ProgramState
@@ -90,8 +91,7 @@ async def _drive(
         if isinstance(at, End):
             if at.error:
                 return Outcome("error", sandbox.printed, explain(at.error))
-            value = "" if at.value is None else clip(repr(at.value), run.settings.max_code_output)
-            return Outcome("ok", sandbox.printed + value)
+            return Outcome("ok", sandbox.printed + _echo(at.value, run.settings.max_code_output))
         if at.to_system:
             at = await _system(sandbox, at, host)
             continue
@@ -128,6 +128,15 @@ async def _system(sandbox: Sandbox, request: Request, host: Live | Replay) -> Re
         zone = next(iter(request.args), None)
         return await sandbox.give(now.astimezone(zone) if zone else now.replace(tzinfo=None))
     return await sandbox.give(now.date() if request.name == "date.today" else seconds)
+
+
+def _echo(value: Any, limit: int) -> str:
+    """The value of the last line, as a notebook shows it."""
+    try:
+        check_size(value)
+        return "" if value is None else clip(repr(value), limit)
+    except ValueError as error:
+        return f"(The last line's value is not shown: {error}.)"
 
 
 def _answer(request: Request) -> str:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from mullover import ToolInfo
+from mullover.nodes.program.values import as_data, check_size
 from mullover.parsing.python_signatures import python_name, signatures
-from mullover.parsing.text import clip, plain
+from mullover.parsing.text import clip
 
 OWN = ("parallel", "final_answer")
 _PARALLEL = "parallel takes a tool itself and a list of dicts: parallel(tool, [{'a': 1}, {'a': 2}])"
@@ -49,30 +50,10 @@ class Functions(dict[str, ToolInfo]):
         return Call(tool.name, as_data(bound))
 
     def parallel(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Call]:
+        check_size([args, dict(kwargs)])
         match [*args, *(kwargs[key] for key in sorted(kwargs, key=lambda key: key != "tool"))]:
             case [str(given), list() | tuple() as each] if all(isinstance(a, dict) for a in each):
                 for name, tool in self.items():
                     if name == given or (given not in self and tool.name == given):
                         return [self.call(name, (), arguments) for arguments in each]
         raise TypeError(_PARALLEL)
-
-
-def as_data(value: Any) -> Any:
-    """A value of the sandbox as JSON, the same in every process."""
-    try:
-        return plain(_ordered(value))
-    except RecursionError:
-        raise ValueError("the value is nested too deeply") from None
-
-
-def _ordered(value: Any) -> Any:
-    match value:
-        case dict():
-            return {key: _ordered(item) for key, item in value.items()}
-        case list() | tuple():
-            return [_ordered(item) for item in value]
-        case set() | frozenset():
-            items = [_ordered(item) for item in value]
-            numbers = all(isinstance(item, int | float) for item in items)
-            return sorted(items) if numbers else sorted(items, key=repr)
-    return _ordered(value.attributes) if hasattr(value, "attributes") else value

@@ -14,12 +14,13 @@ from mullover.nodes.program.functions import Functions
 from mullover.nodes.program.sandbox import monty
 from mullover.parsing.code_blocks import find_block
 from mullover.parsing.lenient_json import FormatError
-from mullover.parsing.text import digest
+from mullover.parsing.text import clip, digest
 from mullover.state.contract import Update
 from mullover.state.program import Pending, ProgramState
 
 ROLE = "programmer"
 _STRIKES = 3
+_WORKED = "ok "  # Begins the mark of a block that did not fail.
 
 
 def after_write(state: ProgramState) -> str:
@@ -60,7 +61,8 @@ class Program:
         assert pending is not None
         execution = await execute(state, run, pending["code"])
         outcome, blocks = execution.outcome, [execution.block] if execution.block else []
-        update = {"pending": None, "blocks": Overwrite(blocks) if execution.forgot else blocks}
+        update: Update = {"pending": None}
+        update["blocks"] = Overwrite(blocks) if execution.forgot else blocks
         if execution.forgot:
             run.note("warning", prompts.FORGOT)
         text = prompts.observation(execution)
@@ -72,7 +74,8 @@ class Program:
         if outcome.error:
             mark = digest(pending["code"], outcome.error.rstrip().rpartition("\n")[2])
             return update | _failed(state, run, pending["reply"], text, mark)
-        return update | {"messages": _turn(run, pending["reply"], text)}
+        mark = _WORKED + digest(pending["code"], text)
+        return update | {"messages": _turn(run, pending["reply"], text), "seen": [mark]}
 
     async def _answer(
         self, state: ProgramState, run: Run, reply: str, answer: str, output: str = ""
@@ -81,11 +84,13 @@ class Program:
         if self.judge:
             answer, verdict = await run.judge(self.judge, answer)
             passed = verdict.score >= run.settings.pass_score
-            said = verdict.feedback or f"The answer {'passed' if passed else 'did not pass'}."
-            run.note("verdict", said, score=verdict.score, passed=passed)
+            said = verdict.feedback or ("Passed." if passed else "Failed.")
+            run.note("review", said, score=verdict.score, answer=clip(answer, 2000))
             if not passed:
                 text = f"{output}\n{prompts.REJECTED.format(feedback=verdict.feedback)}".strip()
-                return {"answer": answer} | _failed(state, run, reply, text, digest(reply, answer))
+                update = _failed(state, run, reply, text, digest(reply, answer))
+                is_best = verdict.score >= state.get("best_score", 0)
+                return update | ({"answer": answer, "best_score": verdict.score} if is_best else {})
         ending = await run.finish(answer, checked=bool(self.judge))
         turn = _turn(run, reply, output) if output else []
         return ending | {"messages": [*turn, *ending["messages"]]}
@@ -110,13 +115,25 @@ def _turn(run: Run, reply: str, observation: str) -> list[dict[str, Any]]:
 
 
 def _failed(state: ProgramState, run: Run, reply: str, observation: str, mark: str) -> Update:
-    observation += f"\n\n{prompts.REPEATED}" if mark in state.get("failures", ()) else ""
-    return {"messages": _turn(run, reply, observation), "failures": [mark]}
+    if _strikes([*state.get("seen", ()), mark]) > 1:
+        observation += f"\n\n{prompts.REPEATED}"
+    return {"messages": _turn(run, reply, observation), "seen": [mark]}
+
+
+def _strikes(seen: list[str]) -> int:
+    """How often the latest failure has come since a new block worked, which may have mended it."""
+    worked, strikes = set[str](), 0
+    for mark in seen:
+        if not mark.startswith(_WORKED):
+            strikes += mark == seen[-1]
+        elif mark not in worked:
+            worked.add(mark)
+            strikes = 0
+    return strikes
 
 
 def _why_stop(state: ProgramState, run: Run) -> str:
-    failures = state.get("failures", [])
-    if failures and failures.count(failures[-1]) >= _STRIKES:
+    if _strikes(state.get("seen", [])) >= _STRIKES:
         return "a loop: the same code or answer failed in the same way three times"
     if state.get("turns", 0) >= run.settings.max_steps:
         return f"max_steps ({run.settings.max_steps}) was reached"

@@ -91,7 +91,12 @@ class Sandbox:
     async def start(self, functions: Iterable[str], seed: str, bounds: Bounds) -> None:
         """Begin a session with no variables, in place of any other."""
         self._bounds = bounds
-        await self._in_thread(partial(self._start, list(functions), seed))
+        try:
+            end = await self._in_thread(partial(self._start, list(functions), seed))
+        except Stopped as stop:
+            end = End(error=str(stop))
+        if isinstance(end, End) and end.error:
+            raise RuntimeError(f"The sandbox could not start: {end.error}")
 
     async def feed(self, code: str) -> Request | End:
         return await self._in_thread(partial(self._feed, code))
