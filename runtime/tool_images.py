@@ -29,8 +29,6 @@ class ToolImages:
     def added_to(self, messages: list[BaseMessage]) -> list[BaseMessage]:
         """Few providers take an image in a tool's message, so it follows in a user's."""
         self._sent = []
-        if not self._known:
-            return messages
         result: list[BaseMessage] = []
         blocks: list[Any] = []
         for message, following in zip(messages, [*messages[1:], None], strict=True):
@@ -65,9 +63,11 @@ class ToolImages:
     def _blocks(self, message: BaseMessage) -> list[dict[str, Any]]:
         blocks: list[dict[str, Any]] = []
         for note in IMAGE_NOTE.findall(message.text):
-            if note not in self._known or note in self._sent:
+            if note in self._sent:
                 continue
-            if self._text_only or _FEATURE in self._traits.refused:
+            if note not in self._known:
+                self._leave_out(note, "the image is from before this run began or resumed")
+            elif self._text_only or _FEATURE in self._traits.refused:
                 self._leave_out(note, "it takes no images")
             elif (id(self._traits), note) not in self._refused:
                 self._sent.append(note)

@@ -11,7 +11,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from mullover.parsing.text import as_text, clip
+from mullover.parsing.text import as_text
 
 CALLS = "mullover_calls"  # On an answer: [call, result] for each call that `messages` lacks.
 CORRECTIONS = "mullover_corrections"  # On a reply: [reply, correction] for each before it.
@@ -19,7 +19,6 @@ REMINDER = "mullover_reminder"  # On a tool's result: text that followed it in t
 WRITTEN = "mullover_written"  # On a call and its result: the call is the text of the reply.
 
 USED_TOOLS = "(I used tools.)"
-_CALL_LENGTH = 1000
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def _turns_of(message: BaseMessage, results: list[ToolMessage]) -> list[Turn]:
             for call in calls
         ]
         texts = [f"{call['name']}({as_text(call['args'])})" for call in calls]
-        turns.append(Turn(key, message, answered, [clip(text, _CALL_LENGTH) for text in texts]))
+        turns.append(Turn(key, message, answered, texts))
     elif isinstance(message, AIMessage):
         notes = {CORRECTIONS: message.response_metadata.get(CORRECTIONS, ())}
         turns.append(
@@ -100,9 +99,7 @@ def recorded_calls(steps: Iterable[Any]) -> list[list[str]]:
     for step in steps:
         key, text = repr((step["path"], step["data"].get("id"))), str(step["text"])
         if step["kind"] == "action":
-            calls.append(
-                waiting.setdefault(key, [clip(text, _CALL_LENGTH), "(no outcome is known)"])
-            )
+            calls.append(waiting.setdefault(key, [text, "(no outcome is known)"]))
         elif step["kind"] == "observation" and key in waiting:
             waiting.pop(key)[1] = text
     return calls

@@ -332,3 +332,34 @@ def test_a_users_own_read_result_keeps_its_name(serve):
     endpoint = serve(call("read_result", sample="a"), read, lambda request: request.last)
     result = mullover.react(endpoint.model(), [read_result]).invoke({"task": "The code?"})
     assert "七四一九" in result["answer"]
+
+
+def test_the_summarizer_reads_long_arguments(serve):
+    texts = [f"{'a ' * 2000}fact{n} {'b ' * 2000}" for n in range(6)]
+    moves = iter([*(call("save", text=text) for text in texts), "Saved"])
+    endpoint = serve(lambda request: "Notes" if request.role == "summarizer" else next(moves))
+    graph = mullover.react(endpoint.model(), [save], settings={"max_context": 8000})
+    assert graph.invoke({"task": "Save"})["status"] == "done"
+    assert "fact0" in next(r for r in endpoint.requests if r.role == "summarizer").text
+    assert 'The call of save id="' in endpoint.requests[-1].text
+
+
+@pytest.mark.parametrize("size", [1000, 10_000])
+def test_a_follow_up_has_long_arguments_or_their_id(size, serve):
+    text = f"{'a ' * size}fact {'b ' * size}"
+    first = mullover.react(serve(call("save", text=text), "Saved").model(), [save])
+    messages = [*first.invoke({"task": "Save"})["messages"], HumanMessage("What was it?")]
+    endpoint = serve("That")
+    mullover.chain_of_thought(endpoint.model()).invoke({"messages": messages})
+    assert ("fact" if size == 1000 else 'id="') in endpoint.requests[0].text
+
+
+def test_a_step_says_when_only_an_image_s_note_is_left(serve):
+    earlier = [
+        HumanMessage("Look"),
+        AIMessage("", tool_calls=[{"name": "look", "args": {}, "id": "1"}]),
+        ToolMessage("[image 3f2a9c01b7de: image/png, 5120 bytes]", tool_call_id="1"),
+    ]
+    graph = mullover.react(serve("Red").model(), [save])
+    result = graph.invoke({"messages": [*earlier, HumanMessage("Its colour?")]})
+    assert ["only the note" in step["text"] for step in steps_of(result, "warning")] == [True]

@@ -30,7 +30,9 @@ def report(
         run.session.images.update(record.get("images", {}))  # They may be from before a resume.
         entries.append(_entry(run, record))
         for call, text in run.results.value(record.get("calls", ())) if calls else ():
-            entries.append(Entry(f"  The agent of {record['id']} called {call}", text))
+            entries.append(
+                Entry(f"  The agent of {record['id']} called {run.results.shown(call, 1000)}", text)
+            )
     return excerpts.text(name, entries) or "(no steps)"
 
 

@@ -78,12 +78,11 @@ class Conversation:
         return turns[:at], turns[at + 1 :]
 
     def _shown(self, turn: Turn, cuts: Mapping[str, int]) -> Turn:
-        limit = cuts.get(turn.key)
-        return (
-            replace(turn, results=[self._result(r, limit) for r in turn.results])
-            if turn.results
-            else turn
-        )
+        if not turn.results:
+            return turn
+        results = [self._result(result, cuts.get(turn.key)) for result in turn.results]
+        calls = [self._results.shown(call, self._limit) for call in turn.calls]
+        return replace(turn, results=results, calls=calls)
 
     def _result(self, result: ToolMessage, cut: int | None) -> ToolMessage:
         text = shown = str(result.text)

@@ -20,6 +20,7 @@ from mullover.state.turns import Turn
 # The shares of the free room that stay filled. A conversation grows on, so it is compacted in
 # large blocks: each compaction costs a call and the prompt cache.
 _TURNS_KEPT, _EXCERPTS_KEPT, _LATEST_KEPT = 0.25, 0.6, 0.7
+_LABEL = 1000  # Characters of a call that can stand as its result's label.
 
 
 @asynccontextmanager
@@ -142,12 +143,15 @@ def _cut_latest(run: NodeRun, free: int, limit: int) -> bool:
 
 def _entries(turn: Turn) -> list[Entry]:
     speaker = "User" if turn.message and turn.message.type == "human" else "Assistant"
-    said = (
-        [Entry(speaker, str(turn.message.text), False)]
-        if turn.message and turn.message.text
-        else []
-    )
-    return said + [Entry(c, str(r.text)) for c, r in zip(turn.calls, turn.results, strict=True)]
+    said = str(turn.message.text) if turn.message else ""
+    entries = [Entry(speaker, said, is_result=False)] if said else []
+    for call, result in zip(turn.calls, turn.results, strict=True):
+        if len(call) > _LABEL:  # As an entry it is read whole, and gets an id.
+            name = call.partition("(")[0]
+            entries.append(Entry(f"The call of {name}", call, is_result=False))
+            call = f"{name}(...)"
+        entries.append(Entry(call, str(result.text)))
+    return entries
 
 
 def _many(items: Sequence[object], noun: str) -> str:
