@@ -9,6 +9,7 @@ from typing import Any
 
 from simpleeval import EvalWithCompoundTypes, InvalidExpression
 
+from mullover.parsing.claims import VERDICTS
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.references import as_template, has_reference, resolve
 from mullover.parsing.text import as_text, clip
@@ -33,6 +34,18 @@ def _number(value: Any) -> Any:
     return value
 
 
+def _verdict(value: Any) -> Any:
+    """They give yes and no as text too."""
+    if not isinstance(value, str):
+        return value
+    return VERDICTS.get(value.strip(" \n*.。").lower(), _number(str(value)))
+
+
+class _Text(str):
+    def __bool__(self) -> bool:
+        return bool(_verdict(self))
+
+
 def _arithmetic(operation: Callable[..., Any], *values: Any) -> Any:
     """Of numbers only, so that nothing can be repeated or padded to a great length."""
     numbers = list(map(_number, values))
@@ -44,11 +57,14 @@ def _arithmetic(operation: Callable[..., Any], *values: Any) -> Any:
 
 def _ordered(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     a, b = _number(left), _number(right)
-    return operation(left, right) if str in (type(a), type(b)) else operation(a, b)
+    return operation(left, right) if isinstance(a, str) or isinstance(b, str) else operation(a, b)
 
 
 def _equal(left: Any, right: Any) -> bool:
-    return bool(left == right if type(left) is type(right) else _number(left) == _number(right))
+    if isinstance(left, str) and isinstance(right, str):
+        return left == right
+    read = _verdict if bool in (type(left), type(right)) else _number
+    return bool(read(left) == read(right))
 
 
 def _extreme(pick: Callable[..., Any], *values: Any) -> Any:
@@ -81,8 +97,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "sum": lambda values: _arithmetic(lambda *numbers: sum(numbers), *values),
     "min": partial(_extreme, min),
     "max": partial(_extreme, max),
-    "any": any,
-    "all": all,
+    "any": lambda values: any(map(_verdict, values)),
+    "all": lambda values: all(map(_verdict, values)),
     "abs": partial(_arithmetic, abs),
     "round": lambda value, digits=0: round(float(value), digits),
     "int": int,
@@ -109,7 +125,8 @@ def holds(condition: str, results: Mapping[str, Any]) -> bool:
     tree, bindings = _parsed(condition)
 
     def named(node: ast.Name) -> Any:
-        return bindings[node.id](results) if node.id in bindings else _CONSTANTS[node.id]
+        value = bindings[node.id](results) if node.id in bindings else _CONSTANTS[node.id]
+        return _Text(value) if isinstance(value, str) else value
 
     evaluator = _Evaluator(_OPERATORS, dict(FUNCTIONS), named, allowed_attrs={})
     try:

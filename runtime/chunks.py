@@ -18,6 +18,7 @@ class Chunks:
         self._session, self._enclosing = session, enclosing
         self._keys = [] if enclosing and enclosing.direct else keys
         wanted = kwargs.get("output_keys")
+        self._sole = isinstance(wanted, str) and wanted in self._keys  # A chunk is its value.
         self._borrows = bool(self._keys) and isinstance(wanted, list) and "results" not in wanted
         if self._borrows:
             kwargs["output_keys"] = [*kwargs["output_keys"], "results"]
@@ -30,9 +31,11 @@ class Chunks:
             return (*chunk[:-1], self.shown(chunk[-1]))
         if type(chunk) is not dict:
             return chunk
+        if self._sole and self._session.superstep:
+            return restored(chunk, self._session.superstep.results.all)
         if chunk.get("type") in ("values", "updates") and "data" in chunk:
             return chunk if chunk.get("ns") else {**chunk, "data": self.shown(chunk["data"])}
-        if not chunk.keys() & {"messages", "status"}:  # Updates, by node.
+        if not chunk.keys() & {"messages", "status", "results"}:  # Updates, by node.
             return {k: self._whole(v) if type(v) is dict else v for k, v in chunk.items()}
         # A nested graph's progress is its caller's to show.
         paused = [] if self._enclosing or "steps" not in chunk else self._session.paused

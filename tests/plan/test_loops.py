@@ -76,6 +76,10 @@ def test_a_loop_with_a_condition_takes_three_model_calls(in_loop, make):
         ([{"v": 1}, {}], "sum(${a[*].v})", "failed"),
         ("x", "${a} * 999999999999", "failed"),
         (1, False, "skipped"),
+        ("false", "${a}", "skipped"),
+        ("No.", "not ${a} and ${a} == false and ${a} == 'No.'", "done"),
+        (["0", "False"], "any(${a}) or ${a[0]}", "skipped"),
+        ("007", "${a} and ${a} != '7' and ${a} < 'a'", "done"),
     ],
 )
 def test_conditions(value, condition, status, run):
@@ -202,6 +206,14 @@ def test_a_sequential_tool_keeps_its_order(run):
 
     run(top(3), DEBT, step("last"), tools=[sequential(work)])
     assert ran == ["c0", "c1", "c2", "last"]
+
+
+@pytest.mark.parametrize("keys", ["plan", ["plan"]])
+def test_long_results_are_whole_under_output_keys(keys, make):
+    graph = make([plan(given("a", "x" * 20000))], [GOOD], [echo])[0]
+    found = graph.invoke({"task": "Go"}, output_keys=keys)
+    result = {"plan": found} if keys == "plan" else found
+    assert list(result) == ["plan"] and record(result, "a")["result"] == "x" * 20000
 
 
 def test_an_agent_gets_only_its_own_item(make):
