@@ -119,6 +119,9 @@ def vote_key(answer: str) -> str:
     text = clean(answer)
     text = marked_part(text) or text
     plain = text.replace("**", "")
+    option = re.match(r"\(?([a-z])\)[.:]? \w", plain)
+    if option and _option(plain, option[1], {}) == "right":
+        return option[1]
     left, equals, right = plain.rpartition("=")
     if equals and ARITHMETIC.fullmatch(left):
         plain = right.strip()

@@ -95,5 +95,10 @@ def test_a_letter_needs_no_listed_options():
     assert assess("The answer is (C) a heptagon.", "(C)") == "right"
 
 
+def test_an_option_votes_as_its_letter():
+    assert vote_key("(C) a heptagon") == vote_key("The answer is C) 7 sides.") == vote_key("(C)")
+    assert vote_key("(C) or (D)") != vote_key("(C)") != vote_key("(C) 5, (D) 6")
+
+
 def test_brackets_vote_apart():
     assert vote_key("] >") != vote_key("} >") == vote_key("The answer is }>.")
