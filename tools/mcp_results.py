@@ -15,7 +15,9 @@ def result_schema(schema: Json | None) -> Json | None:
 
 
 def _is_wrapper(schema: Json) -> bool:
-    return list(schema.get("properties", ())) == ["result"]
+    """SDKs give a wrapper no title or a function's, and the user's own class its name."""
+    is_class = str(schema.get("title", ""))[:1].isupper() and "x-fastmcp-wrap-result" not in schema
+    return list(schema.get("properties", ())) == ["result"] and not is_class
 
 
 def value_of(parts: list[Json], structured: Any, schema: Json | None) -> Any:

@@ -23,6 +23,7 @@ from harness.plans import GOOD, plan
 from mullover import plan_execute_reflect, react
 from mullover.runtime.tool import Tool
 from mullover.tools import mcp_tools
+from mullover.tools.mcp_results import result_schema
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 9
 ENCODED = base64.b64encode(PNG).decode()
@@ -75,6 +76,8 @@ def test_result_schemas():
         found = {each.name: Tool(each).returns for each in [*tools, tool(description="x")(sizes)]}
     assert found["depot.counts"]["items"] == found["sizes"]["items"] == {"type": "integer"}
     assert found["untyped"] is Tool(frame).returns is None
+    exam = {"title": "Exam", "properties": {"result": {"type": "string"}}}
+    assert result_schema(exam) == exam  # Or `${exam.result}` would go back to the planner.
 
 
 @pytest.mark.parametrize("middleware", [[], [ToolRetryMiddleware(max_retries=0)]])
