@@ -126,6 +126,7 @@ async def _call(run: Run, tools: Tools, step: StepRecord, args: dict[str, Any]) 
     ran: StepRecord = {"input": outcome["args"], "call": call_key(tool, outcome["args"])}
     ran |= {key: value for key, value in outcome.items() if key in ("steps", "images")}
     ran |= {"reused": True} if outcome.get("reused") else {}
+    ran |= {"rejected": True} if outcome["status"] == "refused" else {}
     if outcome["status"] == "ok":
         return {"status": "done", "result": outcome["value"], **ran}
     return {"status": "failed", "error": outcome["value"], **ran}

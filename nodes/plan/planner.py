@@ -86,8 +86,11 @@ class Planner:
         elif redone := _dropped(current["steps"], draft.records):
             why = "The planner had them run again."
             update["overruled"] = _with_removal(state, redone, why)
-        if goes_on(state) and not with_status(draft.records, "pending"):
-            update["next"] = "executor"  # Nothing is new, so there is nothing to approve.
+        if not with_status(draft.records, "pending"):
+            if goes_on(state):
+                update["next"] = "executor"  # Nothing is new, so there is nothing to approve.
+            elif current["repairs"]:
+                _note_given_up(run, current["repairs"][-1])
         return self._planned(run, current | {"steps": draft.records}, draft.more) | update
 
     async def review(self, state: PlanState, run: Run) -> Update:
@@ -163,6 +166,13 @@ async def _warn(run: Run, current: PlanRecord, ignored: Ignored) -> None:
     ids = set(with_status(current["steps"], "pending"))
     for fault in wrong_references(run, await run.tools(), current["steps"], ids):
         run.note("warning", f"The plan may fail: {fault}.")
+
+
+def _note_given_up(run: Run, repair: Repair) -> None:
+    for record in repair["replaced"]:
+        if record["status"] == "failed":
+            text = f"Step {record['id']} failed, and no step took its place: "
+            run.note("warning", text + run.shown(record["error"]), id=record["id"])
 
 
 def _note_ignored(run: Run, ignored: Ignored) -> None:

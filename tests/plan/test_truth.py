@@ -128,3 +128,22 @@ def test_an_objection_repeats_no_call_and_hides_nothing(make, thread):
     result = resume(graph, thread, result, decision="reject", feedback="Leave c out")
     resume(graph, thread, result, decision="approve")
     assert (sorted(ran), "Leave c out" in model.requests[0].last) == (["a", "b"], True)
+
+
+@pytest.mark.parametrize("verdict", [GOOD, review("execution", "b")])
+@pytest.mark.parametrize("loop", [{}, {"for_each": "${names}", "args": {"name": "${item}"}}])
+def test_a_rejected_call_goes_to_the_planner_and_is_not_asked_again(verdict, loop, make, thread):
+    work, ran = worker()
+
+    def names():
+        return ["b"]
+
+    first = plan({"id": "names", "tool": "names"}, B | loop)
+    options = {"approve": ["work"], "checkpointer": InMemorySaver()}
+    graph, planner, *_ = make([first, plan()], [verdict, GOOD], [work, names], **options)
+    paused = graph.invoke({"task": "Go"}, thread)
+    result = resume(graph, thread, paused, decision="reject", feedback="Too much.")
+    assert ("__interrupt__" in result, ran) == (False, [])
+    assert "Too much." in planner.requests[1].text
+    (warning,) = (s["text"] for s in result["steps"] if s["kind"] == "warning")
+    assert warning.startswith("Step b failed, and no step took its place")
