@@ -17,7 +17,7 @@ from mullover.runtime.context.results import Results
 from mullover.runtime.journal import Journal
 from mullover.runtime.resources import Resources
 from mullover.runtime.settings import RunSettings
-from mullover.runtime.slots import Slots
+from mullover.runtime.slots import Caller, Slots
 from mullover.runtime.timeline import Entry, Timeline, appended
 from mullover.runtime.tool_order import Turns
 from mullover.state.contract import add_usage, no_usage
@@ -27,11 +27,17 @@ class Superstep:
     """What the nodes that run side by side share, since none sees another's update."""
 
     def __init__(
-        self, number: int, entries: list[Entry], timeline: Timeline, meter: Meter, results: Results
+        self,
+        number: int,
+        entries: list[Entry],
+        timeline: Timeline,
+        meter: Meter,
+        results: Results,
+        caller: Caller,
     ) -> None:
         self.number, self.timeline, self.meter = number, timeline, meter
         self.entries = {entry.id: entry for entry in timeline.current(entries)}
-        self.slots, self.turns = Slots(), Turns()
+        self.slots, self.turns = Slots(caller), Turns()
         self.draws: dict[str, Iterator[int]] = {}  # Numbers for equal requests to a cache.
         # What nodes had done at an interrupt before `update_state` made them start again.
         self.restarted: list[dict[str, Any]] = appended(entries, "restarted")
@@ -61,7 +67,7 @@ class Session:
         self.paused: list[dict[str, Any]] = []  # What each paused node has done so far.
         self.superstep: Superstep | None = None
         self._origin = time.monotonic()  # When the run would have started, had it never stopped.
-        self._lock = threading.Lock()
+        self._lock, self._caller = threading.Lock(), Caller()
 
     async def enter(
         self,
@@ -88,7 +94,7 @@ class Session:
                     rewound = timeline.rewind(internals.answers_by_id(config["configurable"]))
                 results = Results(state.get("results", {}), appended(entries, "result"))
                 self.superstep = Superstep(
-                    number, entries, timeline, Meter(usage, self._origin), results
+                    number, entries, timeline, Meter(usage, self._origin), results, self._caller
                 )
         journal.entries, journal.timeline = self.superstep.entries, self.superstep.timeline
         if rewound is not None:

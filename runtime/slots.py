@@ -1,6 +1,7 @@
 """A limit on the calls under way, shared by the nodes that run side by side."""
 
 import asyncio
+import sys
 import threading
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
@@ -12,8 +13,23 @@ from mullover.runtime.concurrency import blocking, result_of
 ANY_CONCURRENCY = 10**6
 
 
-class Slots:
+class Caller:
+    """The thread that runs a graph. After Ctrl-C, LangGraph keeps it waiting for every task, and
+    tells neither the tasks nor the graph, so a task has to look."""
+
     def __init__(self) -> None:
+        self._thread, self._handling = threading.get_ident(), sys.exception()
+
+    def raise_if_interrupted(self) -> None:
+        found: object = sys._current_exceptions().get(self._thread)
+        error = found[1] if isinstance(found, tuple) else found  # A tuple before Python 3.12.
+        if isinstance(error, KeyboardInterrupt) and error is not self._handling:
+            raise KeyboardInterrupt
+
+
+class Slots:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
         self._for_threads: dict[str, threading.Semaphore] = {}
         self._for_tasks: dict[str, asyncio.Semaphore] = {}
         self._under_way: set[Future[None]] = set()
@@ -25,6 +41,7 @@ class Slots:
         async with AsyncExitStack() as stack:
             if blocking():
                 stack.enter_context(self._for_threads.setdefault(kind, threading.Semaphore(limit)))
+                self._caller.raise_if_interrupted()
             else:
                 semaphore = self._for_tasks.setdefault(kind, asyncio.Semaphore(limit))
                 await stack.enter_async_context(semaphore)

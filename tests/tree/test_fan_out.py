@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import signal
 import threading
 import time
 from collections import Counter
@@ -11,7 +12,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from harness.endpoint import Reply
-from mullover import tree_of_thoughts
+from mullover import Problem, tree_of_thoughts
 from tests.tree.test_search import maze
 
 
@@ -79,3 +80,25 @@ def test_a_failed_branch_lets_the_calls_under_way_finish(invoke, thread):
         invoke(graph.with_config(thread), "Go")
     assert graph.invoke(None, thread)["status"] == "failed"
     assert set(Counter(log).values()) == {1}
+
+
+def test_ctrl_c_starts_no_queued_call_and_the_search_resumes(thread):
+    scored, armed = [], [True]
+
+    def score(state):
+        scored.append(state)
+        if len(scored) == 3:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.2 if armed else 0)
+        return 0
+
+    problem = Problem(str, lambda s, t: t, lambda s: False, lambda s: map(str, range(20)), score)
+    settings = {"max_concurrency": 2}
+    graph = tree_of_thoughts(problem=problem, settings=settings, checkpointer=InMemorySaver())
+    try:
+        graph.invoke({"task": "Go"}, thread)
+    except KeyboardInterrupt:
+        assert len(scored) < 10
+        armed.clear()
+        assert graph.invoke(None, thread)["status"] == "failed"
+    assert (armed, sorted(map(int, scored))) == ([], list(range(20)))
