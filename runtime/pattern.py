@@ -118,6 +118,11 @@ class Pattern:
     ) -> Self:
         """Add `node(state, run)`. `runs` is a graph that it runs, for Studio to draw inside it;
         one that the function names is found. Other keywords are `StateGraph.add_node`'s."""
+        if not callable(node):
+            raise TypeError(
+                f"The node {name} must be a function of the state and a Run. To nest a graph, "
+                "await run.run_graph(graph, task) in one."
+            )
         options.setdefault("destinations", returned_names(node))
         self._graph.add_node(name, NodeRunner(name, node, self._options), **options)
         self._graph.nested[name] = [runs] if runs else list(graphs_in(node))

@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NotRequired, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
@@ -145,6 +145,10 @@ class Tool:
         if not (has_function or handles_errors or InjectedToolCallId in self._injected.values()):
             return await call(invoke, args, config)  # Without a call's id, it gives the value.
         args, bypassing = self._divided(args) if has_function else (args, {})
+        for name, field in getattr(tool.args_schema, "model_fields", {}).items():
+            if has_function and field.annotation is ToolRuntime:
+                # Its context is typed as None, so pydantic would print any other in a warning.
+                bypassing[name], args[name] = args[name], replace(args[name], context=None)
         request = {"type": "tool_call", "name": self.name, "args": args, "id": call_id}
         returned: list[Any] = []
         with setting(_returned, returned), setting(_bypassing, bypassing):

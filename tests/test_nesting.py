@@ -8,6 +8,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
@@ -15,7 +16,8 @@ from langgraph.types import Command
 from harness.endpoint import call
 from harness.plans import GOOD, plan, step
 from harness.solver import PATTERNS, add, build, solver
-from mullover import Limits, Settings, as_tool, plan_execute_reflect, react, reflexion
+from mullover import Limits, Pattern, Settings, as_tool, plan_execute_reflect, react, reflexion
+from mullover.testing import scripted_model
 from tests.test_own_pattern import YES, Score, payer, saver, single  # noqa: F401
 
 TASK = "What is 20 plus 22?"
@@ -201,3 +203,18 @@ def test_a_subclass_of_limits(serve, invoke):
 
     graph = single(serve("x").model(), body, settings=Capped(max_model_calls=3))
     assert invoke(graph, "t", user_id="bo", max_model_calls=9)["answer"] == '["bo", 3]'
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_bare_tool_runtime_gets_the_context_and_no_warning_prints_it():
+    def limit(runtime: ToolRuntime):
+        return runtime.context.max_steps
+
+    asks = AIMessage("", tool_calls=[{"name": "limit", "args": {}, "id": "1"}])
+    graph = react(scripted_model(asks, lambda messages: messages[-1].text), [limit])
+    assert graph.invoke({"task": "Go"}, context={"max_steps": 7})["answer"] == "7"
+
+
+def test_a_graph_given_as_a_node_is_refused_with_the_remedy():
+    with pytest.raises(TypeError, match="run_graph"):
+        Pattern("outer").add_node("inner", react())
