@@ -10,7 +10,7 @@ export PATH := $(CURDIR)/.venv/node/node_modules/.bin:$(PATH)
 
 .PHONY: demo test lint studio cluster cluster-test bench bench-speed bench-model constraints
 
-demo: .venv/with-local
+demo: .venv/with-local .venv/with-program
 	@$(BIN)/mullover run "$$TASK" --tool calculator
 
 test: .venv/with-dev
@@ -22,7 +22,7 @@ lint: .venv/with-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-studio: .venv/with-local .venv/with-studio
+studio: .venv/with-local .venv/with-program .venv/with-studio
 	LANGGRAPH_CLI_NO_ANALYTICS=1 LANGSMITH_TRACING=false LANGGRAPH_NO_VERSION_CHECK=true \
 		$(BIN)/langgraph dev
 
@@ -35,8 +35,8 @@ cluster-test: .venv/with-dev
 
 bench: bench-speed bench-model cluster-test
 
-bench-speed: .venv/with-dev
-	for name in overhead throughput critical_path loops growth context fan_out faults; do \
+bench-speed: .venv/with-dev .venv/with-bench
+	for name in overhead throughput critical_path loops growth context fan_out faults program; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 	$(BIN)/python -m benchmarks.game24_replay $(DATA)/game24-gpt4.json
 
@@ -47,8 +47,8 @@ bench-model: .venv/with-dev
 		--pattern direct --pattern cot --pattern react --tool calculator --max-model-calls 5 --fresh
 
 constraints: .venv/with-dev
-	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
-		--no-header --no-annotate -o constraints.txt
+	$(BIN)/uv pip compile -q pyproject.toml --extra dev --extra bench --universal \
+		--python-version 3.11 --no-header --no-annotate -o constraints.txt
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: set PYTHON=" if sys.version_info < (3, 11) else 0)'

@@ -10,6 +10,7 @@ from typing import Any
 from rich.console import Console, Group
 from rich.live import Live
 from rich.spinner import Spinner
+from rich.syntax import Syntax
 from rich.text import Text
 
 from mullover.cli.process import relayed
@@ -22,6 +23,7 @@ from mullover.views.steps import drawn_as, notes
 StepPath = tuple[str, ...]
 
 _LONGEST = 1200  # Characters of one step. The saved run has them all.
+_LONGEST_CODE = 20_000  # Whoever approves a call should see the code that makes it.
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _TREES: dict[str, type[LiveTree]] = {"plan": PlanTree, "search": SearchTree}
 _STYLES = {"thought": "cyan", "action": "yellow", "observation": "green", "correction": "red"}
@@ -141,8 +143,12 @@ def _line(step: Step) -> Text:
     label = step["kind"].capitalize() + (f" ({', '.join(shown)})" if shown else "")
     label = one_line(label, _LONGEST)
     # Later lines are indented, so that none can pass for a step or for the answer.
-    text = safe(clip(str(step["text"]), _LONGEST)).replace(
-        "\n", "\n    " + "  " * len(step["path"])
-    )
+    indent = "\n    " + "  " * len(step["path"])
     style = f"bold {_STYLES.get(step['kind'], 'magenta')}"
+    if drawn_as(step) == "code":
+        code = safe(clip(str(step["text"]), _LONGEST_CODE))
+        lines = Syntax(code, "python", theme="ansi_dark").highlight(code).split()
+        head = Text.assemble((_where(step), "dim"), (f"{label}:", style))
+        return Text(indent).join([head, *lines])
+    text = safe(clip(str(step["text"]), _LONGEST)).replace("\n", indent)
     return Text.assemble((_where(step), "dim"), (f"{label}: ", style), text)

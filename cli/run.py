@@ -9,7 +9,7 @@ from mullover.cli import options
 from mullover.parsing.text import plain
 
 _PATTERNS = (
-    "cot, react (the default), plan, tree, reflexion, deliberate, auto, direct or act; "
+    "cot, react (the default), plan, program, tree, reflexion, deliberate, auto, direct or act; "
     "or your own, as file.py:graph or module:name."
 )
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from langgraph_sdk import Auth
 
-from mullover.graphs.served import served_graphs
+from mullover.graphs.served import served_by_name
 from mullover.nodes.reflexion.memory import owner_label
 
 LIMITS = {
@@ -59,7 +59,7 @@ def read_tokens(text: str) -> dict[bytes, str]:
 
 
 _USERS = read_tokens(os.environ.get("MULLOVER_TOKENS", ""))
-cot, react, plan, tree, reflexion, deliberate, auto = served_graphs(LIMITS)
+cot, react, plan, tree, reflexion, deliberate, auto, program = served_by_name(LIMITS).values()
 auth = Auth()
 
 

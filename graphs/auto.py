@@ -10,10 +10,12 @@ from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.deliberate import deliberate
 from mullover.graphs.plan_execute_reflect import plan_execute_reflect
+from mullover.graphs.program import program
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.nodes.auto import Auto, begin
+from mullover.nodes.program.sandbox import monty
 from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
@@ -62,7 +64,7 @@ def auto(
         settings=settings,
     )
     ladder = _ladder(model, tools, judge)
-    nodes = Auto(ladder, judged=judge is not None)
+    nodes = Auto(ladder, judged=judge is not None, missing=_missing())
     graph.add_node("choose", nodes.choose)
     graph.add_edge(START, "choose")
     graph.add_conditional_edges("choose", itemgetter("pattern"), list(ladder))
@@ -70,6 +72,16 @@ def auto(
         graph.add_node(name, nodes.follow, runs=pattern)
         graph.add_conditional_edges(name, itemgetter("pattern"), list(ladder)[place:])
     return graph.compile(checkpointer, store=store)
+
+
+def _missing() -> frozenset[str]:
+    """Patterns whose extra is not installed. They keep their node: without it, LangGraph would
+    take a stored run that stopped there for finished."""
+    try:
+        monty()
+    except ImportError:
+        return frozenset({"program"})
+    return frozenset()
 
 
 def _ladder(model: Model, tools: list[ToolLike], judge: Judge | None) -> dict[str, Subgraph]:
@@ -82,6 +94,7 @@ def _ladder(model: Model, tools: list[ToolLike], judge: Judge | None) -> dict[st
         return {
             "react": react(model, tools),
             "plan": plan_execute_reflect(model, tools),
+            "program": program(model, tools),
             "deliberate": deliberate(model, tools),
         }
     return {

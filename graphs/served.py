@@ -12,16 +12,22 @@ from mullover.state.settings import Limits
 from mullover.tools.catalog import load_object, load_problem, load_tools
 from mullover.tools.mcp_tools import mcp_tools
 
-_NAMES = ("cot", "react", "plan", "tree", "reflexion", "deliberate", "auto")
+_SEVEN = ("cot", "react", "plan", "tree", "reflexion", "deliberate", "auto")
 
 
 def served_graphs(limits: Mapping[str, Any] | None = None) -> list[CompiledPattern]:
-    """The seven graphs. MULLOVER_LIMITS overrides `limits`, one setting at a time."""
+    """The graphs but `program`, as a list. Callers unpack it, so it stays seven long."""
+    graphs = served_by_name(limits)
+    return [graphs[name] for name in _SEVEN]
+
+
+def served_by_name(limits: Mapping[str, Any] | None = None) -> dict[str, CompiledPattern]:
+    """Every graph. MULLOVER_LIMITS overrides `limits`, one setting at a time."""
     _check_aegra_config()
     pairs = (pair.partition("=") for pair in _listed("MULLOVER_LIMITS"))
     given = {**(limits or {}), **{name: value for name, _, value in pairs}}
     options = _options() | {"settings": Limits.model_validate(given)}
-    return [build(name, **options) for name in _NAMES]
+    return {name: build(name, **options) for name in (*_SEVEN, "program")}
 
 
 def _check_aegra_config() -> None:
@@ -57,4 +63,4 @@ def _options() -> dict[str, Any]:
     return options
 
 
-cot, react, plan, tree, reflexion, deliberate, auto = served_graphs()
+cot, react, plan, tree, reflexion, deliberate, auto, program = served_by_name().values()

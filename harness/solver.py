@@ -36,6 +36,10 @@ def solver(request):
             return {"score": 1, "feedback": ""}
         case "critic":
             return "Add more carefully."
+        case "programmer" if "def add(" in request.system:
+            return f"```python\nfinal_answer(add(a=20, b={b}))\n```"
+        case "programmer":
+            return f"```python\nfinal_answer(20 + {b})\n```"
         case "router":
             return {"pattern": "react", "why": "one call"}
         case "think" if "strategize" in request.run_path:
@@ -55,6 +59,7 @@ def _nest(model, tools, **options):
 WITH_TOOLS = {
     "react": mullover.react,
     "plan": mullover.plan_execute_reflect,
+    "program": mullover.program,
     "reflexion": mullover.reflexion,
     "deliberate": mullover.deliberate,
     "auto": mullover.auto,

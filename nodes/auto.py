@@ -25,6 +25,7 @@ _PATTERNS = {
     "cot": ("one line of reasoning is enough", 1),
     "react": ("a few tool calls, each chosen after the last", 1),
     "plan": ("many tool calls that can be planned ahead, or run in parallel", 4),
+    "program": ("filtering, joining or arithmetic over many or large tool results, in code", 4),
     "tree": ("a puzzle where several ways must be tried", 12),
     "reflexion": ("an answer that should be checked and revised", 4),
     "deliberate": ("a hard task where the choice of approach matters most", 10),
@@ -40,6 +41,7 @@ async def begin(state: AutoState, run: Run) -> Update:
 class Auto:
     ladder: dict[str, Subgraph]  # From cheap to strong.
     judged: bool
+    missing: frozenset[str]  # Never chosen.
 
     async def choose(self, state: AutoState, run: Run) -> Update:
         pattern, why = next(iter(self.ladder)), "it is the cheapest that suits the tools"
@@ -80,7 +82,8 @@ class Auto:
         return update | {"pattern": stronger[0]}
 
     def _affordable(self, run: Run) -> list[str]:
-        return [name for name in self.ladder if _PATTERNS[name][1] <= run.budget.calls_left()]
+        usable = (name for name in self.ladder if name not in self.missing)
+        return [name for name in usable if _PATTERNS[name][1] <= run.budget.calls_left()]
 
     async def _ask(self, run: Run) -> tuple[str, str]:
         names, tools = self._affordable(run), await run.tools()

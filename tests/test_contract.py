@@ -295,6 +295,7 @@ def test_a_graph_that_is_not_ours_can_be_nested(serve, invoke):
         ("deliberate", "select:expand"),
         ("deliberate", "carry_out:attempt:act"),
         ("auto", "plan:executor:observe"),
+        ("auto", "program:run"),
         ("nest", "attempt:executor:reason"),
     ],
 )

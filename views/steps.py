@@ -26,6 +26,9 @@ _BUILT_IN_DATA = {
 }
 
 
+_FEW_STEPS = 8  # More than these, between a block's code and its output, start folded.
+
+
 @dataclass
 class Group:
     """The steps of one nested graph, with the groups inside it."""
@@ -33,10 +36,14 @@ class Group:
     name: str
     items: list["Group | Mapping[str, Any]"] = field(default_factory=list)
     folded: bool = False
+    # A group may be one block of a program instead. Its items are then what the code did.
+    code: Mapping[str, Any] | None = None
+    output: Mapping[str, Any] | None = None
 
     @property
     def size(self) -> int:
-        return sum(item.size if isinstance(item, Group) else 1 for item in self.items)
+        own = bool(self.code) + bool(self.output)
+        return own + sum(item.size if isinstance(item, Group) else 1 for item in self.items)
 
 
 @dataclass
@@ -57,6 +64,8 @@ def drawn_as(step: Mapping[str, Any]) -> str:
             return "search"
         case "prune", {"fates": dict()}:
             return "search"
+        case "code", {"block": int()}:
+            return "code"
         case "attempt", {"number": number} if step["text"] == f"Attempt {number}":
             return "attempts"
     return ""
@@ -76,6 +85,8 @@ def notes(step: Mapping[str, Any]) -> list[str]:
                 pass
             case "status" | "fault" | "sample" | "score", _:
                 found.append(f"{name}: {as_text(plain(value))}")
+            case "block", int():
+                found.append(f"block {value}")
             case "more", True if drawn_as(step) == "plan":
                 found.append("more to come")
             case "step" | "item", _ if loop_of(step):
@@ -99,7 +110,24 @@ def nested(steps: Steps) -> Group:
             opened[-1].items.append(group := Group(name))
             opened.append(group)
         opened[-1].items.append({"data": {}, **step, "number": number, "turn": turn})
-    return _with_loops_folded(opened[0])
+    return _with_blocks(_with_loops_folded(opened[0]))
+
+
+def _with_blocks(group: Group) -> Group:
+    """Each block of code becomes a group, which ends with its output if it ran to its end."""
+    arranged, block = Group(group.name, folded=group.folded), None
+    for entry in group.items:
+        if isinstance(entry, Group):
+            (block or arranged).items.append(_with_blocks(entry))
+        elif drawn_as(entry) == "code":
+            arranged.items.append(block := Group(f"Block {entry['data']['block']}", code=entry))
+        elif block and entry["kind"] == "observation" and "block" in entry["data"]:
+            block.output, block = entry, None
+        else:
+            (block or arranged).items.append(entry)
+        if block:
+            block.folded = len(block.items) > _FEW_STEPS
+    return arranged
 
 
 def _with_loops_folded(group: Group) -> Group:
@@ -127,12 +155,12 @@ def _with_loops_folded(group: Group) -> Group:
 def _turns(steps: Steps) -> Iterator[int | None]:
     """For each step, the number of the agent's turn that it opens, if it opens one.
 
-    A turn is a reply and the results of its calls. A plan's calls are not made in turns.
+    A turn is a reply and the results of its calls. Plans and programs make no turns.
     """
     paths = [tuple(step.get("path") or ()) for step in steps]
     pairs = list(zip(paths, steps, strict=True))
     agents = {path for path, step in pairs if step["kind"] == "action"}
-    agents -= {path for path, step in pairs if drawn_as(step) == "plan"}
+    agents -= {path for path, step in pairs if drawn_as(step) in ("plan", "code")}
     turns: Counter[tuple[str, ...]] = Counter()
     replying: set[tuple[str, ...]] = set()
     for path, step in pairs:

@@ -24,6 +24,7 @@ TASKS = [("20 plus 1?", 21), ("20 plus 2?", "22"), ("20 plus 3?", 987654)]
 def test_every_pattern_is_graded_and_costed(serve):
     server = serve(solver)
     names = ["direct", "act", "cot", "react", "plan", "tree", "reflexion", "deliberate", "auto"]
+    names.append("program")
     found = compare(TASKS, names, model=server.model(), tools=[add])
     assert list(found.patterns) == names
     for figures in found.patterns.values():

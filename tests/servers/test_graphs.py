@@ -12,6 +12,7 @@ NODES = {
     "cot": {"think"},
     "react": {"reason", "act", "observe"},
     "plan": {"planner", "executor:reason", "reflector"},
+    "program": {"write", "run"},
     "tree": {"expand", "evaluate", "prune"},
     "reflexion": {"attempt:reason", "evaluate", "reflect"},
     "deliberate": {"select:expand", "carry_out:attempt:act"},
