@@ -1,6 +1,6 @@
 """Kill one of two Aegra workers under 50 runs: `python -m benchmarks.cluster`.
 
-The runs take turns among the seven graphs, and each has a sum of its own to find. The model is
+The runs take turns among seven graphs, and each has a sum of its own to find. The model is
 the tests' scripted one. The exit status is 0 only if the kill hit some runs, and every run
 still ended with its own answer.
 """

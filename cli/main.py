@@ -1,7 +1,8 @@
 """The `mullover` command.
 
 A command imports LangGraph inside its body, so that `--help` answers at once. It reports an
-expected failure by raising ValueError, ModelError or OSError, and may `add_note` what to do next.
+expected failure by raising ValueError, ModelError, OSError or, for a missing extra, ImportError,
+and may `add_note` what to do next.
 """
 
 import io
@@ -28,7 +29,7 @@ class _Commands(TyperGroup):
         except Exception as error:
             from mullover.models.errors import ModelError
 
-            if not isinstance(error, ValueError | ModelError | OSError):
+            if not isinstance(error, ValueError | ModelError | OSError | ImportError):
                 raise
             tell(one_line(" ".join(["Error:", str(error), *getattr(error, "__notes__", ())])))
             raise typer.Exit(1) from error

@@ -15,6 +15,12 @@ def add(a: int, b: int) -> int:
     return a + b
 
 
+def ran_code(request):
+    """Whether the last message is the output of a block."""
+    before = request["messages"][-2]
+    return before["role"] == "assistant" and "```python" in before["content"]
+
+
 def solver(request):
     b = int((re.findall(r"plus (\d+)", request.text) or [22])[-1])
     answer = str(20 + b)
@@ -36,10 +42,12 @@ def solver(request):
             return {"score": 1, "feedback": ""}
         case "critic":
             return "Add more carefully."
+        case "programmer" if ran_code(request):
+            return answer
         case "programmer" if "def add(" in request.system:
-            return f"```python\nfinal_answer(add(a=20, b={b}))\n```"
+            return f"```python\nprint(add(a=20, b={b}))\n```"
         case "programmer":
-            return f"```python\nfinal_answer(20 + {b})\n```"
+            return f"```python\nprint(20 + {b})\n```"
         case "router":
             return {"pattern": "react", "why": "one call"}
         case "think" if "strategize" in request.run_path:

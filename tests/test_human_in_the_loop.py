@@ -11,7 +11,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 
 from harness.endpoint import call, calls
-from harness.solver import WITH_TOOLS, build, solver
+from harness.solver import WITH_TOOLS, build, ran_code, solver
 from mullover import State, as_tool, plan_execute_reflect, react, reflexion
 from mullover.tools import ask_user
 from tests.test_contract import TASK, spy
@@ -150,6 +150,8 @@ def test_plan_review_in_langchains_form(serve, invoke, thread):
 
 
 def asking(request):
+    if request.role == "programmer" and not ran_code(request):
+        return '```python\nprint(ask_user("Which city?"))\n```'
     if request.role == "planner":
         return {"steps": [step("q", "ask_user", question="Which city?")]}
     if request.get("tools") and not request.observations:
