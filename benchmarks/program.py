@@ -62,7 +62,10 @@ def code_agent(endpoint):
 CONTENDERS = {
     "program": (partial(ours, mullover.program), lambda _: f"```python\n{CODE}\n```"),
     "smolagents' CodeAgent": (code_agent, lambda _: f"<code>\n{CODE}\n</code>"),
-    "ReAct, 50 calls in one turn": (partial(ours, mullover.react), partial(react_reply, at_once=50)),
+    "ReAct, 50 calls in one turn": (
+        partial(ours, mullover.react),
+        partial(react_reply, at_once=50),
+    ),
     "ReAct, one call per turn": (partial(ours, mullover.react), partial(react_reply, at_once=1)),
 }
 

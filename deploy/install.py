@@ -21,7 +21,16 @@ def aegra_python() -> Path:
     if not stamp.exists():
         print(f"Installing Aegra in {venv}", flush=True)
         _uv("venv", "--clear", "--python", _python_312(), venv)
-        _uv("pip", "install", "--python", venv, "-r", requirements, "-e", f"{ROOT}[postgres,program]")
+        _uv(
+            "pip",
+            "install",
+            "--python",
+            venv,
+            "-r",
+            requirements,
+            "-e",
+            f"{ROOT}[postgres,program]",
+        )
         stamp.touch()
     return venv / "bin" / "python"
 

@@ -7,7 +7,7 @@ from mullover.testing import scripted_model
 
 MARKUP = "</pre><img src=x>"
 BLOCKS = [
-    f"sums = []\nfor n in range(20):\n    sums.append(add(n, n))  # {'long ' * 40}\nprint({MARKUP!r})",
+    f"sums = []\nfor n in range(20):\n    sums.append(add(n, n))  # {'x' * 200}\nprint({MARKUP!r})",
     "add(1, 2)\nsums[99]",
     "final_answer(sum(sums))",
 ]
