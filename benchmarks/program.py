@@ -14,7 +14,8 @@ from harness.endpoint import Endpoint
 from harness.loopback import loopback, medians
 
 TASK, BYTES_PER_TOKEN = "Total the orders of our 50 customers.", 4
-CODE = 'final_answer(sum(order["cents"] for c in customers() for order in orders(c)))'
+# A list, since CodeAgent's interpreter fails on this as a generator.
+CODE = 'final_answer(sum([order["cents"] for c in customers() for order in orders(c)]))'
 CALLS, SECONDS, ROUNDS = 16, 1, 7
 
 
