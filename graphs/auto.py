@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from operator import itemgetter
+from typing import Any, cast
 
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
@@ -94,7 +95,7 @@ def _ladder(model: Model, tools: list[ToolLike], judge: Judge | None) -> dict[st
         return {
             "react": react(model, tools),
             "plan": plan_execute_reflect(model, tools),
-            "program": program(model, tools),
+            "program": program(cast(Any, model), tools),  # Its public type hides `Model`.
             "deliberate": deliberate(model, tools),
         }
     return {
