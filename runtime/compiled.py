@@ -56,6 +56,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         return self.with_config(configurable={internals.OTHER_MODEL: swap})
 
     def stream(self, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
+        """Run the graph, and yield what `stream_mode` asks for."""
         input = run_blocking(addressed(self, self._checked(input), config))
         session, resume, view, config = self._prepare(input, config, kwargs)
         try:
@@ -70,6 +71,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
             run_blocking(resume.end())
 
     async def astream(self, input: Any, config: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
+        """`stream`, for async code."""
         with setting(mode, "async"):
             input = await addressed(self, self._checked(input), config)
         session, resume, view, config = self._prepare(input, config, kwargs)
@@ -86,9 +88,11 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
                 await resume.end()
 
     def get_state(self, config: RunnableConfig, **kwargs: Any) -> StateSnapshot:
+        """The thread's state, with the steps and usage of a paused node."""
         return run_blocking(self._shown(config, super().get_state(config, **kwargs)))
 
     async def aget_state(self, config: RunnableConfig, **kwargs: Any) -> StateSnapshot:
+        """`get_state`, for async code."""
         with setting(mode, "async"):
             state = await super().aget_state(config, **kwargs)
             return await self._shown(config, state)
@@ -103,9 +107,11 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         return [key for key in self.output_channels if key not in Result.__annotations__]
 
     def batch(self, inputs: list[Any], config: Any = None, **kwargs: Any) -> list[Any]:
+        """Run the graph on each input."""
         return super().batch(inputs, _marked(config), **kwargs)
 
     async def abatch(self, inputs: list[Any], config: Any = None, **kwargs: Any) -> list[Any]:
+        """`batch`, for async code."""
         return await super().abatch(inputs, _marked(config), **kwargs)
 
     def _checked(self, input: Any) -> Any:

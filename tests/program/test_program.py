@@ -24,16 +24,15 @@ def test_blocks_share_variables_and_leave_steps(serve, invoke):
     ]
     assert result["usage"]["tool_calls"] == {"price": 1} and not result["checked"]
     first, second = server.requests
-    assert (
-        first.role == "programmer"
+    assert first.role == "programmer"
     assert "def price(item: int, times: int = 1) -> int" in first.system
-    )
     assert second["messages"][:2] == first["messages"] and second.last == "20"
 
 
 CASES = {
     "print(price(1, 2), price(times=3, item=1), depot_count('abc'))": "20 30 3",
-    "print(parallel(price, [{'item': n} for n in (3, 1, 2)]), parallel(price, []))": "[30, 10, 20] []",
+    "print(parallel(price, [{'item': n} for n in (3, 1, 2)]))": "[30, 10, 20]",
+    "print(parallel(price, []))": "[]",
     "try:\n    price(-1)\nexcept Exception as e:\n    print('caught', e)": "no such item",
     "parallel(price, [{'item': -1}, {'item': 1}])": "1 of the 2 calls failed",
     "parallel(price, [1, 2])": "a list of dicts",
