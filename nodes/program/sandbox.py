@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import signal
 import threading
 from collections.abc import Callable, Iterable
@@ -18,6 +19,7 @@ CLOCK = ("datetime.now", "date.today", "time.time")
 SLEEP = ("time.sleep", "asyncio.sleep")
 
 _UNWINDINGS = 100
+_PAST_A_LIMIT = re.compile("limit exceeded|exceeded its")
 
 
 def monty() -> ModuleType:
@@ -169,7 +171,7 @@ class Sandbox:
         except (library.MontyRuntimeError, library.MontySyntaxError) as error:
             self._check_output()
             cause = error.exception()
-            if isinstance(cause, TimeoutError | MemoryError) and "limit exceeded" in str(cause):
+            if isinstance(cause, TimeoutError | MemoryError) and _PAST_A_LIMIT.search(str(cause)):
                 raise self._past(timed_out=isinstance(cause, TimeoutError)) from None
             return End(error=error.display())
         except library.MontyCrashedError as error:

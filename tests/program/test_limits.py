@@ -13,6 +13,7 @@ RUNAWAYS = {
     "while True: pass": "max_code_seconds",
     "time.sleep(60)": "max_code_seconds",
     "y = 'a' * 10 ** 9": "max_code_memory",
+    "import itertools; list(map(str, itertools.count()))": "max_code_",  # It kills the worker.
     "while True: print('a' * 100)": "max_code_output",
     "while True: price(1)": "max_code_calls",
     "parallel(price, [{'item': 1}] * 4)": "max_code_calls",
