@@ -121,7 +121,7 @@ def _failed(state: ProgramState, run: Run, reply: str, observation: str, mark: s
 
 
 def _strikes(seen: list[str]) -> int:
-    """How often the latest failure has come since a new block worked, which may have mended it."""
+    """How often the latest failure has come since a new block worked, which may have fixed it."""
     worked, strikes = set[str](), 0
     for mark in seen:
         if not mark.startswith(_WORKED):
