@@ -68,6 +68,7 @@ class SavedRuns:
             "status": "running",
             "reason": "",
             "checked": False,
+            "confidence": None,
             "steps": [],
         }
         result |= {"usage": no_usage(), "messages": [], "output": None}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from mullover.runtime.node import NodeBody
+from mullover.runtime.options import Subgraph
 from mullover.runtime.pattern import Pattern
 from mullover.runtime.run import Run
 from mullover.state.contract import Input, Result, Update
@@ -30,6 +31,11 @@ class BuiltIn(Pattern):
         self._own_begin, self._input, self._result = begin, input, result
         super().__init__(*args, **shared)
         self._graph.read_input = read_input
+
+    def nest(self, node: str, graphs: list[Subgraph]) -> None:
+        """`add_node`'s `runs`, for a node that runs several graphs."""
+        self._graph.nested[node] += graphs
+        self._options.nested += graphs
 
     def add_edge_unless_ended(self, source: str, target: str) -> None:
         self.add_conditional_edges(source, lambda state: target, [target])

@@ -12,8 +12,8 @@ from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.model import ModelLike
 from mullover.runtime.options import Middleware, SettingsLike
 from mullover.runtime.pattern import Checkpointer
-from mullover.state.chain_of_thought import ChainState
 from mullover.state.examples import Example, checked_examples
+from mullover.state.tally import VoteState
 
 
 def chain_of_thought(
@@ -29,6 +29,8 @@ def chain_of_thought(
 ) -> CompiledPattern:
     """Reason in numbered steps, then answer. With the setting `samples`, the majority wins.
 
+    With the setting `confidence`, sampling stops once the vote is settled.
+
     Args:
         template: A strategy for the reasoning. If it holds `{task}`, it is the user's message.
         examples: Worked examples: text, or dicts with `task`, `steps` and `answer`.
@@ -38,7 +40,7 @@ def chain_of_thought(
     graph = BuiltIn(
         "cot",
         model,
-        state=ChainState,
+        state=VoteState,
         begin=begin,
         middleware=middleware,
         output_type=output_type,

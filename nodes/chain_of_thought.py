@@ -1,11 +1,10 @@
 """Chain of thought's nodes: think, vote."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from mullover.parsing.answers import vote_key
 from mullover.parsing.labels import list_items, split_answer
 from mullover.parsing.lenient_json import FormatError, find_object, read_value, unfenced
 from mullover.parsing.text import as_text
@@ -15,10 +14,11 @@ from mullover.runtime.ending import finish, output_hint
 from mullover.runtime.model_calls import loaded
 from mullover.runtime.request import Request
 from mullover.runtime.run import Run
+from mullover.runtime.voting import count_votes, draw_votes, most_samples
 from mullover.state import schemas
-from mullover.state.chain_of_thought import ChainState
-from mullover.state.contract import Update
+from mullover.state.contract import Status, Update
 from mullover.state.examples import Example, steps_of
+from mullover.state.tally import VoteState
 
 THINK_PROMPT = "Solve the task by reasoning in short numbered steps, in the language of the task."
 TEXT_FORM = 'After the steps, write "Final Answer:" on a new line, followed by the answer alone.'
@@ -32,7 +32,7 @@ _CONCLUSION = re.compile(
 )
 
 
-async def begin(state: ChainState, run: Run) -> Update:
+async def begin(state: VoteState, run: Run) -> Update:
     return {"answers": [], "shortfall": ""}
 
 
@@ -41,10 +41,10 @@ class ChainOfThought:
     template: str | None
     examples: Sequence[Example]
 
-    async def think(self, state: ChainState, run: Run) -> Update:
+    async def think(self, state: VoteState, run: Run) -> Update:
         run.budget.check()
         _, traits = await loaded(run, run.options.model)
-        template, samples = self.template or "", run.settings.samples
+        template, samples = self.template or "", most_samples(run)
         task = template.replace("{task}", run.task) if "{task}" in template else run.task
         shown = "\n\n".join(map(_example_text, self.examples))
         system = run.prompt(
@@ -62,33 +62,40 @@ class ChainOfThought:
             schema=_SCHEMA if traits.small else None,
             varied=samples > 1,
         )
-        reasoning: list[list[str]] = [[] for _ in range(samples)]
-        questions = {
-            str(number): Question(request, _read_chain, reasoning[number].append)
-            for number in range(samples)
-        }
-        answers, shortfall, fault = [], "", ""
-        for number, chain in enumerate((await ask_each(run, questions, tries=3)).values(), 1):
-            if isinstance(chain, BudgetExceeded):
-                shortfall = str(chain)
-            elif isinstance(chain, FormatError):
-                fault = f"the model's replies were unreadable: {chain}"
-                run.note("correction", f"Sample {number} could not be used: {chain}", sample=number)
-            else:
-                for thought in [*reasoning[number - 1], *chain[0]]:
-                    run.note("thought", thought, sample=number)
-                answers.append(chain[1])
-        return {"answers": answers, "shortfall": shortfall or ("" if answers else fault)}
+        faults: list[str] = []
+        update = await draw_votes(run, samples, partial(_draw, run, request, faults))
+        if (
+            faults
+            and not update["answers"]
+            and not (update["shortfall"] and run.budget.why_spent())
+        ):
+            update["shortfall"] = f"the model's replies were unreadable: {faults[-1]}"
+        return update
 
-    async def vote(self, state: ChainState, run: Run) -> Update:
-        answers, shortfall = state["answers"], state["shortfall"]
-        keys = [vote_key(answer) for answer in answers]
-        tally = Counter(keys).most_common()  # A tie goes to the earliest sample.
-        answer = answers[keys.index(tally[0][0])] if answers else ""
-        if answers and (samples := run.settings.samples) > 1:
-            text = f"{tally[0][1]} of {samples} samples agree on: {answer}"
-            run.note("vote", text, agreement=tally[0][1] / samples, answers=answers)
-        return await finish(run, "exhausted" if shortfall else "done", answer, shortfall)
+    async def vote(self, state: VoteState, run: Run) -> Update:
+        (answer, confidence), shortfall = count_votes(run, state), state["shortfall"]
+        status: Status = "exhausted" if shortfall else "done"
+        return await finish(run, status, answer, shortfall, confidence=confidence)
+
+
+async def _draw(
+    run: Run, request: Request, faults: list[str], numbers: range
+) -> tuple[list[str], str]:
+    reasoning: dict[int, list[str]] = {number: [] for number in numbers}
+    questions = {str(n): Question(request, _read_chain, reasoning[n].append) for n in numbers}
+    chains = await ask_each(run, questions, tries=3)
+    answers, spent = [], ""
+    for number, chain in enumerate(chains.values(), numbers.start + 1):
+        if isinstance(chain, BudgetExceeded):
+            spent = str(chain)
+        elif isinstance(chain, FormatError):
+            faults.append(str(chain))
+            run.note("correction", f"Sample {number} could not be used: {chain}", sample=number)
+        else:
+            for thought in [*reasoning[number - 1], *chain[0]]:
+                run.note("thought", thought, sample=number)
+            answers.append(chain[1])
+    return answers, spent
 
 
 def _read_chain(text: str) -> tuple[list[str], str]:

@@ -20,6 +20,10 @@ def keyed(run: NodeRun, draw: str, chat: Any, messages: list[BaseMessage]) -> li
     steps = [level.superstep.number for level in run.levels()]
     place = digest(steps, run.path, draw)
     equal = run.root.superstep.draws.setdefault(digest(place, [m.text for m in messages]), count())
+    return marked(messages, f"{place} {next(equal)}")
+
+
+def marked(messages: list[BaseMessage], mark: str) -> list[BaseMessage]:
     *earlier, last = messages
-    metadata = last.response_metadata | {"mullover_draw": f"{place} {next(equal)}"}
+    metadata = last.response_metadata | {"mullover_draw": mark}
     return [*earlier, last.model_copy(update={"response_metadata": metadata})]

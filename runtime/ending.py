@@ -1,7 +1,8 @@
 """How a run ends: its status, its last message, and its typed output."""
 
 import uuid
-from typing import Any
+from types import EllipsisType
+from typing import Any, cast
 
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
@@ -41,26 +42,31 @@ class Unfit(FormatError):
 async def fit(run: NodeRun, answer: str) -> tuple[str, Any]:
     """The answer as it would be returned, and its output: what a judge must be shown.
 
-    The `output_type` is the run's own, else that of the nearest run which may return this
-    one's answer. Raises Unfit or BudgetExceeded.
+    Raises Unfit or BudgetExceeded.
     """
+    if not (output_type := wanted_type(run)):
+        return answer, None
+    try:
+        return await _typed(run, output_type, answer)
+    except BudgetExceeded as spent:
+        raise BudgetExceeded(f"{spent} before the answer fitted output_type") from spent
+    except FormatError as fault:
+        raise Unfit(f"the answer kept failing output_type: {fault}") from fault
+
+
+def wanted_type(run: NodeRun) -> Typed | None:
+    """The run's own `output_type`, else that of the nearest run which may return its answer."""
     for level in run.levels():
-        if output_type := level.options.output_type:
-            try:
-                return await _typed(run, output_type, answer)
-            except BudgetExceeded as spent:
-                raise BudgetExceeded(f"{spent} before the answer fitted output_type") from spent
-            except FormatError as fault:
-                raise Unfit(f"the answer kept failing output_type: {fault}") from fault
-        if not (level.enclosing and level.enclosing.gives_answer):
+        if level.options.output_type or not (level.enclosing and level.enclosing.gives_answer):
             break
-    return answer, None
+    return level.options.output_type
 
 
 async def finish_as(run: NodeRun, result: dict[str, Any]) -> Update:
     """End as a nested graph did, which has no `output_type` but this run's."""
     ending = result["status"], result["answer"], result["reason"]
-    return await finish(run, *ending, checked=result["checked"], output=result["output"], kept={})
+    same = {key: result.get(key) for key in ("checked", "output", "confidence")}
+    return await finish(run, *ending, **cast(dict[str, Any], same), kept={})
 
 
 async def finish(
@@ -71,6 +77,7 @@ async def finish(
     *,
     streamed: bool | str = False,
     checked: bool = False,
+    confidence: float | EllipsisType | None = ...,
     output: Any = None,
     kept: dict[str, Any] | None = None,
 ) -> Update:
@@ -79,8 +86,11 @@ async def finish(
     `streamed` says that the answer's tokens have gone out as such, with the message's id if known.
     `checked` says that a judge or exact rules passed `answer`. `output` is from `fit`, if that has
     run. `kept` stands for the state's `kept_answer`, if this node has replaced it.
+    `confidence` is by default the state's, if `answer` is the state's.
     """
     given = answer
+    if confidence is ...:
+        confidence = run.state.get("confidence") if answer == run.state.get("answer") else None
     if status == "done" and run.options.output_type and output is None:
         try:
             answer, output = await fit(run, answer)
@@ -92,6 +102,8 @@ async def finish(
     checked = bool(checked) and status == "done" and answer == given
     if checked and run.enclosing:
         run.enclosing.passed.add(answer)
+    if confidence is not None and run.enclosing:
+        run.enclosing.voted[answer] = confidence
     if status != "done":
         reason = with_last_stop(reason, [*run.state.get("steps", ()), *run.steps])
     if run.root is run and (unused := unused_roles(run.settings.prompts, run.budget.usage())):
@@ -115,6 +127,7 @@ async def finish(
         "answer": answer,
         "reason": reason,
         "checked": checked,
+        "confidence": confidence,
         "output": output if status == "done" else None,
         # As a dict, which LangGraph does not stream a second time.
         "messages": [
@@ -141,7 +154,7 @@ async def _typed(run: NodeRun, output_type: Typed, answer: str) -> tuple[str, An
     schema = output_type.object_schema
     system = run.prompt("output", OUTPUT_PROMPT, as_text(schema))
     request = Request(
-        run.options.model,
+        run.output_model or run.options.model,
         "output",
         lambda: [*run.dialogue(system, run.task), AIMessage(answer), rejected[1]],
         schema=schema,

@@ -136,7 +136,7 @@ async def _send(
             messages = [first, *messages[1:]]
     if "not_streaming" in traits.refused:
         options["stream"] = True
-    if request.varied and traits.small and not getattr(chat, "temperature", None):
+    if (request.varied or run.in_vote) and traits.small and not getattr(chat, "temperature", None):
         options.setdefault("temperature", 0.7)
     config = _config(run, request, streamed if tools else None)
     reply = await either(chat, "invoke", messages, config, **options)

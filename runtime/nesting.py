@@ -12,6 +12,7 @@ from langgraph.pregel import Pregel
 from mullover.parsing.pauses import PauseError
 from mullover.parsing.text import as_text, plain
 from mullover.runtime import internals
+from mullover.runtime.caching import marked
 from mullover.runtime.concurrency import either
 from mullover.runtime.context.excerpts import Entry, Quotation
 from mullover.runtime.hidden import hiding
@@ -45,6 +46,7 @@ async def run_graph(
     *,
     history: bool = True,
     gives_answer: bool = False,
+    is_sample: bool = False,
     quoted: Sequence[Entry] = (),
 ) -> dict[str, Any]:
     """The result of `graph` on `task` followed by `notes`, and by `quoted`, which is compacted
@@ -63,6 +65,7 @@ async def run_graph(
         run.bare_task if task == run.task else task,
         quotation=quotation,
         gives_answer=gives_answer,
+        is_sample=is_sample,
         direct=direct,
         shares_history=direct and history,
     )
@@ -77,6 +80,8 @@ async def run_graph(
     # Another's graph may have changed the answer, or mean something else by the key.
     ours = direct and result.get("checked")
     kept["checked"] = kept["status"] == "done" and bool(ours or texts["answer"] in enclosing.passed)
+    voted = enclosing.voted.get(texts["answer"])
+    kept["confidence"] = result.get("confidence") if direct else voted
     return kept | texts | {"steps": result.get("steps", [])}
 
 
@@ -109,6 +114,8 @@ async def _run_foreign(
         }:
             asked = list(request.get("messages", ()))
             asked += [] if attached else [HumanMessage(request["task"])]
+            if enclosing.is_sample or run.in_vote:
+                asked = marked(asked, " / ".join([*run.path, label]))
             request = {"messages": await rewritten(run, "before_model", asked)}
         result = await run.budget.in_time(partial(either, graph, "invoke", request), _GRACE)
     if isinstance(result, dict) and "status" not in result and result.get("messages"):

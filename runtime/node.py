@@ -126,7 +126,7 @@ class BeginRunner(NodeRunner):
         super().__init__("begin", own, options)
 
     async def _run(self, input: Mapping[str, Any], config: RunnableConfig) -> Any:
-        stale = ("status", "answer", "usage", "settings", "origin")
+        stale = ("status", "answer", "confidence", "usage", "settings", "origin")
         return await super()._run({k: v for k, v in input.items() if k not in stale}, config)
 
     async def _result(self, input: Any, run: Run) -> Any:
@@ -144,6 +144,7 @@ class BeginRunner(NodeRunner):
             "answer": "",
             "reason": "",
             "checked": False,
+            "confidence": None,
             "output": None,
             "kept_answer": {},
             "steps": Overwrite([]),

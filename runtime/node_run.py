@@ -21,6 +21,7 @@ from mullover.runtime.context.excerpts import Quotation
 from mullover.runtime.context.results import Results, reference
 from mullover.runtime.hidden import marked
 from mullover.runtime.journal import Journal
+from mullover.runtime.model import Model
 from mullover.runtime.options import Middleware, Options
 from mullover.runtime.session import Session
 from mullover.runtime.settings import RunSettings, has_own_fields
@@ -45,6 +46,8 @@ class Enclosing:
     shares_history: bool = False  # Whether it shows the run's earlier turns before its own.
     quotation: Quotation | None = None  # The results that its task ends with.
     gives_answer: bool = False  # Whether the run around it may return its answer.
+    is_sample: bool = False  # Whether its answer is one vote.
+    voted: dict[str, float] = field(default_factory=dict)  # Answers' confidence, from inside.
     passed: set[str] = field(default_factory=set)  # The answers that were checked inside.
     entered: bool = False  # Whether a graph of ours has run inside, counting for itself.
     steps: list[Step] = field(default_factory=list)  # Those of a graph that is a tool.
@@ -83,6 +86,7 @@ class NodeRun:
         )
         self.steps: list[Step] = []
         self.paused_within: list[dict[str, Any]] = []  # What paused nested graphs have done.
+        self.output_model: Model | None = None  # Fits the answer, if not the pattern's model.
         self.reply_altered = False  # Whether middleware kept a reply's own tokens from the caller.
 
     async def entered(self) -> Self:
@@ -98,10 +102,22 @@ class NodeRun:
         options, outer, context = self.options, self.outer, self.runtime.context
         given = None if outer and context is outer.runtime.context else context
         saved, around = self.state.get("settings", {}), outer._resolved if outer else None
-        resolved = RunSettings(options.schema, options.settings, given, saved, around)
+        is_sample = bool(self.enclosing and self.enclosing.is_sample)
+        resolved = RunSettings(
+            options.schema, options.settings, given, saved, around, is_sample=is_sample
+        )
         if not outer:
             check_roles(options, resolved.values.prompts)
         return resolved
+
+    def setting(self, name: str, default: Any) -> Any:
+        """The setting `name`, with `default` in place of its usual one."""
+        return self._resolved.value(name, default)
+
+    @property
+    def in_vote(self) -> bool:
+        """Whether this run is a vote's sample or part of one, and so should differ from others."""
+        return self._resolved.in_vote
 
     def levels(self) -> Iterator["NodeRun"]:
         """This run and those around it. Not stored: a cycle leaves each state to the collector."""

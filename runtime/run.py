@@ -15,7 +15,7 @@ from mullover.runtime.calls import Calls, in_branch
 from mullover.runtime.concurrency import T, call
 from mullover.runtime.context.reading import with_reader
 from mullover.runtime.context.results import restored
-from mullover.runtime.judging import Judge, call_judge
+from mullover.runtime.judging import Judge, call_judge, checked_score
 from mullover.runtime.model import ModelLike
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.options import Subgraph
@@ -201,17 +201,26 @@ class Run(NodeRun):
                     each.close()  # An error came before its turn.
 
     async def finish(
-        self, answer: Any, *, status: Status = "done", reason: str = "", checked: bool = False
+        self,
+        answer: Any,
+        *,
+        status: Status = "done",
+        reason: str = "",
+        checked: bool = False,
+        confidence: float | None = None,
     ) -> Update:
         """The update that ends the run, for the node to return. An answer that is not text
         becomes JSON. With `output_type`, a `done` answer is validated, and corrected if need be.
         `status` is done, exhausted or failed, and `reason` says why it is not done.
-        `checked` says that a judge or exact rules passed this answer; a correction cancels it."""
+        `checked` says that a judge or exact rules passed this answer; a correction cancels it.
+        `confidence` is that of a vote which chose this answer, from 0 to 1."""
         if status not in ("done", "exhausted", "failed"):
             raise ValueError(f"A run ends done, exhausted or failed, not {status!r}.")
         if self.calls.spent:
             status, reason = "exhausted", self.calls.spent
-        return await ending.finish(self, status, as_text(plain(answer)), reason, checked=checked)
+        sure = ... if confidence is None else checked_score(confidence, "`confidence`")
+        text = as_text(plain(answer))
+        return await ending.finish(self, status, text, reason, checked=checked, confidence=sure)
 
     def _waits_its_turn(self, work: Awaitable[Any]) -> bool:
         """What a coroutine will call is known beforehand only if it is one of these methods."""

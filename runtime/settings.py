@@ -27,6 +27,8 @@ class RunSettings:
         context: object,
         saved: Mapping[str, Any],
         outer: "RunSettings | None",
+        *,
+        is_sample: bool = False,
     ) -> None:
         kinds = [schema, *([type(context)] if isinstance(context, Settings) else [])]
         self.schema: type[Settings] = _joined(*kinds, *([outer.schema] if outer else []))
@@ -35,16 +37,28 @@ class RunSettings:
         own = {name: own[name] for name in own if name in BUDGETS or name not in caps}
         given = _restored(self.schema, saved, chosen(context))
         self.to_save = saveable(self.schema, given)
-        self._of_run: dict[str, Any] = (outer._of_run if outer else {}) | given
-        self._of_graphs: dict[str, Any] = (outer._of_graphs if outer else {}) | own
+        of_run, of_graphs = (outer._of_run, outer._of_graphs) if outer else ({}, {})
+        self.in_vote: bool = is_sample or bool(outer and outer.in_vote)
+        self._of_run: dict[str, Any] = _passed_down(of_run, is_sample) | given
+        self._of_graphs: dict[str, Any] = _passed_down(of_graphs, is_sample) | own
         self._caps: dict[str, Any] = caps | (outer._caps if outer else {})
-        values = DEFAULTS | _class_defaults(self.schema) | self._of_graphs | self._of_run
-        values = _capped(values, self._caps)
+        of_classes = _passed_down(_class_defaults(self.schema), self.in_vote)
+        self._set = of_classes | self._of_graphs | self._of_run
+        values = _capped(DEFAULTS | self._set, self._caps)
         _check(self.schema, values)
         self.values = cast(ResolvedSettings, self.schema.model_construct(**values))
         # A nested graph enforces only its own budgets: each enclosing graph has its own count.
         enforced = _capped(own | given, caps) if outer else values
         self.budgets = {name: enforced.get(name) for name in BUDGETS}
+
+    def value(self, name: str, default: Any) -> Any:
+        """A setting whose default depends on the pattern. `Limits` bounds that too."""
+        return _capped({name: default} | self._set, self._caps)[name]
+
+
+def _passed_down(values: dict[str, Any], into_vote: bool) -> dict[str, Any]:
+    """A vote's own settings do not reach the graphs in it."""
+    return {k: v for k, v in values.items() if not (into_vote and k in ("samples", "confidence"))}
 
 
 def has_own_fields(schema: type[Settings]) -> bool:
@@ -105,7 +119,9 @@ def _caps(values: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in values.items()
-        if name in DEFAULTS and isinstance(value, int | float) and not name.endswith("_score")
+        if name in DEFAULTS
+        and isinstance(value, int | float)
+        and not name.endswith(("_score", "confidence"))
     }
 
 

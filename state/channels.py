@@ -22,6 +22,13 @@ class Flag(LastWrite):
         return self.is_available() and bool(super().get())
 
 
+class Nullable(LastWrite):
+    """None until it is written, so also in a run that was stored before the key existed."""
+
+    def get(self) -> Any:
+        return super().get() if self.is_available() else None
+
+
 class LatestUsage(LastValue[Any]):
     """Parallel nodes share one count, and each writes it as it ends: the highest is the latest."""
 

@@ -16,4 +16,5 @@ class CombinedState(State):
 
 
 def passed_on(result: dict[str, Any]) -> Update:
-    return {"answer": result["answer"], "plan": result["plan"], "tree": result["tree"]}
+    kept = {key: result[key] for key in ("answer", "plan", "tree")}
+    return kept | {"confidence": result.get("confidence")}  # The first release saved none.

@@ -13,6 +13,7 @@ from mullover.state.channels import (
     Flag,
     LastWrite,
     LatestUsage,
+    Nullable,
     delta,
     extend,
     merge,
@@ -90,6 +91,7 @@ class Result(TypedDict):
     status: Annotated[Status, LastWrite]
     reason: Annotated[str, LastWrite]
     checked: Annotated[bool, Flag]  # Whether a judge or exact rules passed this very answer.
+    confidence: Annotated[float | None, Nullable]  # That of the vote which chose this answer.
     steps: Annotated[list[Step], delta(extend)]
     usage: Annotated[Usage, LatestUsage]
     messages: Messages

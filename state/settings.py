@@ -47,7 +47,13 @@ class _Fields(BaseModel, Generic[Unset]):
         1_000_000, "Bytes that one block of code may print.", ge=1, le=10**10
     )
     max_code_calls: int | Unset = _setting(1000, "Tool calls of one block of code.", ge=0)
-    samples: int | Unset = _setting(1, "Chains of thought to vote over.", ge=1, le=10_000)
+    samples: int | Unset = _setting(1, "Answers to vote over.", ge=1, le=10_000)
+    confidence: float | None = _setting(
+        None,
+        "Stop a vote once it is this sure. `samples` is then a ceiling, 40 unless set.",
+        ge=0,
+        le=1,
+    )
     max_replans: int | Unset = _setting(3, "Rounds of repair of a plan.", ge=0)
     max_stages: int | Unset = _setting(5, "Stages of a plan that asks for `more`.", ge=1)
     max_attempts: int | Unset = _setting(3, "Reflexion tries.", ge=1)

@@ -25,7 +25,17 @@ from mullover import ModelError
 every = pytest.mark.parametrize("name", PATTERNS)
 with_tools = pytest.mark.parametrize("name", WITH_TOOLS)
 TASK = "What is 20 plus 22?"
-KEYS = {"answer", "status", "reason", "checked", "steps", "usage", "messages", "output"}
+KEYS = {
+    "answer",
+    "status",
+    "reason",
+    "checked",
+    "confidence",
+    "steps",
+    "usage",
+    "messages",
+    "output",
+}
 
 
 def assert_counted(result, endpoint):

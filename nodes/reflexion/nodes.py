@@ -107,7 +107,12 @@ class Reflexion:
                 await memory.add(run.bare_task, example)
             checked = bool(self.judge or latest.get("checked"))
             return update | await finish(
-                run, "done", latest["answer"], checked=checked, output=latest["output"]
+                run,
+                "done",
+                latest["answer"],
+                checked=checked,
+                output=latest["output"],
+                confidence=latest.get("confidence"),
             )
         if number >= run.settings.max_attempts and not run.runtime.store:
             return update | await _out_of_attempts(run, {**state, **update})
@@ -200,7 +205,8 @@ async def _out_of_attempts(run: Run, state: Mapping[str, Any]) -> Update:
         reason += f", and {spent}"
     if unfit := state["latest"].get("unfit"):
         reason += f"; in the last attempt, {unfit}"
-    return await finish(run, "exhausted", state["answer"], reason, kept=state.get("kept_answer"))
+    kept, confidence = state.get("kept_answer"), state.get("confidence")
+    return await finish(run, "exhausted", state["answer"], reason, kept=kept, confidence=confidence)
 
 
 def _memory(run: Run, kind: Literal["lessons", "examples"]) -> MemoryCollection | None:

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from mullover.views.view import view as view
     from mullover.evals.comparison import compare as compare
     from mullover.graphs.auto import auto as auto
+    from mullover.graphs.cascade import cascade as cascade
+    from mullover.graphs.vote import vote as vote
     from mullover.graphs.chain_of_thought import chain_of_thought as chain_of_thought
     from mullover.graphs.deliberate import deliberate as deliberate
     from mullover.graphs.judges import match_judge as match_judge
@@ -50,6 +52,7 @@ _MODULES = {
     "Verdict": "state.contract",
     "as_tool": "runtime.as_tool",
     "auto": "graphs.auto",
+    "cascade": "graphs.cascade",
     "chain_of_thought": "graphs.chain_of_thought",
     "compare": "evals.comparison",
     "deliberate": "graphs.deliberate",
@@ -63,6 +66,7 @@ _MODULES = {
     "tree_of_thoughts": "graphs.tree_of_thoughts",
     "tree_to_mermaid": "state.tree",
     "view": "views.view",
+    "vote": "graphs.vote",
 }
 __all__ = list(_MODULES)
 

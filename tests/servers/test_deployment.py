@@ -72,6 +72,7 @@ def test_every_number_has_a_limit(monkeypatch):
     assert runpy.run_path(SERVER)["LIMITS"].keys() == amounts - {
         "pass_score",
         "min_score",
+        "confidence",
         "max_context",
     }
 

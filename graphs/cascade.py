@@ -1,0 +1,85 @@
+"""A cascade: graphs from cheap to strong, until one's result is good enough."""
+
+import re
+from collections.abc import Iterable
+from itertools import count
+from operator import itemgetter
+
+from langgraph.graph import END, START
+from langgraph.store.base import BaseStore
+
+from mullover.graphs.built_in import BuiltIn
+from mullover.nodes.cascade import Cascade
+from mullover.parsing.typed import OutputType
+from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.judging import Judge
+from mullover.runtime.members import checked_graphs, model_of
+from mullover.runtime.model import ModelLike
+from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
+from mullover.runtime.pattern import Checkpointer
+from mullover.state.cascade import CascadeState
+from mullover.state.combined import CombinedResult
+
+
+def cascade(
+    *graphs: Subgraph,
+    judge: Judge | None = None,
+    model: ModelLike = None,
+    once: Iterable[str] = (),
+    approve: Approve = (),
+    middleware: Iterable[Middleware] = (),
+    output_type: OutputType = None,
+    settings: SettingsLike = None,
+    checkpointer: Checkpointer = None,
+    store: BaseStore | None = None,
+) -> CompiledPattern:
+    """Run the graphs in order, and give the first result that is `done` and passes the judge.
+
+    If none does, the result is the last that has an answer, and is not `done`.
+
+    Args:
+        graphs: Patterns, or agents from `messages` to `messages`, from cheap to strong.
+        judge: `judge(task, answer)`. An answer passes at `pass_score` or above.
+        model: Corrects an answer that does not fit `output_type`. By default, the model of the
+            graph that gave it.
+
+    The other arguments are those of `Pattern`.
+    """
+    if judge is not None and not callable(judge):
+        raise TypeError(f"`judge` is a function of the task and the answer, not {judge!r}.")
+    rungs = checked_graphs("cascade", graphs)
+    ladder = _named(rungs)
+    models = {name: model_of(rung, *rungs) for name, rung in ladder.items() if model is None}
+    nodes = Cascade(ladder, judge, models=models)
+    graph = BuiltIn(
+        "cascade",
+        model_of(*rungs, given=model),
+        state=CascadeState,
+        begin=nodes.begin,
+        result=CombinedResult,
+        once=once,
+        approve=approve,
+        middleware=middleware,
+        output_type=output_type,
+        settings=settings,
+    )
+    graph.add_edge(START, next(iter(ladder)))
+    add_rungs(graph, nodes)
+    return graph.compile(checkpointer, store=store)
+
+
+def add_rungs(graph: BuiltIn, nodes: Cascade) -> None:
+    """A node for each rung, from which the run ends or moves up."""
+    for place, (name, rung) in enumerate(nodes.ladder.items(), 1):
+        graph.add_node(name, nodes.follow, runs=rung)
+        graph.add_conditional_edges(name, itemgetter("pattern"), list(nodes.ladder)[place:])
+
+
+def _named(graphs: list[Subgraph]) -> dict[str, Subgraph]:
+    """Each graph under a name that a node may have: "cot", "react", "cot 2"."""
+    ladder: dict[str, Subgraph] = {}
+    for graph in graphs:
+        own = re.sub(r"[|:]", " ", graph.get_name())
+        names = (f"{own} {number}" if number > 1 else own for number in count(1))
+        ladder[next(n for n in names if n not in (*ladder, "begin", START, END))] = graph
+    return ladder

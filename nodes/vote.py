@@ -1,0 +1,112 @@
+"""The nodes of a vote over graphs: sample, vote."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.ending import finish, output_hint
+from mullover.runtime.members import usable_output
+from mullover.runtime.model import Model
+from mullover.runtime.nesting import run_graph
+from mullover.runtime.options import Subgraph
+from mullover.runtime.run import Run
+from mullover.runtime.scheduler import gather
+from mullover.runtime.voting import count_votes, draw_votes, most_samples
+from mullover.state.combined import passed_on
+from mullover.state.contract import Update
+from mullover.state.tally import Tally
+from mullover.state.vote import GraphVoteState
+
+Sample = dict[str, Any]  # A graph's result, and under "spent" the budget that cut it short.
+
+
+async def begin(state: GraphVoteState, run: Run) -> Update:
+    return {"answers": [], "shortfall": "", "leader": {}, "plan": None, "tree": None}
+
+
+@dataclass(frozen=True)
+class Vote:
+    graphs: Sequence[Subgraph]
+    models: Sequence[Model]  # For each graph, the one that fits its answer to `output_type`.
+
+    async def sample(self, state: GraphVoteState, run: Run) -> Update:
+        samples: list[Sample] = []
+        most = most_samples(run, len(self.graphs))
+        update = await draw_votes(run, most, partial(self._draw, run, samples))
+        if update["answers"]:
+            answer = Tally(update["answers"]).leader
+            same = [s for s in samples if s["status"] == "done" and s["answer"] == answer]
+            best, status = max(same, key=lambda sample: sample["checked"]), "done"
+        elif samples:
+            best = next((sample for sample in samples if sample["answer"]), samples[0])
+            status = "failed" if all(s["status"] == "failed" for s in samples) else "exhausted"
+            why = f"no sample ended done: sample {best['number'] + 1} ended {_ending(best)}"
+            update["shortfall"] = "; ".join(filter(None, [why, update["shortfall"]]))
+        else:
+            return await finish(run, "exhausted", "", update["shortfall"])
+        if status == "done" and update["shortfall"]:
+            status = "exhausted"
+        leader = {key: best[key] for key in ("number", "checked", "output")} | {"status": status}
+        return update | passed_on(best) | {"leader": leader, "confidence": None}
+
+    async def vote(self, state: GraphVoteState, run: Run) -> Update:
+        leader, (_, confidence) = state["leader"], count_votes(run, state)
+        run.output_model = self.models[leader["number"] % len(self.models)]
+        return await finish(
+            run,
+            leader["status"],
+            state["answer"],
+            state["shortfall"],
+            checked=leader["checked"],
+            output=leader["output"],
+            confidence=confidence,
+        )
+
+    async def _draw(self, run: Run, samples: list[Sample], numbers: range) -> tuple[list[str], str]:
+        answers, spent = [], ""
+        while numbers and not spent:
+            # No more start than there are calls left, and the same ones after a resume.
+            count, spent = await run.save(f"room {numbers.start}", partial(_room, run, numbers))
+            jobs = [partial(self._sample, run, number) for number in numbers[:count]]
+            alone = [run.runs_alone(None)] * count
+            for sample in await gather(jobs, run.settings.max_concurrency, alone):
+                samples.append(sample)
+                run.steps += sample["steps"]
+                spent, number = spent or sample["spent"], sample["number"] + 1
+                if sample["status"] == "done":
+                    answers.append(sample["answer"])
+                else:
+                    text = f"Sample {number} is no vote: it ended {_ending(sample)}"
+                    data = {"sample": number, "answer": sample["answer"]}
+                    run.note_once(f"sample {number}", "warning", text, **data)
+            numbers = numbers[count:]
+        return answers, spent
+
+    async def _sample(self, run: Run, number: int) -> Sample:
+        graph, label = self.graphs[number % len(self.graphs)], f"sample {number + 1}"
+
+        async def work() -> Sample:
+            result = await run_graph(
+                run, graph, label, run.task, output_hint(run), gives_answer=True, is_sample=True
+            )
+            spent = run.budget.why_spent() if result["status"] == "exhausted" else ""
+            return result | {"spent": spent, "output": usable_output(run, graph, result)}
+
+        try:
+            sample = await run.journal.durable(label, work)
+        except BudgetExceeded as spent:
+            sample = dict.fromkeys(("output", "plan", "tree", "checked")) | {"steps": []}
+            sample |= {"status": "exhausted", "answer": "", "reason": str(spent)}
+            sample["spent"] = str(spent)
+        return sample | {"number": number}
+
+
+def _room(run: Run, numbers: range) -> tuple[int, str]:
+    spent = run.budget.why_spent()
+    return 0 if spent else int(min(len(numbers), run.budget.calls_left())), spent
+
+
+def _ending(sample: Sample) -> str:
+    return f"{sample['status']} ({sample['reason']})" if sample["reason"] else str(sample["status"])
