@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TASK ?= 17 boxes of 24 pens and 35 loose pens: how many pens?
-# The folder that holds game24-gpt4.json and gsm8k-200.jsonl; see docs/benchmarks.md.
+# The folder that holds game24-gpt4.json, gsm8k-200.jsonl and votes.jsonl; see docs/benchmarks.md.
 DATA ?= ../shared/data
 EMBEDDED := local:HuggingFaceTB/SmolLM2-1.7B-Instruct
 export TASK
@@ -39,6 +39,7 @@ bench-speed: .venv/with-dev .venv/with-bench
 	for name in overhead throughput critical_path loops growth context fan_out faults program; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 	$(BIN)/python -m benchmarks.game24_replay $(DATA)/game24-gpt4.json
+	$(BIN)/python -m benchmarks.votes $(DATA)/votes.jsonl
 
 bench-model: .venv/with-dev
 	for name in small_model game24_live retries; do $(BIN)/python -m benchmarks.$$name || exit; done

@@ -8,6 +8,7 @@ from langgraph.graph import START
 from langgraph.store.base import BaseStore
 
 from mullover.graphs.built_in import BuiltIn
+from mullover.graphs.cascade import add_rungs
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.deliberate import deliberate
 from mullover.graphs.plan_execute_reflect import plan_execute_reflect
@@ -15,7 +16,8 @@ from mullover.graphs.program import program
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
-from mullover.nodes.auto import Auto, begin
+from mullover.nodes.auto import Auto
+from mullover.nodes.cascade import Cascade
 from mullover.nodes.program.sandbox import monty
 from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
@@ -24,7 +26,7 @@ from mullover.runtime.model import Model, ModelLike
 from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.pattern import Checkpointer
 from mullover.runtime.toolbox import ToolLike
-from mullover.state.auto import AutoState
+from mullover.state.cascade import CascadeState
 from mullover.state.combined import CombinedResult
 
 
@@ -51,12 +53,15 @@ def auto(
     The other arguments are those of `Pattern`.
     """
     model, tools = Model.of(model), list(tools)
+    ladder = _ladder(model, tools, judge)
+    nodes = Auto(ladder, judged=judge is not None, missing=_missing())
+    rungs = Cascade(ladder, usable=nodes.affordable)
     graph = BuiltIn(
         "auto",
         model,
         tools,
-        state=AutoState,
-        begin=begin,
+        state=CascadeState,
+        begin=rungs.begin,
         result=CombinedResult,
         once=once,
         approve=approve,
@@ -64,14 +69,10 @@ def auto(
         output_type=output_type,
         settings=settings,
     )
-    ladder = _ladder(model, tools, judge)
-    nodes = Auto(ladder, judged=judge is not None, missing=_missing())
     graph.add_node("choose", nodes.choose)
     graph.add_edge(START, "choose")
     graph.add_conditional_edges("choose", itemgetter("pattern"), list(ladder))
-    for place, (name, pattern) in enumerate(ladder.items(), 1):
-        graph.add_node(name, nodes.follow, runs=pattern)
-        graph.add_conditional_edges(name, itemgetter("pattern"), list(ladder)[place:])
+    add_rungs(graph, rungs)
     return graph.compile(checkpointer, store=store)
 
 

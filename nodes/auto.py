@@ -1,4 +1,4 @@
-"""Auto's nodes: choose a pattern, run it, and move up to a stronger one if it fails."""
+"""Auto's own node: choose the rung at which its cascade starts."""
 
 import re
 from dataclasses import dataclass
@@ -7,15 +7,11 @@ from functools import partial
 from mullover.parsing.lenient_json import FormatError, find_object
 from mullover.parsing.text import as_text
 from mullover.runtime.asking import ask
-from mullover.runtime.effects import earlier_calls, keep
-from mullover.runtime.ending import finish, finish_as, output_hint
-from mullover.runtime.nesting import run_graph
 from mullover.runtime.options import Subgraph
 from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.state import schemas
-from mullover.state.auto import AutoState
-from mullover.state.combined import passed_on
+from mullover.state.cascade import CascadeState
 from mullover.state.contract import Update
 
 ROUTER_PROMPT = "Pick the cheapest way of working that can do the task. The first is the cheapest."
@@ -33,17 +29,13 @@ _PATTERNS = {
 _WORTH_ASKING = 8  # With fewer calls than this, none goes to choosing.
 
 
-async def begin(state: AutoState, run: Run) -> Update:
-    return {"pattern": "", "plan": None, "tree": None}
-
-
 @dataclass(frozen=True)
 class Auto:
     ladder: dict[str, Subgraph]  # From cheap to strong.
     judged: bool
     missing: frozenset[str]  # Never chosen.
 
-    async def choose(self, state: AutoState, run: Run) -> Update:
+    async def choose(self, state: CascadeState, run: Run) -> Update:
         pattern, why = next(iter(self.ladder)), "it is the cheapest that suits the tools"
         if self.judged:
             why = "there is a judge, so a cheap attempt can be checked and tried again"
@@ -57,36 +49,12 @@ class Auto:
         run.note("choice", f"Using {pattern}: {why}", pattern=pattern)
         return {"pattern": pattern}
 
-    async def follow(self, state: AutoState, run: Run) -> Update:
-        pattern = state["pattern"]
-        notes = "\n\n".join(filter(None, [earlier_calls(run, state["steps"]), output_hint(run)]))
-        graph = self.ladder[pattern]
-        result = await run_graph(run, graph, pattern, run.task, notes, gives_answer=True)
-        run.steps += result["steps"]
-        update: Update = {}
-        if result["answer"] or result["status"] == "done" or not state["answer"]:
-            kept = keep(run, result["answer"], pattern, result["steps"])
-            update = passed_on(result) | {"kept_answer": kept}
-        names = list(self.ladder)
-        stronger = [
-            name for name in self._affordable(run) if names.index(name) > names.index(pattern)
-        ]
-        if result["status"] == "done" or not stronger or run.budget.why_spent():
-            if update:
-                return update | await finish_as(run, result)
-            return await finish(run, result["status"], state["answer"], result["reason"])
-        why = f"{pattern} ended {result['status']} ({result['reason']}), and budget is left"
-        if used := run.budget.usage()["tool_calls"]:
-            why += f". The calls of {', '.join(used)} are not undone; {stronger[0]} is told of them"
-        run.note("choice", f"Moving up to {stronger[0]}: {why}", pattern=stronger[0])
-        return update | {"pattern": stronger[0]}
-
-    def _affordable(self, run: Run) -> list[str]:
+    def affordable(self, run: Run) -> list[str]:
         usable = (name for name in self.ladder if name not in self.missing)
         return [name for name in usable if _PATTERNS[name][1] <= run.budget.calls_left()]
 
     async def _ask(self, run: Run) -> tuple[str, str]:
-        names, tools = self._affordable(run), await run.tools()
+        names, tools = self.affordable(run), await run.tools()
         listed = "\n".join(f"- {name}: {_PATTERNS[name][0]}" for name in names)
         system = run.prompt("router", ROUTER_PROMPT, listed, f"Tools:\n{tools.listing}", FORM)
         schema = schemas.closed(pattern={"enum": names}, why=schemas.text(120))
