@@ -1,16 +1,13 @@
 """`mullover compare`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from mullover.cli import options
 from mullover.cli.process import exit_on_interrupt, no_child_left, stdout_to_stderr
-from mullover.cli.terminal import one_line, say, say_json, tell
-
-if TYPE_CHECKING:
-    from mullover.evals.report import Comparison
+from mullover.cli.terminal import say_json, tell
 
 _STOPPED = "Stopped. Repeat the command, without --fresh, to reuse the runs that were saved."
 
@@ -24,7 +21,8 @@ def compare(
         list[str] | None,
         typer.Option(
             metavar="[LABEL=]PATTERN[,key=value...]",
-            help="A built-in name or file.py:graph. Repeatable; the first is the baseline. "
+            help="A built-in name, file.py:graph, vote(A,B) or cascade(A,B). Repeatable; the first "
+            "is the baseline. "
             "Default: direct and cot, and react if there are tools.",
         ),
     ] = None,
@@ -49,6 +47,9 @@ def compare(
     encoding: Annotated[
         str | None, typer.Option(help="The file's encoding, such as cp1250. Default: detected.")
     ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Break the results down by this column.")
+    ] = None,
     as_json: options.JsonOption = False,
     csv: Annotated[Path | None, typer.Option(help="Write one row a run to this file.")] = None,
     html: Annotated[Path | None, typer.Option(help="Write a page to this file.")] = None,
@@ -69,11 +70,13 @@ def compare(
         given |= {"limit": limit, "workers": workers, "fresh": fresh, "revision": revision}
         # A shell passes \n on as two characters.
         given |= {"template": template and template.replace("\\n", "\n"), "encoding": encoding}
-        comparison = compare(file, patterns, model=model, settings=settings, **given)
+        comparison = compare(file, patterns, model=model, settings=settings, by=by, **given)
     if as_json:
         say_json(comparison.to_dict())
     else:
-        _print(comparison)
+        from mullover.cli.comparison_tables import print_comparison
+
+        print_comparison(comparison)
     if csv:  # With a byte order mark, or Excel takes it for the system's code page.
         csv.write_text(comparison.to_csv(), "utf-8-sig", errors="replace", newline="")
         tell(f"Wrote {csv}")
@@ -81,50 +84,3 @@ def compare(
         from mullover.views.view import view
 
         tell(f"Wrote {view(comparison).save(html)}")
-
-
-def _print(comparison: "Comparison") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    names = ("Correct", "Accuracy", "95% interval", "Calls", "Tokens", "Seconds")
-    table = Table(
-        Column("Pattern", overflow="fold"),
-        *(Column(name, justify="right", no_wrap=True) for name in names),
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        pad_edge=False,
-    )
-    for label, figures in comparison.patterns.items():
-        table.add_row(one_line(label), *_cells(figures))
-    Console(markup=False, emoji=False, highlight=False).print(table)
-    say("\nCalls, tokens and seconds are means for one task.")
-    if any(figures["errors"] for figures in comparison.patterns.values()):
-        say("They leave out the runs that ended in an error.")
-    for label, figures in comparison.patterns.items():
-        ended = _counts(figures["statuses"])
-        tools = _counts(figures["means"]["tool_calls"]) if figures["means"] else ""
-        say(one_line(f"{label}: {ended}{f'; tool calls for one task: {tools}' if tools else ''}."))
-    say("")
-    for finding in comparison.findings:
-        say(one_line(finding))
-    for trial in comparison.ambiguous:
-        answer, expected = trial.result["answer"], trial.task.expected
-        shown = answer if len(answer) <= 120 else f"...{answer[-117:]}"
-        say(one_line(f"Ambiguous: {trial.label}, task {trial.number}, for {expected}: {shown}"))
-
-
-def _cells(figures: dict[str, Any]) -> list[str]:
-    means, (low, high) = figures["means"], figures["interval"]
-    accuracy, costs = ["-", "-"], ["-", "-", "-"]
-    if figures["graded"]:
-        accuracy = [f"{figures['accuracy']:.1%}", f"{low:.0%} to {high:.0%}"]
-    if means:
-        tokens = means["input_tokens"] + means["output_tokens"]
-        costs = [f"{means['model_calls']:.1f}", f"{tokens:,.0f}", f"{means['seconds']:.1f}"]
-    return [f"{figures['correct']}/{figures['graded']}", *accuracy, *costs]
-
-
-def _counts(counts: dict[str, float]) -> str:
-    return ", ".join(f"{round(count, 2):g} {name}" for name, count in counts.items())

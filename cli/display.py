@@ -18,7 +18,9 @@ from mullover.cli.terminal import one_line, safe
 from mullover.cli.trees import LiveTree, PlanTree, SearchTree
 from mullover.parsing.text import clip
 from mullover.state.contract import Step
+from mullover.views.labels import confidence
 from mullover.views.steps import drawn_as, notes
+from mullover.views.votes import rungs, tally
 
 StepPath = tuple[str, ...]
 
@@ -114,6 +116,11 @@ def show_ending(result: dict[str, Any]) -> None:
     console.print(Text.assemble(("Status: ", "bold"), (status, style), reason))
     if status == "done":
         console.print(Text.assemble(("Checked: ", "bold"), "yes" if result["checked"] else "no"))
+    if isinstance(sure := result.get("confidence"), float):
+        console.print(Text.assemble(("Confidence: ", "bold"), confidence(sure)))
+    if ladder := rungs(result):
+        ran = (f"{r.name} ({'answered' if r.status == 'done' else r.status})" for r in ladder)
+        console.print(Text.assemble(("Cascade: ", "bold"), one_line(", then ".join(ran))))
     calls = usage["model_calls"]
     parts = [
         f"{calls} model call{'' if calls == 1 else 's'}",
@@ -151,4 +158,6 @@ def _line(step: Step) -> Text:
         head = Text.assemble((_where(step), "dim"), (f"{label}:", style))
         return Text(indent).join([head, *lines])
     text = safe(clip(str(step["text"]), _LONGEST)).replace("\n", indent)
+    if len(counts := tally(step)) > 1:
+        text += "".join(f"{indent}{n} vote{'s' * (n > 1)}: {one_line(a, 100)}" for a, n in counts)
     return Text.assemble((_where(step), "dim"), (f"{label}: ", style), text)

@@ -10,7 +10,8 @@ from mullover.parsing.text import plain
 
 _PATTERNS = (
     "cot, react (the default), plan, program, tree, reflexion, deliberate, auto, direct or act; "
-    "or your own, as file.py:graph or module:name."
+    "your own, as file.py:graph or module:name; or vote(A,B) or cascade(A,B) over any of them. "
+    "Each may end in :key=value."
 )
 
 
@@ -21,7 +22,7 @@ def _option(metavar: str, help: str) -> Any:
 @options.with_settings
 def run(
     task: Annotated[str, typer.Argument(metavar="TASK", help="What to do or answer.")],
-    pattern: Annotated[str | None, _option("NAME", _PATTERNS)] = None,
+    pattern: Annotated[str | None, _option("SPEC", _PATTERNS)] = None,
     model: options.ModelOption = None,
     tool: options.ToolOption = None,
     mcp: options.McpOption = None,
@@ -74,8 +75,7 @@ def run(
         if follow is None:
             name, folder = pattern or "react", str(Path.cwd())
             run = SavedRun(task=task, pattern=name, folder=folder, options=given, settings=settings)
-            if model:
-                run.use_model(model)
+            run.take_spec(model)
             raise typer.Exit(runner.start(run))
         with saved.claim(follow) as run:
             if pattern not in (None, run.pattern):

@@ -131,7 +131,7 @@ def _stream(graph: CompiledPattern, given: Any, run: SavedRun, display: Display)
     chunks: Iterator[Any] = graph.stream(
         given,
         thread(run.id),
-        context=run.settings,
+        context=run.context(),
         stream_mode=["custom", "updates"],
     )
     for mode, chunk in chunks:

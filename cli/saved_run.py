@@ -13,9 +13,10 @@ from mullover.cli.environment import load_env
 from mullover.cli.options import flag, resolve
 from mullover.cli.process import stdout_to_stderr
 from mullover.cli.terminal import one_line, tell
-from mullover.evals.builders import Builder
-from mullover.evals.candidates import settings_class
+from mullover.evals.builders import Builder, settings_class
+from mullover.evals.combinations import Combination, builder_of
 from mullover.evals.setting_values import read_values
+from mullover.evals.specs import read_spec
 from mullover.graphs.catalog import BUILDERS
 from mullover.models.providers import PROVIDERS, default_spec, load_model, split_spec
 from mullover.parsing.text import plain
@@ -62,6 +63,13 @@ class GraphOptions(BaseModel):
         return as_given | resolve(self.tool, self.mcp, self.judge, self.problem)
 
 
+def _url_variable(spec: str) -> str | None:
+    provider = split_spec(spec)[0]
+    prefix = PROVIDERS[provider].prefix if provider in PROVIDERS else provider.upper()
+    name = provider != "local" and f"{prefix}_BASE_URL"
+    return name if name and os.environ.get(name) else None
+
+
 class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
     id: str = Field(default_factory=lambda: secrets.token_hex(4))  # Its thread's id too.
     started: float = Field(default_factory=time.time)
@@ -69,6 +77,7 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
     pattern: str
     model: str | None = None  # None while the pattern uses a model of its own.
     url_variable: str | None = None  # The variable that said where the model is served.
+    part_url_variables: list[str] = []  # The same, for the models that its parts name.
     folder: str  # Where the command was given: paths and modules are relative to it.
     options: GraphOptions = Field(  # Stored under its first name.
         default=GraphOptions(), validation_alias="recipe", serialization_alias="recipe"
@@ -89,27 +98,44 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
             load_env()
 
     def use_model(self, spec: str) -> None:
-        provider = split_spec(spec)[0]
-        prefix = PROVIDERS[provider].prefix if provider in PROVIDERS else provider.upper()
-        name = provider != "local" and f"{prefix}_BASE_URL"
-        self.model, self.url_variable = spec, name if name and os.environ.get(name) else None
+        self.model, self.url_variable = spec, _url_variable(spec)
+
+    def take_spec(self, model: str | None) -> None:
+        """For a new run. What its spec sets comes before `--model` and the other options."""
+        part = read_spec(self.pattern)
+        values = dict(part.values)
+        if "judge" in values:
+            raise ValueError("judge= is for compare: give a run its judge with --judge.")
+        if model := values.pop("model", model):
+            self.use_model(model)
+        self.settings |= values
+        models = (inner.values["model"] for inner in part.inner() if "model" in inner.values)
+        self.part_url_variables = list(filter(None, map(_url_variable, models)))
+
+    def context(self) -> dict[str, Any]:
+        part = read_spec(self.pattern)
+        return builder_of(part).context(self.settings) if part.parts else self.settings
 
     def graph(self) -> CompiledPattern:
         """Loads the model now, so that its notice and progress bars precede the live display.
         Also checks the settings, which only the graph knows."""
-        if self.url_variable and not os.environ.get(self.url_variable):
-            raise ValueError(f"This run's model is served at {self.url_variable}: set that again.")
-        builder = Builder(self.pattern)
+        for name in (self.url_variable, *self.part_url_variables):
+            if name and not os.environ.get(name):
+                raise ValueError(f"This run's model is served at {name}: set that again.")
+        builder = builder_of(read_spec(self.pattern))
         self.options.check(builder)
         keywords = self.options.keywords()
         if self.model is None and builder.needs_model:
             self.use_model(default_spec())
+        if isinstance(builder, Combination):
+            builder.load_models()
+            keywords["shared"] = read_values(Settings, self.settings)
         problem = keywords.get("problem")
         unused = problem and problem.propose and problem.score
         # A compiled graph loads its model at the first call: it may never make one.
         lazy = not self.model or unused or not builder.takes("model")
         graph = builder.build(self.model if lazy else load_model(self.model), **keywords)
-        if self.model is None and graph.uses_default_model:
+        if self.model is None and not isinstance(builder, Combination) and graph.uses_default_model:
             self.use_model(default_spec())  # So that a resume finds the same one.
             return self.graph()
         schema = settings_class(graph) or Settings
@@ -125,12 +151,14 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
 
     def graph_to_read(self) -> CompiledPattern:
         """A graph that can read the run's checkpoints. It loads no model."""
-        if self.pattern in BUILDERS:  # Their state does not depend on their tools.
-            return Builder(self.pattern).build(review_plan=self.options.review_plan)
+        part = read_spec(self.pattern)
+        if all(each.parts or each.name in BUILDERS for each in (part, *part.inner())):
+            # Their state does not depend on their tools.
+            return builder_of(part).build(review_plan=self.options.review_plan)
         with chdir("."), stdout_to_stderr():
             self.enter_folder()
             try:
-                return Builder(self.pattern).build(self.model, **self.options.keywords())
+                return builder_of(part).build(self.model, **self.options.keywords())
             except ValueError as error:
                 if not self.ended:  # Its builder may need the model itself, not only its name.
                     return self.graph()

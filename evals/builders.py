@@ -1,23 +1,34 @@
 """The pattern that a name stands for: a built-in one, or `file.py:name` or `module:name`."""
 
 import inspect
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mullover.graphs.catalog import BUILDERS
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.model import ModelLike
+from mullover.runtime.options import Subgraph
+from mullover.state.settings import Settings
 from mullover.tools.catalog import load_object
+
+
+def settings_class(graph: Subgraph) -> type[Settings] | None:
+    schema = getattr(graph, "context_schema", None)
+    return schema if isinstance(schema, type) and issubclass(schema, Settings) else None
 
 
 class Builder:
     """Builds a pattern's graph. Naming a user's pattern imports its module."""
 
-    def __init__(self, name: str) -> None:
-        self.name, self.built_in = name, name in BUILDERS
+    judges: frozenset[str] = frozenset()  # Those that its parts name.
+
+    def __init__(self, name: str, built_in: Callable[..., CompiledPattern] | None = None) -> None:
+        built_in = built_in or BUILDERS.get(name)
+        self.name, self.built_in = name, built_in is not None
         if not self.built_in and ":" not in name:
-            known = ", ".join(BUILDERS)
+            known = ", ".join([*BUILDERS, "vote(...)", "cascade(...)"])
             raise ValueError(f"There is no pattern {name!r}; there are {known}, or file.py:name.")
-        self._target = BUILDERS[name] if self.built_in else load_object(name)
+        self._target = built_in or load_object(name)
         self.compiled = not callable(self._target)
         if self.compiled:
             self._checked(self._target)
@@ -32,12 +43,28 @@ class Builder:
         return parameter is not None and parameter.default is parameter.empty
 
     @property
+    def takes_judge(self) -> bool:
+        """Itself, and not only in a part."""
+        return self.takes("judge")
+
+    def check_judge(self, name: str) -> None:
+        if name not in ("expected", "grader"):
+            raise ValueError(f"judge is `expected` or `grader`, not {name!r}.")
+        if not self.takes_judge:
+            raise ValueError(f"{self.name} takes no judge.")
+
+    def context(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings to run with. Any that would override a part's own are built in instead."""
+        return dict(settings)
+
+    @property
     def needs_model(self) -> bool:
         """If not, the pattern may have a model of its own, so the default one is not loaded."""
         return self.built_in or self.needs("model")
 
     def build(self, model: ModelLike = None, **options: Any) -> CompiledPattern:
         """An empty option leaves the builder's default alone; one that it lacks is left out."""
+        graphs: Sequence[Subgraph] = options.pop("graphs", ())
         empty: dict[str, Any] = {"tools": [], "settings": None, "checkpointer": None, "store": None}
         offered = {**empty, "model": model, **options}
         given = {
@@ -46,7 +73,7 @@ class Builder:
             if self.needs(name) or (self.takes(name) and value not in (None, [], ()))
         }
         try:
-            graph = self._checked(self._target if self.compiled else self._target(**given))
+            graph = self._checked(self._target if self.compiled else self._target(*graphs, **given))
         except Exception as error:  # The user's builder may raise anything.
             if self.built_in or isinstance(error, ValueError):
                 raise

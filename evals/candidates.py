@@ -1,6 +1,5 @@
 """What is being compared: `[LABEL=]PATTERN[,key=value...]`, or the user's own graph."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,13 +7,15 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 
-from mullover.evals.builders import Builder
-from mullover.evals.setting_values import read_pairs, read_values
+from mullover.evals.builders import Builder, settings_class
+from mullover.evals.combinations import Combination, builder_of
+from mullover.evals.graders import Grader, for_pattern
+from mullover.evals.setting_values import read_values
+from mullover.evals.specs import read_labelled
 from mullover.evals.tasks import Task
 from mullover.graphs.judges import match_judge
 from mullover.models.providers import load_model
 from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.judging import Judge
 from mullover.runtime.model import ModelLike
 from mullover.runtime.options import Subgraph
 from mullover.runtime.settings import has_own_fields
@@ -23,8 +24,6 @@ from mullover.state.contract import Verdict
 from mullover.state.settings import Settings, chosen
 
 Patterns = Iterable[str] | Mapping[str, str | Subgraph]
-
-_NEXT_KEY = re.compile(r",(?=\s*[\w-]+\s*=)")  # Any other comma is part of a value.
 
 
 @dataclass(frozen=True)
@@ -37,13 +36,25 @@ class Candidate:
     judged_by: str = ""  # "expected" or "grader", if the pattern may ask whether it is right.
     schema: type[Settings] = Settings
 
-    def graph(self, task: Task, grader: Judge | None) -> Subgraph:
+    @property
+    def judges(self) -> set[str]:
+        """The judges that it or its parts may ask."""
+        of_parts = self.pattern.judges if isinstance(self.pattern, Builder) else ()
+        return {self.judged_by, *of_parts} - {""}
+
+    @property
+    def context(self) -> dict[str, Any]:
+        named = self.pattern
+        return named.context(self.settings) if isinstance(named, Builder) else self.settings
+
+    def graph(self, task: Task, grader: Grader | None) -> Subgraph:
         if not isinstance(self.pattern, Builder):
             return self.pattern
-        judge = grader if self.judged_by == "grader" else None
-        if self.judged_by == "expected":
-            judge = partial(_expected_judge, task)
-        return self.pattern.build(self.model, judge=judge, **self.options)
+        judges = {"grader": for_pattern(grader, task), "expected": partial(_expected_judge, task)}
+        options = self.options | {"judge": judges.get(self.judged_by)}
+        if isinstance(self.pattern, Combination):
+            options |= {"judges": judges, "shared": self.settings}
+        return self.pattern.build(self.model, **options)
 
 
 def _expected_judge(known: Task, task: str, answer: str) -> Verdict:
@@ -72,7 +83,7 @@ def read_candidates(
             try:
                 candidate = _from_spec(label, spec, model, options, shared)
             except ValueError as error:
-                raise ValueError(f"In the pattern {spec!r}: {error}") from None
+                raise ValueError(f"In the pattern {spec!r:.300}: {error}") from None
         elif isinstance(spec, Runnable) and label:
             candidate = _with_settings(Candidate(label, spec), spec, shared, {})
         else:
@@ -85,27 +96,19 @@ def read_candidates(
     return list(candidates.values())
 
 
-def settings_class(graph: Subgraph) -> type[Settings] | None:
-    schema = getattr(graph, "context_schema", None)
-    return schema if isinstance(schema, type) and issubclass(schema, Settings) else None
-
-
 def _from_spec(
     label: str, spec: str, model: ModelLike, options: dict[str, Any], shared: dict[str, Any]
 ) -> Candidate:
-    head, *pairs = _NEXT_KEY.split(spec.strip())
-    own_label, _, pattern = (part.strip() for part in head.rpartition("="))
-    if "," in pattern:
-        raise ValueError("Write it as [LABEL=]PATTERN[,key=value...].")
-    builder, values = Builder(pattern), read_pairs(pairs)
+    own_label, part = read_labelled(spec)
+    builder, values = builder_of(part), dict(part.values)
     options = {name: value for name, value in options.items() if builder.takes(name)}
     if not builder.built_in:
         options.pop("settings", None)  # It may have a Settings class of its own.
     model, judged_by = values.pop("model", model), values.pop("judge", "")
-    if judged_by not in ("", "expected", "grader"):
-        raise ValueError(f"judge is `expected` or `grader`, not {judged_by!r}.")
-    if judged_by and not builder.takes("judge"):
-        raise ValueError(f"{pattern} takes no judge.")
+    if judged_by:
+        builder.check_judge(judged_by)
+    if isinstance(builder, Combination):
+        builder.load_models()
     if not builder.built_in and isinstance(model, str | None) and (model or builder.needs_model):
         model = load_model(model)  # Before its builder is called, which may use it at once.
     label = label or own_label or spec.strip()

@@ -3,10 +3,12 @@
 import ast
 import json
 import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from mullover.evals.json_rows import json_rows
 from mullover.evals.rows import LineError, Row
+from mullover.parsing.text import plain as plain_json
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -22,6 +24,23 @@ def cell_text(value: object, name: str, line: int) -> str:
     if _SURROGATE.search(value or ""):
         raise LineError(line, f"{name!r} holds half a character", r"Fix its \u escape")
     return (value or "").strip()
+
+
+def named_texts(fields: Iterable[tuple[str, object]]) -> Iterator[tuple[str, str]]:
+    """Each cell as text, whatever it holds. The field `b` of an object `a` is named `a.b`."""
+    for name, value in fields:
+        if isinstance(value, Row):
+            yield from named_texts((f"{name}.{inner}", item) for inner, item in value.fields)
+        else:
+            yield plain_json(name.strip()), plain_json(_any_text(value))
+
+
+def _any_text(value: object) -> str:
+    if isinstance(value, Row):
+        return "{" + ", ".join(f"{name}: {_any_text(item)}" for name, item in value.fields) + "}"
+    if isinstance(value, list):
+        return ", ".join(map(_any_text, value))
+    return str(value).lower() if isinstance(value, bool) else str(value or "").strip()
 
 
 def unpacked(value: object) -> object:

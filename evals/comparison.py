@@ -11,10 +11,13 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from mullover.evals.breakdowns import find_column
 from mullover.evals.builders import Builder
 from mullover.evals.cache import ResultCache
 from mullover.evals.candidates import Candidate, Patterns, read_candidates
+from mullover.evals.combinations import Combination
 from mullover.evals.fingerprints import fingerprint
+from mullover.evals.graders import Grader, needs_expected, takes_expected
 from mullover.evals.home import home
 from mullover.evals.json_rows import json_rows
 from mullover.evals.progress import progress_bar
@@ -53,7 +56,7 @@ def compare(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
     problem: Problem | None = None,
-    judge: Judge | None = None,
+    judge: Grader | None = None,
     settings: Settings | Mapping[str, Any] | None = None,
     limit: int | None = None,
     workers: int = 4,
@@ -62,17 +65,19 @@ def compare(
     progress: bool = True,
     template: str | None = None,
     encoding: str | None = None,
+    by: str | None = None,
 ) -> Comparison:
     """Run every pattern on every task, and grade the answers. The first pattern is the baseline.
 
     Args:
         tasks: A task file, or texts, `(task, expected)` pairs, or dicts with `task` and `answer`.
         patterns: `[LABEL=]PATTERN[,key=value...]` each, or a dict from labels to those or graphs.
-            A PATTERN is a built-in name, `file.py:name` or `module:name`.
+            A PATTERN is a built-in name, `file.py:name`, `module:name`, `vote(...)` or
+            `cascade(...)`.
         model: For the patterns that are given by name. Without it, your own keep their model.
         tools: For the patterns that take tools.
         problem: For `tree`.
-        judge: Grades in place of the expected answers.
+        judge: Grades in place of the expected answers. It is given `expected` if it takes that.
         settings: For every run. A field of a subclass goes to the patterns that have it.
         limit: Use only this many tasks, from the first.
         workers: How many runs go in parallel.
@@ -81,11 +86,13 @@ def compare(
             The results of your own graphs are saved only if it is given.
         template: Builds each task from a file's columns or a dict's keys: `"{Body} {Question}"`.
         encoding: The task file's encoding, where it is detected wrongly.
+        by: A column of the tasks, for each of whose values the results are also given.
     """
     if workers < 1 or (limit is not None and limit < 1):
         raise ValueError("workers and limit must be at least 1.")
     notes: list[str] = []
-    listed = _listed(tasks, template, encoding, notes)[:limit]
+    listed = _listed(tasks, template, encoding, notes, by)[:limit]
+    by = by if by is None else find_column(by, listed)
     options = {"tools": list(tools), "problem": problem}
     candidates = read_candidates(patterns, model, options, settings or {})
     _check(candidates, listed, judge)
@@ -106,7 +113,7 @@ def compare(
         reused = result is not None
         if result is None:
             graph = job.candidate.graph(job.task, judge)
-            result = run_trial(graph, job.task.task, job.candidate.settings, stopped)
+            result = run_trial(graph, job.task.task, job.candidate.context, stopped)
             if job.key and result["status"] != "error" and not stopped.is_set():
                 results.put(job.key, result)
             advance()
@@ -122,7 +129,7 @@ def compare(
         finally:
             stopped.set()
     return Comparison(
-        trials, {candidate.label: _setup(candidate) for candidate in candidates}, notes
+        trials, {candidate.label: _setup(candidate, judge) for candidate in candidates}, notes, by
     )
 
 
@@ -143,6 +150,7 @@ def _listed(
     template: str | None,
     encoding: str | None,
     notes: list[str],
+    by: str | None,
 ) -> list[Task]:
     if isinstance(tasks, str | os.PathLike):
         return read_tasks(Path(tasks), template=template, encoding=encoding, notes=notes)
@@ -152,7 +160,7 @@ def _listed(
         raise ValueError("encoding needs a task file, and template needs a file or dicts.")
     # Dicts with more in them than a task and its answer are read as the rows of a file are.
     wide = any("task" not in row or {"answer"} < row.keys() - {"task"} for row in dicts)
-    if dicts and len(dicts) == len(items) and (wide or template is not None):
+    if dicts and len(dicts) == len(items) and (wide or by or template is not None):
         lines = "\n".join(json.dumps(row, default=str) for row in dicts)
         try:
             return tasks_of(json_rows(lines, task_names(template)), template, notes)
@@ -179,9 +187,11 @@ def _check(candidates: list[Candidate], tasks: list[Task], judge: Judge | None) 
         raise TypeError(f"A judge is a function of the task and the answer, not {judge!r}.")
     blank = [n for n, task in enumerate(tasks, 1) if matches("", task.expected or "") is None]
     for candidate in candidates:
-        if candidate.judged_by == "grader" and not judge:
+        if "grader" in candidate.judges and not judge:
             raise ValueError(f"{candidate.label} has judge=grader, but no judge was given.")
-        if candidate.judged_by == "expected" and blank:
+        if "grader" in candidate.judges and needs_expected(judge) and blank:
+            raise ValueError(f"The judge needs `expected`, but task {blank[0]} has none.")
+        if "expected" in candidate.judges and blank:
             raise ValueError(f"{candidate.label} has judge=expected, but task {blank[0]} has none.")
 
 
@@ -192,6 +202,7 @@ def _with_models(candidates: list[Candidate]) -> list[Candidate]:
         replace(candidate, model=load(candidate.model))
         if isinstance(candidate.pattern, Builder)
         and candidate.pattern.built_in
+        and candidate.pattern.needs_model
         and isinstance(candidate.model, str | None)
         else candidate
         for candidate in candidates
@@ -205,17 +216,27 @@ def _jobs(
     seen: Counter[str] = Counter()
     for number, task in enumerate(tasks, 1):
         for candidate, mark in zip(candidates, marks, strict=True):
-            run = digest(mark, task.task, candidate.judged_by == "expected" and task.expected)
+            run = digest(mark, task.task, _is_told(candidate, judge) and task.expected)
             seen[run] += 1  # A task or a pattern that is given twice is run twice.
             yield _Job(candidate, number, task, mark and digest(run, seen[run]))
 
 
-def _setup(candidate: Candidate) -> dict[str, Any]:
+def _is_told(candidate: Candidate, judge: Grader | None) -> bool:
+    """Whether what the pattern learns of its answers depends on the expected one."""
+    return "expected" in candidate.judges or (
+        "grader" in candidate.judges and takes_expected(judge)
+    )
+
+
+def _setup(candidate: Candidate, judge: Grader | None) -> dict[str, Any]:
     model = candidate.model
     name = getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__)
+    if isinstance(candidate.pattern, Combination):
+        shared = [str(name)] if candidate.pattern.needs_model else []
+        model = name = ", ".join([*shared, *candidate.pattern.models])
     return {
         "pattern": candidate.pattern.name if isinstance(candidate.pattern, Builder) else None,
         "model": None if model is None else str(name),
         "settings": saveable(candidate.schema, candidate.settings),
-        "judge": candidate.judged_by or None,
+        "judge": "expected" if _is_told(candidate, judge) else min(candidate.judges, default=None),
     }

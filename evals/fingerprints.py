@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from mullover.evals.builders import Builder
 from mullover.evals.candidates import Candidate
+from mullover.evals.combinations import Combination
 from mullover.models.client import CompatibleChat
 from mullover.models.traits import Traits
 from mullover.parsing.text import digest
@@ -34,9 +35,11 @@ def fingerprint(candidate: Candidate, grader: Judge | None, revision: str | None
         return None
     if not isinstance(pattern, Builder):
         return digest(common, candidate.label)
-    judge = _described(grader) if candidate.judged_by == "grader" else candidate.judged_by
+    judge = _described(grader) if "grader" in candidate.judges else candidate.judged_by
     tools = [_tool(tool) for tool in candidate.options.get("tools", ())]
     problem = _described(candidate.options.get("problem"))
+    if isinstance(pattern, Combination):
+        common += [candidate.judged_by, [_model(model) for model in pattern.models.values()]]
     return digest(common, pattern.name, _model(candidate.model), tools, problem, judge)
 
 

@@ -4,11 +4,13 @@ import csv
 import io
 import re
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from mullover.evals.statistics import interval, paired
+from mullover.evals.advice import difference, recommend
+from mullover.evals.breakdowns import by_column, by_confidence, scores
+from mullover.evals.statistics import interval
 from mullover.evals.trial import Trial
 
 _COSTS = ("model_calls", "input_tokens", "output_tokens", "seconds")
@@ -28,6 +30,8 @@ class Comparison:
     """For each label: its `pattern`, `model`, `settings` and `judge`."""
     notes: list[str] = field(default_factory=list)
     """What was assumed or left out when the tasks were read."""
+    by: str | None = None
+    """The column that `breakdown` goes by."""
 
     @property
     def baseline(self) -> str:
@@ -46,6 +50,27 @@ class Comparison:
     def patterns(self) -> dict[str, dict[str, Any]]:
         """For each label, its setup and its figures. Counts are summed over the tasks."""
         return {label: setup | self._figures(label) for label, setup in self.setups.items()}
+
+    @cached_property
+    def recommendation(self) -> dict[str, Any] | None:
+        """The cheapest `pattern` within noise of the `best`, with a `text` and any `caution`."""
+        return recommend(self.patterns, {label: self._of(label) for label in self.setups})
+
+    @cached_property
+    def breakdown(self) -> dict[str, dict[str, dict[str, Any]]]:
+        """For each value of the column `by`, and each label: its accuracy and `means`."""
+        found: dict[str, dict[str, dict[str, Any]]] = {}
+        for label in self.setups if self.by else ():
+            for value, trials in by_column(self._of(label), self.by or "").items():
+                figures = {"total": len(trials), **scores(trials), "means": _means(trials)}
+                found.setdefault(value, {})[label] = figures
+        return found
+
+    @property
+    def advice(self) -> list[str]:
+        """The recommendation and its caution, in plain words."""
+        found = self.recommendation or {}
+        return [found[key] for key in ("text", "caution") if found.get(key)]
 
     @cached_property
     def findings(self) -> list[str]:
@@ -77,6 +102,9 @@ class Comparison:
             "patterns": self.patterns,
             "baseline": self.baseline,
             "findings": self.findings,
+            "recommendation": self.recommendation,
+            "by": self.by,
+            "breakdown": self.breakdown,
             "reused": self.reused,
             "runs": [_row(trial) for trial in self.trials],
         }
@@ -85,7 +113,11 @@ class Comparison:
         """One row a run. A cell that a spreadsheet would run as a formula starts with `'`."""
         rows, text = [_row(trial) for trial in self.trials], io.StringIO()
         writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(rows[0])
+        names = dict.fromkeys(name for trial in self.trials for name in trial.task.columns)
+        for row in rows:
+            cells = row.pop("columns")
+            row |= {f"{n} (file)" if n in row else n: cells.get(n, "") for n in names}
+        writer.writerow(map(_cell, rows[0]))
         writer.writerows([_cell(value) for value in row.values()] for row in rows)
         return text.getvalue()
 
@@ -100,7 +132,7 @@ class Comparison:
             )
             for label, figures in self.patterns.items()
         ]
-        return "\n".join([*lines, *self.findings])
+        return "\n".join([*lines, *self.findings, *self.advice])
 
     def _of(self, label: str) -> list[Trial]:
         return [trial for trial in self.trials if trial.label == label]
@@ -122,32 +154,32 @@ class Comparison:
             "errors": grades["error"],
             "accuracy": correct / graded if graded else None,
             "interval": list(interval(correct, graded)),
-            "difference": None if label == self.baseline else self._paired(trials),
+            "difference": None
+            if label == self.baseline
+            else difference(self._of(self.baseline), trials),
             **{cost: round(sum(usage[cost] for usage in usages), 3) for cost in _COSTS},
             "tool_calls": dict(tool_calls),
-            "means": _means([t.result["usage"] for t in trials if t.grade != "error"]),
+            "cost": _cost(usages),
+            "means": _means(trials),
+            "confidence": by_confidence(trials),
             "statuses": dict(Counter(trial.result["status"] for trial in trials)),
         }
 
-    def _paired(self, trials: list[Trial]) -> dict[str, Any] | None:
-        pairs = [
-            (old.grade == "correct", new.grade == "correct")
-            for old, new in zip(self._of(self.baseline), trials, strict=True)
-            if {old.grade, new.grade} <= {"correct", "wrong"}
-        ]
-        if not pairs:
-            return None
-        test = paired(*zip(*pairs, strict=True))
-        return asdict(test) | {"interval": list(test.interval), "tasks": len(pairs)}
+
+def _cost(usages: list[dict[str, Any]]) -> float | None:
+    """Unknown if any is. The first release saved no cost."""
+    costs: list[Any] = [usage.get("cost") for usage in usages]
+    return None if None in costs else float(sum(costs))
 
 
-def _means(usages: list[dict[str, Any]]) -> dict[str, Any] | None:
-    if not usages:
+def _means(trials: list[Trial]) -> dict[str, Any] | None:
+    if not (usages := [trial.result["usage"] for trial in trials if trial.grade != "error"]):
         return None
     tools: Counter[str] = Counter()
     for usage in usages:
         tools.update(usage["tool_calls"])
     means = {cost: sum(usage[cost] for usage in usages) / len(usages) for cost in _COSTS}
+    means["cost"] = None if (total := _cost(usages)) is None else total / len(usages)
     return means | {"tool_calls": {name: calls / len(usages) for name, calls in tools.items()}}
 
 
@@ -178,6 +210,9 @@ def _row(trial: Trial) -> dict[str, Any]:
         "reason": result["reason"],
         **{name: result["usage"][name] for name in (*_COSTS, "tool_calls")},
         "ambiguous": trial.ambiguous,
+        "cost": result["usage"].get("cost"),
+        "confidence": result.get("confidence"),
+        "columns": trial.task.columns,
     }
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from mullover.evals.cells import named_texts
 from mullover.evals.choices import Choices, answer_letters, read_choices
 from mullover.evals.json_rows import json_rows
 from mullover.evals.rows import ANY_TASK_NAME, LineError, Row, column_name
@@ -29,6 +30,8 @@ class Task:
     """Other answers that are right too."""
     options: str = field(default="", compare=False)
     """A line for each option, wherever a template put them in the task."""
+    columns: dict[str, str] = field(default_factory=dict, compare=False)
+    """The row's other cells, by their column."""
 
     def assess(self, answer: str) -> Match | None:
         """None if there is no expected answer."""
@@ -119,9 +122,16 @@ def tasks_of(source: Iterable[Row], template: str | None, notes: list[str]) -> l
         tasks[at] = replace(tasks[at], expected=expected_answer(str(letter)))
     used |= {name.partition(".")[0] for name in used}
     filled = (name for row in rows for name, value in row.fields if value not in (None, "", []))
+    own = used - set(template_columns(template) if template else ())
+    for at, row in enumerate(rows):
+        others = [cell for cell in row.fields if cell[0] and column_name(cell[0]) not in own]
+        tasks[at] = replace(tasks[at], columns=dict(named_texts(others)))
     if ignored := [name for name in dict.fromkeys(filled) if column_name(name) not in used]:
         names = ", ".join(name or "(no name)" for name in ignored)
-        notes.append(f"Ignored columns: {names}. A --template can put them in the task.")
+        notes.append(
+            f"Ignored columns: {names}. No pattern sees them unless a --template names them, "
+            "but the results keep them, and --by groups by one."
+        )
     return tasks
 
 

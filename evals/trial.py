@@ -11,14 +11,15 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 
-from mullover.evals.candidates import settings_class
+from mullover.evals.builders import settings_class
+from mullover.evals.graders import Grader, for_grading, needs_expected
 from mullover.evals.tasks import Task
 from mullover.graphs.judges import NoGrade
 from mullover.models.errors import ModelError
 from mullover.parsing.text import plain
 from mullover.runtime.budget import RunCancelled
 from mullover.runtime.concurrency import call
-from mullover.runtime.judging import Judge, as_verdict
+from mullover.runtime.judging import as_verdict
 from mullover.runtime.options import Subgraph
 from mullover.state.contract import add_usage, no_usage
 from mullover.state.settings import Settings
@@ -40,6 +41,10 @@ class Trial:
     reused: bool
     ambiguous: bool = False
     """Graded wrong, though the answer names the expected one: it does not plainly give it."""
+
+    @property
+    def graded(self) -> bool:
+        return self.grade in ("correct", "wrong")
 
 
 class _UsageCallback(BaseCallbackHandler):
@@ -86,7 +91,8 @@ def run_trial(
         kind = "" if isinstance(error, ModelError) else f"{type(error).__name__}: "
         result = {"status": "error", "reason": plain(f"{kind}{error}")}
     seconds = round(time.monotonic() - started, 4)
-    usage = {**counter.usage, "seconds": seconds, **result.get("usage", {})}
+    cost = None if counter.usage["model_calls"] else 0.0  # Callbacks know no prices.
+    usage = {**counter.usage, "cost": cost, "seconds": seconds, **result.get("usage", {})}
     return {"answer": "", "status": "done", "reason": "", "steps": [], **result, "usage": usage}
 
 
@@ -95,13 +101,13 @@ def _kept(result: object) -> dict[str, Any]:
         raise ValueError("The run paused for a decision, which a comparison cannot give.")
     if not isinstance(result, dict) or result.get("answer") is None:
         raise TypeError("The graph must return a dict with `answer`.")
-    keys = ("status", "reason", "checked", "steps", "usage", "plan", "tree", "output")
+    keys = ("status", "reason", "checked", "steps", "usage", "plan", "tree", "output", "confidence")
     kept = {key: plain(result[key]) for key in keys if result.get(key) is not None}
     return kept | {"answer": plain(str(result["answer"]))}
 
 
 async def grade(
-    task: Task, result: dict[str, Any], judge: Judge | None, pass_score: float
+    task: Task, result: dict[str, Any], judge: Grader | None, pass_score: float
 ) -> tuple[Grade, str, bool]:
     """The grade, a remark on it, and whether the answer is ambiguous."""
     if result["status"] == "error":
@@ -117,8 +123,10 @@ async def grade(
                 True,
             )
         return "correct" if match == "right" else "wrong", "", False
+    if not task.expected and needs_expected(judge):
+        return "ungraded", "The task has no expected answer, which the judge needs.", False
     try:
-        given: object = await call(judge, task.task, result["answer"])
+        given: object = await call(for_grading(judge, task), task.task, result["answer"])
         verdict = as_verdict(given)
     except Exception as error:
         return "ungraded", plain(f"The judge raised {type(error).__name__}: {error}"), False

@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from mullover.evals.advice import costs as mean_costs
 from mullover.views.chart_labels import Label, place_labels
 
+_MEASURES = {"cost": "US dollars", "tokens": "Tokens", "model_calls": "Model calls"}
 _TOP, _BOTTOM = 26, 314
 # Labels are placed for each of these widths of the plot, and the style sheet shows one set.
 _WIDTHS = {"narrow": 270, "medium": 520, "wide": 860}
@@ -28,18 +30,15 @@ class Chart:
     across: list[tuple[float, str]]
     up: list[tuple[float, str]]
     title: str
+    note: str
 
 
 def draw_chart(patterns: Mapping[str, Mapping[str, Any]]) -> Chart | None:
-    """None if no pattern has an accuracy. Cost is in tokens, or in calls where none are known."""
-    means = {label: f["means"] for label, f in patterns.items() if f["accuracy"] is not None}
-    if not means:
+    """None if no pattern has an accuracy."""
+    measure, costs, note = mean_costs(patterns)
+    if not costs:
         return None
-    counted = all(mean["input_tokens"] or not mean["model_calls"] for mean in means.values())
-    costs = {
-        label: mean["input_tokens"] + mean["output_tokens"] if counted else mean["model_calls"]
-        for label, mean in means.items()
-    }
+    sign = "$" if measure == "cost" else ""
     ticks, share, scale = _axis(min(costs.values()), max(costs.values()))
     points = []
     for label, cost in costs.items():
@@ -51,9 +50,13 @@ def draw_chart(patterns: Mapping[str, Mapping[str, Any]]) -> Chart | None:
             name: place_labels([(p.label, p.x * room / 100, p.y) for p in points], room, _BOTTOM)
             for name, room in _WIDTHS.items()
         },
-        across=[(round(100 * share(tick), 2), f"{tick:,.10g}") for tick in ticks],
+        across=[
+            (round(100 * share(tick), 2), sign + f"{tick:,.10f}".rstrip("0").rstrip("."))
+            for tick in ticks
+        ],
         up=[(_up(quarter / 4), f"{quarter / 4:.0%}") for quarter in range(5)],
-        title=f"{'Tokens' if counted else 'Model calls'} for one task{scale}",
+        title=f"{_MEASURES[measure]} for one task{scale}",
+        note=note,
     )
 
 

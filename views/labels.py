@@ -21,6 +21,11 @@ def fitted(text: str, room: float) -> str:
     return line
 
 
+def confidence(value: float) -> str:
+    """A vote is never certain, so it is not rounded up to 1."""
+    return "above 0.99" if 0.995 <= value <= 1 else f"{value:.2f}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mullover.parsing.text import as_text, plain
+from mullover.views.labels import confidence
 from mullover.views.loops import FEW_ITEMS, loop_of
 
 Steps = Sequence[Mapping[str, Any]]
@@ -85,6 +86,10 @@ def notes(step: Mapping[str, Any]) -> list[str]:
                 pass
             case "status" | "fault" | "sample" | "score", _:
                 found.append(f"{name}: {as_text(plain(value))}")
+            case "confidence", float() if step["kind"] == "vote":
+                found.append(f"confidence {confidence(value)}")
+            case "rounds", int() if step["kind"] == "vote":
+                found.append(f"{value} round{'s' * (value != 1)}")
             case "block", int():
                 found.append(f"block {value}")
             case "more", True if drawn_as(step) == "plan":

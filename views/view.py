@@ -11,11 +11,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from langchain_core.messages import convert_to_messages
 
+from mullover.evals.advice import dollars
 from mullover.evals.report import Comparison
 from mullover.parsing.text import as_text
 from mullover.state.contract import no_usage
 from mullover.state.plan_items import items_of
-from mullover.views import labels, loops, steps
+from mullover.views import labels, loops, steps, votes
 from mullover.views.chart import draw_chart
 from mullover.views.plan_layout import draw_plan
 from mullover.views.repairs import changes, last_marks
@@ -78,6 +79,8 @@ def _templates() -> Environment:
         fitted=labels.fitted,
         duration=labels.duration,
         text=as_text,
+        confidence=labels.confidence,
+        dollars=dollars,
         number="{:,.0f}".format,
         percent="{:.0%}".format,
         points=lambda share: f"{100 * share:+.0f}".replace("-", "−"),
@@ -97,6 +100,9 @@ def _templates() -> Environment:
         last_marks=last_marks,
         nested=steps.nested,
         notes=steps.notes,
+        outer_votes=votes.outer_votes,
+        vote_tally=votes.tally,
+        rungs=votes.rungs,
         attempts=steps.attempts,
     )
     return templates

@@ -1,0 +1,104 @@
+"""The graph of a spec with `vote` or `cascade` in it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from mullover.evals.builders import Builder, settings_class
+from mullover.evals.setting_values import read_values
+from mullover.evals.specs import Part
+from mullover.graphs.cascade import cascade
+from mullover.graphs.vote import vote
+from mullover.models.providers import load_model
+from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.judging import Judge
+from mullover.runtime.model import ModelLike
+from mullover.runtime.spelling import check_roles
+from mullover.state.settings import Settings
+
+_COMBINERS: dict[str, Callable[..., CompiledPattern]] = {"vote": vote, "cascade": cascade}
+_OF_THE_WHOLE = ("once", "approve")  # They reach nested graphs from the outermost one.
+
+
+def builder_of(part: Part) -> Builder:
+    """The values of `part` itself are the run's, and are left to the caller."""
+    return Combination(part) if part.parts else Builder(part.name)
+
+
+class Combination(Builder):
+    def __init__(self, root: Part) -> None:
+        self._root = replace(root, values={})
+        self.name, self.compiled, inner = str(self._root), False, list(root.inner())
+        self._builders = {
+            part.name: Builder(part.name, _COMBINERS.get(part.name)) for part in (root, *inner)
+        }
+        self.built_in = all(builder.built_in for builder in self._builders.values())
+        self.models: dict[str, BaseChatModel | str] = {
+            spec: spec for part in inner if (spec := part.values.get("model"))
+        }
+        self.judges = frozenset(part.values["judge"] for part in inner if "judge" in part.values)
+        self._keys = {key for part in inner for key in part.values}
+
+    def takes(self, keyword: str) -> bool:
+        return keyword == "model" or any(b.takes(keyword) for b in self._builders.values())
+
+    @property
+    def takes_judge(self) -> bool:
+        return self._builders[self._root.name].takes("judge")
+
+    @property
+    def needs_model(self) -> bool:
+        def needs(part: Part) -> bool:
+            if "model" in part.values:
+                return False
+            return any(map(needs, part.parts)) or not part.parts
+
+        return needs(self._root)
+
+    def load_models(self, load: Callable[[str], BaseChatModel] = load_model) -> None:
+        self.models = {spec: load(spec) for spec in self.models}
+
+    def context(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in settings.items() if name not in self._keys}
+
+    def build(self, model: ModelLike = None, **options: Any) -> CompiledPattern:
+        """`shared` are the run's settings. With `judges`, by name, a part gets only the judge
+        that it names, and `judge` is for the outermost one."""
+        shared = {k: v for k, v in options.pop("shared", {}).items() if k in self._keys}
+        judges: Mapping[str, Judge | None] | None = options.pop("judges", None)
+        outermost = {name: options.pop(name) for name in _OF_THE_WHOLE if name in options}
+        own = options.pop("settings", None)  # A subclass, whose fields tools may read.
+        if own or shared:
+            outermost["settings"] = (own or Settings()).model_copy(update=shared)
+        if judges is not None:
+            outermost["judge"] = options.pop("judge", None)
+
+        def graph(part: Part, model: ModelLike, **given: Any) -> CompiledPattern:
+            builder, values = self._builders[part.name], dict(part.values)
+            model = self.models[values.pop("model")] if "model" in values else model
+            if name := values.pop("judge", ""):
+                if judges is None:
+                    raise ValueError("judge= is for compare: give a run its judge with --judge.")
+                builder.check_judge(name)
+                given["judge"] = judges[name]
+            graphs = [graph(inner, model) for inner in part.parts]
+
+            def built(**more: Any) -> CompiledPattern:
+                keywords = options | given | more
+                return builder.build(None if graphs else model, graphs=graphs, **keywords)
+
+            if not values:
+                return built()
+            if not builder.takes("settings"):
+                raise ValueError(
+                    f"To give {part.name} settings as a part, name a function that takes "
+                    "`settings` and returns the graph."
+                )
+            schema = settings_class(plain := built()) or Settings
+            checked = read_values(schema, values)
+            check_roles(plain.builder.options, checked.get("prompts") or ())
+            return built(settings=schema(**checked))
+
+        return graph(self._root, model, **outermost)
