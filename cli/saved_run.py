@@ -77,6 +77,7 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
     pattern: str
     model: str | None = None  # None while the pattern uses a model of its own.
     url_variable: str | None = None  # The variable that said where the model is served.
+    model_is_default: bool = False  # Nobody named it, so it replaces no part's own model.
     part_url_variables: list[str] = []  # The same, for the models that its parts name.
     folder: str  # Where the command was given: paths and modules are relative to it.
     options: GraphOptions = Field(  # Stored under its first name.
@@ -97,8 +98,9 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
             os.chdir(self.folder)
             load_env()
 
-    def use_model(self, spec: str) -> None:
+    def use_model(self, spec: str, *, default: bool = False) -> None:
         self.model, self.url_variable = spec, _url_variable(spec)
+        self.model_is_default = default
 
     def take_spec(self, model: str | None) -> None:
         """For a new run. What its spec sets comes before `--model` and the other options."""
@@ -126,9 +128,10 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
         self.options.check(builder)
         keywords = self.options.keywords()
         if self.model is None and builder.needs_model:
-            self.use_model(default_spec())
+            self.use_model(default_spec(), default=True)
         if isinstance(builder, Combination):
             builder.load_models()
+            builder.model_is_default = self.model_is_default
             keywords["shared"] = read_values(Settings, self.settings)
         problem = keywords.get("problem")
         unused = problem and problem.propose and problem.score

@@ -36,6 +36,8 @@ def costs(patterns: Figures) -> tuple[Measure, dict[str, float], str]:
     if not unknown and any(mean["cost"] for mean in means.values()):
         return "cost", {label: mean["cost"] for label, mean in means.items()}, ""
     why = f"the price of {', '.join(unknown)} is unknown" if unknown else "no run cost money"
+    if len(unknown) == len(means) > 1:
+        why = "every pattern's price is unknown"
     if all(mean["input_tokens"] or not mean["model_calls"] for mean in means.values()):
         tokens = {label: m["input_tokens"] + m["output_tokens"] for label, m in means.items()}
         return "tokens", tokens, f"Cost is counted in tokens, because {why}."
@@ -48,7 +50,8 @@ def recommend(patterns: Figures, trials: Mapping[str, Sequence[Trial]]) -> dict[
     measure, cost, note = costs(patterns)
     # Nobody has the expected answers when the pattern is put to use.
     told = [label for label in cost if patterns[label]["judge"] == "expected"]
-    labels = sorted((label for label in cost if label not in told), key=cost.__getitem__)
+    labels = [label for label in cost if label not in told]
+    labels.sort(key=lambda label: (cost[label], -patterns[label]["accuracy"]))
     if len(labels) < 2:
         return None
     best = max(labels, key=lambda label: patterns[label]["accuracy"])

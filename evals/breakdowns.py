@@ -8,6 +8,7 @@ from mullover.evals.rows import column_name
 from mullover.evals.statistics import interval
 from mullover.evals.tasks import Task
 from mullover.evals.trial import Trial
+from mullover.state.tally import Tally
 
 _LEVELS = (0.99, 0.95, 0.9, 0.8, 0.6, 0.0)
 
@@ -33,7 +34,7 @@ def by_confidence(trials: Sequence[Trial]) -> list[dict[str, Any]]:
     graded = [trial for trial in trials if trial.graded]
     levels = defaultdict(list)
     for trial in graded:
-        if isinstance(confidence := trial.result.get("confidence"), int | float):
+        if isinstance(confidence := _confidence(trial.result), int | float):
             levels[next((low for low in _LEVELS if confidence >= low), 0.0)].append(trial)
     rows = []
     above: list[Trial] = []
@@ -43,6 +44,14 @@ def by_confidence(trials: Sequence[Trial]) -> list[dict[str, Any]]:
             at, at_least = (scores(t) | {"share": len(t) / len(graded)} for t in (own, above))
             rows.append({"from": low, "to": high, **at, "at_least": at_least})
     return rows
+
+
+def _confidence(result: dict[str, Any]) -> Any:
+    """The first release saved a vote's answers, but no confidence."""
+    match result["steps"][-1:]:
+        case [{"kind": "vote", "path": [], "data": {"answers": [*answers], "agreement": _}}]:
+            return result.get("confidence") or Tally(map(str, answers)).confidence
+    return result.get("confidence")
 
 
 def scores(trials: Sequence[Trial]) -> dict[str, Any]:

@@ -109,6 +109,7 @@ def _from_spec(
         builder.check_judge(judged_by)
     if isinstance(builder, Combination):
         builder.load_models()
+        builder.model_is_default = model is None
     if not builder.built_in and isinstance(model, str | None) and (model or builder.needs_model):
         model = load_model(model)  # Before its builder is called, which may use it at once.
     label = label or own_label or spec.strip()

@@ -39,6 +39,7 @@ class Combination(Builder):
             spec: spec for part in inner if (spec := part.values.get("model"))
         }
         self.judges = frozenset(part.values["judge"] for part in inner if "judge" in part.values)
+        self.model_is_default = False  # If so, a user's graph that has a model keeps it.
         self._keys = {key for part in inner for key in part.values}
 
     def takes(self, keyword: str) -> bool:
@@ -53,7 +54,9 @@ class Combination(Builder):
         def needs(part: Part) -> bool:
             if "model" in part.values:
                 return False
-            return any(map(needs, part.parts)) or not part.parts
+            return (
+                any(map(needs, part.parts)) if part.parts else self._builders[part.name].needs_model
+            )
 
         return needs(self._root)
 
@@ -75,19 +78,25 @@ class Combination(Builder):
         if judges is not None:
             outermost["judge"] = options.pop("judge", None)
 
-        def graph(part: Part, model: ModelLike, **given: Any) -> CompiledPattern:
+        def graph(part: Part, named: ModelLike, **given: Any) -> CompiledPattern:
             builder, values = self._builders[part.name], dict(part.values)
-            model = self.models[values.pop("model")] if "model" in values else model
+            named = self.models[values.pop("model")] if "model" in values else named
             if name := values.pop("judge", ""):
                 if judges is None:
                     raise ValueError("judge= is for compare: give a run its judge with --judge.")
                 builder.check_judge(name)
                 given["judge"] = judges[name]
-            graphs = [graph(inner, model) for inner in part.parts]
+            graphs = [graph(inner, named) for inner in part.parts]
 
             def built(**more: Any) -> CompiledPattern:
                 keywords = options | given | more
-                return builder.build(None if graphs else model, graphs=graphs, **keywords)
+                if graphs:
+                    return builder.build(graphs=graphs, **keywords)
+                if named is None and self.model_is_default and not builder.needs_model:
+                    as_written = builder.build(**keywords)
+                    if not as_written.uses_default_model:
+                        return as_written
+                return builder.build(model if named is None else named, **keywords)
 
             if not values:
                 return built()
@@ -101,4 +110,4 @@ class Combination(Builder):
             check_roles(plain.builder.options, checked.get("prompts") or ())
             return built(settings=schema(**checked))
 
-        return graph(self._root, model, **outermost)
+        return graph(self._root, None, **outermost)

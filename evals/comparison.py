@@ -233,7 +233,9 @@ def _setup(candidate: Candidate, judge: Grader | None) -> dict[str, Any]:
     name = getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__)
     if isinstance(candidate.pattern, Combination):
         shared = [str(name)] if candidate.pattern.needs_model else []
-        model = name = ", ".join([*shared, *candidate.pattern.models])
+        model = name = ", ".join(
+            [*shared, *(s.partition(":")[2] or s for s in candidate.pattern.models)]
+        )
     return {
         "pattern": candidate.pattern.name if isinstance(candidate.pattern, Builder) else None,
         "model": None if model is None else str(name),

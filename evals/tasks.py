@@ -129,8 +129,8 @@ def tasks_of(source: Iterable[Row], template: str | None, notes: list[str]) -> l
     if ignored := [name for name in dict.fromkeys(filled) if column_name(name) not in used]:
         names = ", ".join(name or "(no name)" for name in ignored)
         notes.append(
-            f"Ignored columns: {names}. No pattern sees them unless a --template names them, "
-            "but the results keep them, and --by groups by one."
+            f"Ignored columns: {names}. A --template can put them in the task. "
+            "The results keep them, for --by."
         )
     return tasks
 

@@ -16,7 +16,10 @@ def test_a_cascade_over_a_vote_pauses_resumes_and_is_shown(cli, monkeypatch):
     assert [request["model"] for request in endpoint.requests] == ["x"] * 3 + ["strong"] * 2
     monkeypatch.delenv("OPENAI_BASE_URL")
     page = Path(cli("show", run).stdout.strip()).read_text("utf-8")
-    assert all(text in page for text in ("Why it moved up", "This rung answered", "Vote in vote"))
+    assert all(
+        text in page
+        for text in ("Why it moved up", "This rung answered", "3 votes · confidence 0.69")
+    )
 
 
 def test_a_spec_sets_the_model_and_settings_of_a_run(cli):

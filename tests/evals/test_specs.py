@@ -76,3 +76,14 @@ def test_a_part_keeps_its_own_model_and_settings(serve, monkeypatch):
     assert seen == [("weak", False, True)] * 3 + [("strong", True, False)]
     other = compare(TASKS, [spec.replace("=3", "=2")], model="openai:weak")
     assert other.reused == 0
+
+
+def test_an_own_part_keeps_its_model_unless_one_is_named(serve, monkeypatch, tmp_path):
+    server = serve(solver)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("MULLOVER_MODEL", "openai:default")
+    own = tmp_path / "own_part.py"
+    own.write_text("import mullover\ngraph = mullover.chain_of_thought('openai:own')")
+    for model, used in ((None, {"own", "default"}), ("openai:named", {"named"})):
+        compare(TASKS, [f"vote({own}:graph, cot)"], model=model)
+        assert {request["model"] for request in server.requests[-2:]} == used
