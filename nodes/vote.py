@@ -69,11 +69,8 @@ class Vote:
         while numbers and not spent:
             # No more start than there are calls left, and the same ones after a resume.
             count, spent = await run.save(f"room {numbers.start}", partial(_room, run, numbers))
-            jobs = [partial(self._sample, run, number) for number in numbers[:count]]
-            alone = [run.runs_alone(None)] * count
-            for sample in await gather(jobs, run.settings.max_concurrency, alone):
+            for sample in await self._together(run, numbers[:count]):
                 samples.append(sample)
-                run.steps += sample["steps"]
                 spent, number = spent or sample["spent"], sample["number"] + 1
                 if sample["status"] == "done":
                     answers.append(sample["answer"])
@@ -83,6 +80,19 @@ class Vote:
                     run.note_once(f"sample {number}", "warning", text, **data)
             numbers = numbers[count:]
         return answers, spent
+
+    async def _together(self, run: Run, numbers: range) -> list[Sample]:
+        ended: dict[int, Sample] = {}
+
+        async def job(number: int) -> Sample:
+            ended[number] = await self._sample(run, number)
+            return ended[number]
+
+        jobs, alone = [partial(job, n) for n in numbers], [run.runs_alone(None)] * len(numbers)
+        try:
+            return await gather(jobs, run.settings.max_concurrency, alone)
+        finally:  # While one sample is paused, the user sees what the others have done.
+            run.steps += [step for number in sorted(ended) for step in ended[number]["steps"]]
 
     async def _sample(self, run: Run, number: int) -> Sample:
         graph, label = self.graphs[number % len(self.graphs)], f"sample {number + 1}"

@@ -5,10 +5,13 @@ answer with the probability that a + b + 1 tosses of a coin give more than `b` h
 of integers, so they are exact at any size.
 """
 
+import json
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 
 from mullover.parsing.answers import vote_key
+from mullover.parsing.lenient_json import unfenced
 from mullover.state.contract import State
 
 
@@ -31,7 +34,7 @@ class Tally:
     def add(self, answers: Iterable[str]) -> None:
         for answer in answers:
             self.answers.append(answer)
-            self._votes[key := vote_key(answer)] += 1
+            self._votes[key := vote_key(_in_order(answer))] += 1
             self._first.setdefault(key, answer)
 
     @property
@@ -67,3 +70,11 @@ class Tally:
             term = term * (tosses - heads) // (heads + 1)
             tail += term
         return tosses, tail, term
+
+
+def _in_order(answer: str) -> str:
+    """A JSON object is the same answer in any order of its keys, with or without a code fence."""
+    with suppress(ValueError, RecursionError):
+        if (text := unfenced(answer)).startswith("{"):
+            return json.dumps(json.loads(text), sort_keys=True, ensure_ascii=False)
+    return answer
