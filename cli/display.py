@@ -18,7 +18,7 @@ from mullover.cli.terminal import one_line, safe
 from mullover.cli.trees import LiveTree, PlanTree, SearchTree
 from mullover.parsing.text import clip
 from mullover.state.contract import Step
-from mullover.views.labels import confidence
+from mullover.views.labels import confidence, dollars
 from mullover.views.steps import drawn_as, notes
 from mullover.views.votes import rungs, tally
 
@@ -121,12 +121,14 @@ def show_ending(result: dict[str, Any]) -> None:
     if ladder := rungs(result):
         ran = (f"{r.name} ({'answered' if r.status == 'done' else r.status})" for r in ladder)
         console.print(Text.assemble(("Cascade: ", "bold"), one_line(", then ".join(ran))))
-    calls = usage["model_calls"]
+    calls, cost = usage["model_calls"], usage.get("cost")
+    cached = f" ({usage['cached_tokens']:,} cached)" if usage.get("cached_tokens") else ""
     parts = [
         f"{calls} model call{'' if calls == 1 else 's'}",
-        f"{usage['input_tokens']:,} tokens in, {usage['output_tokens']:,} out",
+        f"{usage['input_tokens']:,} tokens in{cached}, {usage['output_tokens']:,} out",
         *(f"{one_line(name)} x{count}" for name, count in usage["tool_calls"].items()),
         f"{usage['seconds']:.1f} s",
+        "cost unknown" if cost is None else dollars(cost),
     ]
     console.print(Text.assemble(("Usage: ", "bold"), ("; ".join(parts), "dim")))
 

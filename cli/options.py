@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any
 
@@ -63,6 +64,7 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
     def with_options(**given: Any) -> None:
         values = {name: given.pop(name) for name in _SETTINGS}
         values["prompts"] = _prompts(values["prompts"] or ()) or None
+        values["prices"] = _prices(values["prices"] or ()) or None
         settings, own = chosen(_read_settings(values)), read_pairs(given.pop("set") or ())
         if twice := sorted(settings.keys() & own.keys()):
             raise ValueError(f"Give either {flag(twice[0])} or --set {twice[0]}, not both.")
@@ -108,9 +110,8 @@ def resolve(
 
 def _parameter(name: str) -> inspect.Parameter:
     field = Settings.model_fields[name]
-    kind, metavar = (
-        (list[str] | None, "ROLE=TEXT") if name == "prompts" else (field.annotation, None)
-    )
+    metavar = {"prompts": "ROLE=TEXT", "prices": "MODEL=IN,OUT[,CACHED]"}.get(name)
+    kind = list[str] | None if metavar else field.annotation
     default = "" if DEFAULTS[name] in (None, "", {}) else f" Default: {DEFAULTS[name]}."
     option = typer.Option(flag(name), metavar=metavar, help=f"{field.description}{default}")
     return _keyword(name, Annotated[kind, option])
@@ -120,6 +121,27 @@ def _keyword(name: str, annotation: Any) -> inspect.Parameter:
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
+
+
+def _prices(given: Iterable[str]) -> dict[str, Any]:
+    prices: dict[str, Any] = {}
+    for text in given:
+        name, _, numbers = text.rpartition("=")
+        try:
+            if text.lstrip().startswith("{"):
+                prices |= json.loads(text)
+                continue
+            rates = [float(number) for number in numbers.split(",")]
+            keys = ("input", "output", "cached")[: max(len(rates), 2)]
+            prices[name] = dict(zip(keys, rates, strict=True))
+        except ValueError:
+            name = ""
+        if not name:
+            raise ValueError(
+                "--prices takes MODEL=IN,OUT or MODEL=IN,OUT,CACHED, in US dollars for a million "
+                "tokens, once for each model; or the setting as JSON."
+            )
+    return prices
 
 
 def _prompts(pairs: Iterable[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """The entries of langgraph.json, set up by the operator's environment."""
 
+import json
 import os
 import sys
 from collections.abc import Mapping
@@ -26,6 +27,11 @@ def served_by_name(limits: Mapping[str, Any] | None = None) -> dict[str, Compile
     _check_aegra_config()
     pairs = (pair.partition("=") for pair in _listed("MULLOVER_LIMITS"))
     given = {**(limits or {}), **{name: value for name, _, value in pairs}}
+    if prices := os.environ.get("MULLOVER_PRICES", "").strip():
+        try:
+            given["prices"] = json.loads(prices)
+        except ValueError as error:
+            raise ValueError(f"MULLOVER_PRICES must be JSON: {error}.") from None
     options = _options() | {"settings": Limits.model_validate(given)}
     return {name: build(name, **options) for name in (*_SEVEN, "program")}
 

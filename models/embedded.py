@@ -41,6 +41,12 @@ def serve(name: str) -> tuple[str, str]:
     return f"{server.listening_address}/v1", key
 
 
+def serves(url: str) -> bool:
+    """Whether `url` is the base URL of a model in this process."""
+    servers = list(_servers.values())
+    return any(url.rstrip("/") == f"{server.listening_address}/v1" for server, _ in servers)
+
+
 def _start(path: Path) -> tuple[Any, str]:
     import xllamacpp
 

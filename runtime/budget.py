@@ -17,6 +17,10 @@ class BudgetExceeded(Exception):
     """A budget has run out. The message names its setting, and becomes the run's `reason`."""
 
 
+class UnknownPrice(ValueError):
+    """max_cost cannot be enforced."""
+
+
 class RunCancelled(BaseException):
     """Stops a thread whose run was cancelled. No node may turn it into a result."""
 
@@ -73,6 +77,9 @@ class Budget:
             limit, usage = budget._limits.get("max_tokens"), budget._meter.usage
             if limit is not None and usage["input_tokens"] + usage["output_tokens"] >= limit:
                 raise BudgetExceeded(f"max_tokens ({limit}) was reached")
+            limit, cost = budget._limits.get("max_cost"), usage["cost"]
+            if limit is not None and cost is not None and cost >= limit:
+                raise BudgetExceeded(f"max_cost ({limit:g}) was reached")
         if self.calls_left() <= 0:
             raise self.out_of_calls()
 
@@ -84,11 +91,12 @@ class Budget:
             return str(spent)
         return ""
 
-    def reserve_call(self, part: str) -> dict[str, Any]:
+    def reserve_call(self, call: dict[str, Any], unpriced: list[str]) -> dict[str, Any]:
         """Count a call before it is made. `save` the result, so that a kill does not uncount it."""
         with self._lock:
             self.check()
-            self.add(counts := {"model_calls": 1, "part": part})
+            self._check_prices(unpriced)
+            self.add(counts := call | {"model_calls": 1})
         return counts
 
     async def record(self, counts: dict[str, Any]) -> None:
@@ -120,6 +128,23 @@ class Budget:
         with self._lock:
             for budget in self._chain:
                 budget._meter.usage = add_usage(budget._meter.usage, counts)
+
+    def _check_prices(self, unpriced: list[str]) -> None:
+        for budget in self._chain:
+            if budget._limits.get("max_cost") is None:
+                continue
+            if unpriced:
+                raise UnknownPrice(
+                    f"max_cost needs the price of the model {unpriced[0]!r}, which is unknown. "
+                    f'Give it in the setting `prices`, as {{"{unpriced[0]}": {{"input": 0.3, '
+                    '"output": 1.2}}, in US dollars for a million tokens.'
+                )
+            models = budget._meter.usage["models"]
+            if names := [name for name in models if models[name]["cost"] is None]:
+                raise UnknownPrice(
+                    f"max_cost cannot be enforced: this run has made calls with no known price, "
+                    f"which usage lists under {names[0]!r}. Use max_tokens or max_model_calls."
+                )
 
     def _calls_left(self) -> tuple[float, int]:
         tightest, held_back = (math.inf, 0), 0

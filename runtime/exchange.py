@@ -13,9 +13,11 @@ from langgraph.config import get_config
 from pydantic import SecretStr
 
 from mullover.models.errors import Fault, ModelError, diagnose, in_words
+from mullover.models.prices import offers_of
 from mullover.models.traits import Traits
 from mullover.runtime import internals
 from mullover.runtime.caching import keyed
+from mullover.runtime.charges import Charge
 from mullover.runtime.concurrency import either, sleep
 from mullover.runtime.context.window import learn_from_refusal, learn_from_reply
 from mullover.runtime.hidden import marked, marking
@@ -25,7 +27,6 @@ from mullover.runtime.outside_calls import unwatched
 from mullover.runtime.refusals import note_left_out, to_leave_out
 from mullover.runtime.reply import Reply, StreamedCalls
 from mullover.runtime.request import Request
-from mullover.runtime.tokens import tokens_used
 from mullover.runtime.tool_images import ToolImages
 from mullover.runtime.tool_names import safe_choice, with_own_names, with_safe_names
 from mullover.state.attachments import with_text
@@ -49,18 +50,20 @@ async def exchange(
 ) -> Reply:
     part = " / ".join([*run.path, request.role])
     messages = keyed(run, request.draw, model[0], messages)
-    await run.budget.save(run.budget.reserve_call(part))
+    charge = Charge(part, offers_of(model[0]), run.settings.prices, messages)
+    await run.budget.save(charge.reserve(run.budget))
     try:
         with unwatched():
             reply = await _with_retries(run, request, *model, messages)
     except ModelError:  # A call that is cancelled or out of time stays counted: it was sent.
-        await run.budget.record({"model_calls": -1, "part": part})
+        await run.budget.record(charge.refund())
         raise
     usage = reply.message.usage_metadata
     learn_from_reply(model, request.size, usage.get("input_tokens", 0) if usage else 0)
     if model[1].refused:
         note_left_out(run, request, *model)
-    await run.budget.record(tokens_used(messages, reply.message) | {"part": part})
+    for counts in charge.settle(reply.message):
+        await run.budget.record(counts)
     return reply
 
 

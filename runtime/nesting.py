@@ -130,7 +130,12 @@ async def _run_foreign(
         return result
     # What it reports beyond what LangChain showed of it is counted now.
     reported, counted = result.get("usage", {}), dict[str, Any](seen.usage)
-    more = _beyond(reported, counted, "model_calls", "input_tokens", "output_tokens")
+    more = _beyond(
+        reported, counted, "model_calls", "input_tokens", "output_tokens", "cached_tokens"
+    )
+    if any(more.values()):
+        known = isinstance(reported.get("cost"), int | float) and counted["cost"] is not None
+        more |= {"model": label} | (_beyond(reported, counted, "cost") if known else {})
     calls = reported.get("tool_calls", {})
     more["tool_calls"] = _beyond(calls, counted["tool_calls"], *calls)
     await run.budget.record(more | {"part": " / ".join([*run.path, label])})

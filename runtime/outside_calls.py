@@ -13,12 +13,14 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
+from mullover.models.prices import offer_in
 from mullover.runtime.approval import PauseError
-from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.budget import BudgetExceeded, UnknownPrice
+from mullover.runtime.charges import Charge
 from mullover.runtime.concurrency import Escape, escaping, mode, run_blocking, setting
 from mullover.runtime.node_run import NodeRun
-from mullover.runtime.tokens import tokens_used
 from mullover.state.contract import add_usage, no_usage
+from mullover.state.costs import UNKNOWN
 
 _watcher: ContextVar[BaseCallbackHandler | None] = ContextVar("watcher", default=None)
 register_configure_hook(_watcher, inheritable=True)
@@ -38,7 +40,7 @@ class OutsideCalls(BaseCallbackHandler):
     def __init__(self, run: NodeRun, label: str) -> None:
         self._run, self._part = run, " / ".join([*run.path, label])
         self._loop = asyncio.get_running_loop() if mode.get() == "async" else None
-        self._prompts: dict[UUID, list[BaseMessage]] = {}
+        self._charges: dict[UUID, Charge] = {}
         self._saving: list[Future[None]] = []
         self.usage = no_usage()
         self.model_errors: list[BaseException] = []
@@ -61,23 +63,37 @@ class OutsideCalls(BaseCallbackHandler):
             raise error.error from None
 
     def on_chat_model_start(
-        self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **_: Any
+        self,
+        serialized: Any,
+        messages: list[list[BaseMessage]],
+        *,
+        run_id: UUID,
+        metadata: dict[str, Any] | None = None,
+        **_: Any,
     ) -> None:
         if _watcher.get() is self:  # A nested block inherits this handler, and has its own.
-            with escaping(BudgetExceeded):
-                self._save(self._run.budget.reserve_call(self._part))
-            self._prompts[run_id] = messages[0]
+            model = serialized or {}
+            offer = offer_in(model.get("kwargs", {}), metadata or {}, model.get("name", UNKNOWN))
+            charge = Charge(self._part, [offer], self._run.settings.prices, messages[0])
+            try:
+                with escaping(BudgetExceeded):
+                    self._save(charge.reserve(self._run.budget))
+            except UnknownPrice as unknown:
+                self.escape = Escape(unknown)
+                raise self.escape from None
+            self._charges[run_id] = charge
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        if (prompt := self._prompts.pop(run_id, None)) is not None:
+        if charge := self._charges.pop(run_id, None):
             self.failure = None
             reply = getattr(response.generations[0][0], "message", None)
-            self._record(tokens_used(prompt, reply) if reply else {})
+            for counts in charge.settle(reply) if reply else ():
+                self._record(counts)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        if self._prompts.pop(run_id, None) is not None and isinstance(error, Exception):
+        if (charge := self._charges.pop(run_id, None)) and isinstance(error, Exception):
             self.model_errors.append(error)
-            self._record({"model_calls": -1})
+            self._record(charge.refund())
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **_: Any) -> None:
         if _watcher.get() is not self:

@@ -14,6 +14,7 @@ from mullover.runtime.concurrency import either
 from mullover.runtime.journal import entries_of
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.timeline import appended
+from mullover.state.costs import with_costs
 
 
 async def save_progress(run: NodeRun, pause: GraphInterrupt) -> None:
@@ -61,4 +62,5 @@ async def state_with_progress(
 def with_progress(values: Mapping[str, Any], paused: list[dict[str, Any]]) -> dict[str, Any]:
     steps = [*values.get("steps", ()), *(step for node in paused for step in node["steps"])]
     usages = [node["usage"] for node in paused] + [values["usage"]] * ("usage" in values)
-    return {**values, "steps": steps, "usage": max(usages, key=lambda usage: usage["seconds"])}
+    latest = max(usages, key=lambda usage: usage["seconds"])
+    return {**values, "steps": steps, "usage": with_costs(latest)}

@@ -21,6 +21,7 @@ from mullover.runtime.slots import Caller, Slots
 from mullover.runtime.timeline import Entry, Timeline, appended
 from mullover.runtime.tool_order import Turns
 from mullover.state.contract import add_usage, no_usage
+from mullover.state.costs import with_costs
 
 
 class Superstep:
@@ -85,7 +86,9 @@ class Session:
                 saved = state.get("usage") or no_usage()
                 usage = reduce(add_usage, appended(entries, "spent"), saved)
                 # A server's client can edit the state, and so lift the operator's budgets.
-                if any(isinstance(spent, int | float) and spent < 0 for spent in usage.values()):
+                costs = [model["cost"] for model in with_costs(usage)["models"].values()]
+                numbers = (n for n in (*usage.values(), *costs) if isinstance(n, int | float))
+                if not all(spent >= 0 for spent in numbers):
                     raise ValueError("The usage in this thread's state is below zero.")
                 timeline = outer or Timeline(entries)
                 if first:

@@ -44,12 +44,23 @@ class RunSettings:
         self._caps: dict[str, Any] = caps | (outer._caps if outer else {})
         of_classes = _passed_down(_class_defaults(self.schema), self.in_vote)
         self._set = of_classes | self._of_graphs | self._of_run
-        values = _capped(DEFAULTS | self._set, self._caps)
+        self._prices: dict[str, Any] = (outer._prices if outer else {}) | own.get("prices", {})
+        values = _capped(DEFAULTS | self._set, self._caps) | {"prices": self._prices_in_force()}
         _check(self.schema, values)
         self.values = cast(ResolvedSettings, self.schema.model_construct(**values))
         # A nested graph enforces only its own budgets: each enclosing graph has its own count.
         enforced = _capped(own | given, caps) if outer else values
         self.budgets = {name: enforced.get(name) for name in BUDGETS}
+
+    def _prices_in_force(self) -> dict[str, Any]:
+        """Model by model, the run's before the graphs'. A lower price would lift a limit."""
+        prices: dict[str, Any] = self._prices | self._of_run.get("prices", {})
+        if "max_cost" in self._caps and prices != self._prices:
+            raise ValueError(
+                "A run cannot set `prices`, because this graph's Limits have a max_cost. "
+                "Give the prices in the Limits."
+            )
+        return prices
 
     def value(self, name: str, default: Any) -> Any:
         """A setting whose default depends on the pattern. `Limits` bounds that too."""

@@ -5,6 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from mullover.models.prices import Tokens
 from mullover.state.attachments import attachments_of
 
 _ATTACHMENT = 1000
@@ -30,10 +31,16 @@ def _tokens_of(message: BaseMessage) -> int:
     return tokens_in("".join([message.text, *map(str, extras)])) + attached * _ATTACHMENT + 4
 
 
-def tokens_used(prompt: Sequence[BaseMessage], reply: AIMessage) -> dict[str, Any]:
-    """A server that reports no usage must not switch max_tokens off."""
-    if usage := reply.usage_metadata:
-        if dict(usage).get("total_cost") == 0:  # LangChain's mark on a reply from its cache.
-            return {"model_calls": -1}
-        return {"input_tokens": usage["input_tokens"], "output_tokens": usage["output_tokens"]}
-    return {"input_tokens": estimate(prompt), "output_tokens": estimate([reply])}
+def tokens_used(prompt: Sequence[BaseMessage], reply: AIMessage) -> Tokens | None:
+    """None for a reply from LangChain's cache. A server that reports no usage must not switch
+    max_tokens and max_cost off, so its tokens are estimated."""
+    usage = reply.usage_metadata
+    if usage and dict(usage).get("total_cost") == 0:  # LangChain's mark.
+        return None
+    if not usage or not (usage["input_tokens"] or usage["output_tokens"]):
+        return Tokens(estimate(prompt), estimate([reply]))
+    sent, details = usage["input_tokens"], dict[str, Any](usage.get("input_token_details") or {})
+    # A service tier prefixes the key, as in `priority_cache_read`.
+    cached = min(sum(n or 0 for key, n in details.items() if key.endswith("cache_read")), sent)
+    written = min(details.get("cache_creation") or 0, sent - cached)
+    return Tokens(sent, usage["output_tokens"], cached, written)

@@ -15,7 +15,7 @@ from mullover.models.errors import ModelError
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, clip, digest, plain
 from mullover.runtime.approval import Decision, PauseError, answerable, decide, needs_approval
-from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.budget import BudgetExceeded, UnknownPrice
 from mullover.runtime.concurrency import in_thread, run_blocking
 from mullover.runtime.node_run import Enclosing, NodeRun
 from mullover.runtime.once import OnceCall
@@ -131,7 +131,7 @@ async def _invoke(
         outcome = _read(run, tool, value, enclosing.steps, args)
     except DeadlineExceeded:
         outcome = _unknown(f"{tool.name} timed out after {seconds:.3g} s ({setting})", args)
-    except (GraphBubbleUp, ModelError, PauseError):
+    except (GraphBubbleUp, ModelError, PauseError, UnknownPrice):
         raise  # From a graph inside the tool, and for the caller, who can then resume.
     except Exception as error:
         kind = "" if isinstance(error, ToolException) else f"{type(error).__name__}: "

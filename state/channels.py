@@ -7,6 +7,8 @@ from langchain_core.messages import AnyMessage, convert_to_messages
 from langgraph.channels import DeltaChannel, LastValue
 from langgraph.graph import add_messages
 
+from mullover.state.costs import with_costs
+
 
 class LastWrite(LastValue[Any]):
     """A value that parallel nodes may all write, as when each finds the budget spent."""
@@ -31,6 +33,9 @@ class Nullable(LastWrite):
 
 class LatestUsage(LastValue[Any]):
     """Parallel nodes share one count, and each writes it as it ends: the highest is the latest."""
+
+    def get(self) -> Any:
+        return with_costs(super().get())
 
     def update(self, values: Sequence[Any]) -> bool:
         def age(usage: Any) -> tuple[float, ...]:

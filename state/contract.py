@@ -19,6 +19,7 @@ from mullover.state.channels import (
     merge,
     merge_messages,
 )
+from mullover.state.costs import add_to_model, total_cost, with_costs
 
 Status = Literal["done", "exhausted", "failed", "running"]
 Update = dict[str, Any]
@@ -37,9 +38,12 @@ class Usage(TypedDict):
     model_calls: int
     input_tokens: int
     output_tokens: int
+    cached_tokens: int  # Those of the input that the provider read from its cache.
+    cost: float | None  # US dollars, or None if any model's price is unknown.
     seconds: float
     tool_calls: dict[str, int]
     parts: dict[str, dict[str, int]]  # Calls and tokens by path and role: "attempt 1 / reason".
+    models: dict[str, dict[str, Any]]  # Calls, tokens and cost by the model's name.
 
 
 class Verdict(NamedTuple):
@@ -55,11 +59,23 @@ class Verdict(NamedTuple):
 
 
 def no_usage() -> Usage:
-    return Usage(model_calls=0, input_tokens=0, output_tokens=0, seconds=0, tool_calls={}, parts={})
+    return Usage(
+        model_calls=0,
+        input_tokens=0,
+        output_tokens=0,
+        cached_tokens=0,
+        cost=0.0,
+        seconds=0,
+        tool_calls={},
+        parts={},
+        models={},
+    )
 
 
 def add_usage(usage: Usage, more: dict[str, Any]) -> Usage:
     """Add counts. Seconds are a reading of one clock, so the later one stands."""
+    usage = with_costs(usage)
+    models = add_to_model(usage["models"], more)
     parts, tool_calls = usage["parts"], usage["tool_calls"]
     for name, count in more.get("tool_calls", {}).items():
         tool_calls = tool_calls | {name: tool_calls.get(name, 0) + count}
@@ -71,9 +87,12 @@ def add_usage(usage: Usage, more: dict[str, Any]) -> Usage:
         model_calls=usage["model_calls"] + more.get("model_calls", 0),
         input_tokens=usage["input_tokens"] + more.get("input_tokens", 0),
         output_tokens=usage["output_tokens"] + more.get("output_tokens", 0),
+        cached_tokens=usage["cached_tokens"] + more.get("cached_tokens", 0),
+        cost=total_cost(models),
         seconds=max(usage["seconds"], more.get("seconds", 0)),
         tool_calls=tool_calls,
         parts=parts,
+        models=models,
     )
 
 

@@ -1,9 +1,10 @@
 """What a run may spend, and how its pattern behaves."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, Never, TypeVar
+from typing import Annotated, Any, Generic, Literal, Never, NotRequired, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, with_config
+from typing_extensions import TypedDict
 
 Unset = TypeVar("Unset")
 
@@ -20,12 +21,28 @@ def _setting(default: Any, description: str, **bounds: Any) -> Any:
     return field
 
 
+_Rate = Annotated[float, Field(ge=0, le=10**9, strict=True)]
+
+
+@with_config(ConfigDict(extra="forbid", allow_inf_nan=False))
+class Price(TypedDict):
+    """US dollars for a million tokens. Cached input costs as much as any, unless it is given."""
+
+    input: _Rate
+    output: _Rate
+    cached: NotRequired[_Rate]
+
+
 class _Fields(BaseModel, Generic[Unset]):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     max_model_calls: int | Unset = _setting(500, "Model calls, nested included.", ge=0)
     max_tokens: int | None = _setting(None, "No call starts once these are spent.", ge=0)
     max_seconds: float | None = _setting(None, "Seconds for the whole run.", ge=0)
+    max_cost: float | None = _setting(None, "No call starts once these US dollars are spent.", ge=0)
+    prices: dict[str, Price] | Unset = _setting(
+        {}, "US dollars for a million tokens, by model name, in place of the published prices."
+    )
     instructions: str | Unset = _setting("", "Text that reaches every role.")
     prompts: dict[str, str] | Unset = _setting({}, "Text in place of a role's prompt.")
     tool_timeout: float | Unset = _setting(120, "Seconds for one tool call.", gt=0)
@@ -98,7 +115,7 @@ DEFAULTS: dict[str, Any] = {
     for mark in field.metadata
     if isinstance(mark, _Default)
 }
-BUDGETS = ("max_model_calls", "max_tokens", "max_seconds")
+BUDGETS = ("max_model_calls", "max_tokens", "max_seconds", "max_cost")
 
 
 def chosen(settings: object) -> dict[str, Any]:

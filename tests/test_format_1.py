@@ -83,6 +83,9 @@ def test_a_run_ends_as_it_would_have_and_repeats_no_finished_call(name, stop, go
     assert not (stop["how"] == "ended" and result["checked"])
     ended, unbroken = outcome(result), RUNS[name]["outcome"]
     assert ended == unbroken
+    usage = result["usage"]
+    assert sum(model["model_calls"] for model in usage["models"].values()) == usage["model_calls"]
+    assert (usage["cost"], usage["cached_tokens"]) == (None if usage["model_calls"] else 0, 0)
 
 
 @pytest.mark.parametrize(("name", "stop", "is_async"), stops("ended"))
@@ -95,6 +98,9 @@ def test_an_ended_run_takes_a_follow_up(name, go_on):
     assert (texts[: len(earlier)], texts[-1]) == (earlier, answer)
     assert not requests or TASK["task"] in requests[0].text
     assert result["usage"]["model_calls"] == len(requests)
+    usage = result["usage"]
+    assert sum(model["model_calls"] for model in usage["models"].values()) == len(requests)
+    assert (usage["cost"], usage["cached_tokens"]) == (None if requests else 0, 0)
 
 
 def test_every_scenario_is_recorded():

@@ -15,6 +15,7 @@ from mullover.evals.advice import dollars
 from mullover.evals.report import Comparison
 from mullover.parsing.text import as_text
 from mullover.state.contract import no_usage
+from mullover.state.costs import with_costs
 from mullover.state.plan_items import items_of
 from mullover.views import labels, loops, steps, votes
 from mullover.views.chart import draw_chart
@@ -52,7 +53,7 @@ def view(subject: Mapping[str, Any] | Comparison) -> View:
         page = _templates().get_template("comparison.html").render(comparison=subject)
     elif isinstance(subject, Mapping) and "status" in subject:
         result = {"answer": "", "reason": "", "checked": False, "steps": [], **subject}
-        result["usage"] = no_usage() | subject.get("usage", {})
+        result["usage"] = no_usage() | with_costs(subject.get("usage", {}))
         page = _templates().get_template("run.html").render(result=result, task=_task(subject))
     else:
         raise TypeError(f"view takes a run's result or a comparison, not {subject!r:.80}.")
