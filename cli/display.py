@@ -16,9 +16,10 @@ from rich.text import Text
 from mullover.cli.process import relayed
 from mullover.cli.terminal import one_line, safe
 from mullover.cli.trees import LiveTree, PlanTree, SearchTree
+from mullover.evals.advice import dollars
 from mullover.parsing.text import clip
 from mullover.state.contract import Step
-from mullover.views.labels import confidence, dollars
+from mullover.views.labels import confidence
 from mullover.views.steps import drawn_as, notes
 from mullover.views.votes import rungs, tally
 

@@ -10,6 +10,7 @@ from mullover.parsing.text import plain
 from mullover.runtime.concurrency import call
 from mullover.runtime.hidden import hiding
 from mullover.runtime.node_run import Enclosing, NodeRun
+from mullover.runtime.outside_calls import OutsideCalls
 from mullover.state.contract import Verdict
 
 Judge = Callable[[str, str], bool | float | Verdict | Awaitable[bool | float | Verdict]]
@@ -23,7 +24,9 @@ async def call_own(run: NodeRun, label: str, function: Callable[..., Any], *args
 
 async def call_judge(run: NodeRun, judge: Judge, answer: str, name: str = "judge") -> Verdict:
     async def verdict() -> list[Any]:
-        return list(as_verdict(await call_own(run, "judge", judge, run.bare_task, answer)))
+        async with OutsideCalls(run, "judge", tools=False):
+            given = await call_own(run, "judge", judge, run.bare_task, answer)
+        return list(as_verdict(given))
 
     return Verdict(*await run.journal.durable(name, verdict))
 

@@ -37,7 +37,8 @@ class OutsideCalls(BaseCallbackHandler):
     run_inline = raise_error = True
     ignore_chain = True
 
-    def __init__(self, run: NodeRun, label: str) -> None:
+    def __init__(self, run: NodeRun, label: str, *, tools: bool = True) -> None:
+        self._tools = tools  # Whether tool calls are watched too.
         self._run, self._part = run, " / ".join([*run.path, label])
         self._loop = asyncio.get_running_loop() if mode.get() == "async" else None
         self._charges: dict[UUID, Charge] = {}
@@ -96,7 +97,7 @@ class OutsideCalls(BaseCallbackHandler):
             self._record(charge.refund())
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **_: Any) -> None:
-        if _watcher.get() is not self:
+        if _watcher.get() is not self or not self._tools:
             return
         name = serialized["name"]
         for options in (level.options for level in self._run.levels()):

@@ -45,7 +45,8 @@ class RunSettings:
         of_classes = _passed_down(_class_defaults(self.schema), self.in_vote)
         self._set = of_classes | self._of_graphs | self._of_run
         self._prices: dict[str, Any] = (outer._prices if outer else {}) | own.get("prices", {})
-        values = _capped(DEFAULTS | self._set, self._caps) | {"prices": self._prices_in_force()}
+        values = _capped(DEFAULTS | self._set, self._caps)
+        values["prices"] = self._prices_in_force()
         _check(self.schema, values)
         self.values = cast(ResolvedSettings, self.schema.model_construct(**values))
         # A nested graph enforces only its own budgets: each enclosing graph has its own count.

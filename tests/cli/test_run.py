@@ -181,8 +181,8 @@ def test_two_commands_at_once_on_a_new_home(cli):
 def test_prices_and_max_cost(cli):
     cli.model("443 pens")
     assert "cost unknown" in cli("run", "How many?").stdout
-    for prices in ("scripted=1000,2000", '{"scripted": {"input": 1000, "output": 2000}}'):
+    for prices in ("=1000,2000", '{"": {"input": 1000, "output": 2000}}'):
         assert "; $0.025" in cli("run", "How many?", "--prices", prices).stdout
-    for given in (("--prices", "scripted=1"), ("--prices", "scripted=-1,1"), ("--max-cost", "1")):
+    for given in (("--prices", "=1"), ("--prices", "=-1,1"), ("--max-cost", "1")):
         ended = cli("run", "How many?", *given)
         assert ended.exit_code and "prices" in ended.stderr
