@@ -179,10 +179,11 @@ def test_two_commands_at_once_on_a_new_home(cli):
 
 
 def test_prices_and_max_cost(cli):
-    cli.model("443 pens")
+    endpoint = cli.model("443 pens")
     assert "cost unknown" in cli("run", "How many?").stdout
-    for prices in ("=1000,2000", '{"": {"input": 1000, "output": 2000}}'):
+    name = endpoint.requests[0]["model"]
+    for prices in (f"{name}=1000,2000", json.dumps({name: {"input": 1000, "output": 2000}})):
         assert "; $0.025" in cli("run", "How many?", "--prices", prices).stdout
-    for given in (("--prices", "=1"), ("--prices", "=-1,1"), ("--max-cost", "1")):
+    for given in (("--prices", f"{name}=1"), ("--prices", f"{name}=-1,1"), ("--max-cost", "1")):
         ended = cli("run", "How many?", *given)
         assert ended.exit_code and "prices" in ended.stderr
