@@ -22,6 +22,7 @@ from mullover.evals.home import home
 from mullover.evals.json_rows import json_rows
 from mullover.evals.progress import progress_bar
 from mullover.evals.report import Comparison
+from mullover.evals.repricing import repriced
 from mullover.evals.rows import LineError
 from mullover.evals.tasks import Task, expected_answer, read_tasks, task_names, tasks_of
 from mullover.evals.trial import Trial, grade, run_trial
@@ -103,6 +104,11 @@ def compare(
         if fresh and job.key:
             results.forget(job.key)
     saved = [results.get(job.key) if job.key else None for job in jobs]
+    if not fresh and any("prices" in candidate.settings for candidate in candidates):
+        unpriced = _jobs([_without_prices(c) for c in candidates], listed, judge, revision)
+        for at, (job, before) in enumerate(zip(jobs, unpriced, strict=True)):
+            if saved[at] is None and before.key:
+                saved[at] = repriced(results.get(before.key), job.candidate)
     pass_score = dict(settings or {}).get("pass_score")
     pass_score = DEFAULTS["pass_score"] if pass_score is None else float(pass_score)
     stopped = threading.Event()
@@ -219,6 +225,12 @@ def _jobs(
             run = digest(mark, task.task, _is_told(candidate, judge) and task.expected)
             seen[run] += 1  # A task or a pattern that is given twice is run twice.
             yield _Job(candidate, number, task, mark and digest(run, seen[run]))
+
+
+def _without_prices(candidate: Candidate) -> Candidate:
+    return replace(
+        candidate, settings={k: v for k, v in candidate.settings.items() if k != "prices"}
+    )
 
 
 def _is_told(candidate: Candidate, judge: Grader | None) -> bool:

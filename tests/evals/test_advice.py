@@ -74,3 +74,15 @@ def test_a_judge_gets_the_expected_answer_and_no_pattern_does(serve):
     assert compare(["20 plus 1?"], "cot", model=server.model(), judge=judge).patterns["cot"][
         "ungraded"
     ]
+
+
+def test_prices_that_come_later_need_no_new_run(serve):
+    server = serve(solver)
+    given = [("20 plus 1?", 21)], ["vote(cot,cot)", "direct"]
+    first = compare(*given, model=server.model("openai:mine"))
+    assert (first.patterns["direct"]["cost"], first.recommendation["measure"]) == (None, "tokens")
+    settings = {"prices": {"mine": {"input": 1000, "output": 2000}}}
+    for fresh, calls in ((False, 3), (True, 6)):
+        found = compare(*given, model=server.model("openai:mine"), settings=settings, fresh=fresh)
+        assert [f["cost"] for f in found.patterns.values()] == pytest.approx([0.05, 0.025])
+        assert (found.recommendation["measure"], len(server.requests)) == ("cost", calls)
