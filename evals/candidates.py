@@ -16,7 +16,7 @@ from mullover.evals.tasks import Task
 from mullover.graphs.judges import match_judge
 from mullover.models.providers import load_model
 from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.model import ModelLike
+from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.options import Subgraph
 from mullover.runtime.settings import has_own_fields
 from mullover.runtime.spelling import check_roles

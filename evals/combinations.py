@@ -14,7 +14,7 @@ from mullover.graphs.vote import vote
 from mullover.models.providers import load_model
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
-from mullover.runtime.model import ModelLike
+from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.spelling import check_roles
 from mullover.state.settings import Settings
 

@@ -30,12 +30,12 @@ from mullover.models.providers import load_model
 from mullover.parsing.answers import matches
 from mullover.parsing.text import digest
 from mullover.runtime.budget import RunCancelled
-from mullover.runtime.concurrency import T, Work, run_blocking
+from mullover.runtime.concurrency.modes import T, Work, run_blocking
+from mullover.runtime.concurrency.scheduler import DeadlineExceeded, Pool, gather
 from mullover.runtime.judging import Judge
-from mullover.runtime.model import ModelLike
-from mullover.runtime.scheduler import DeadlineExceeded, Pool, gather
+from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.settings import saveable
-from mullover.runtime.toolbox import ToolLike
+from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.problem import Problem
 from mullover.state.settings import DEFAULTS, Settings
 

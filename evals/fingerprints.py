@@ -16,10 +16,10 @@ from mullover.evals.combinations import Combination
 from mullover.models.client import CompatibleChat
 from mullover.models.traits import Traits
 from mullover.parsing.text import digest
-from mullover.runtime.connections import ToolSource
 from mullover.runtime.judging import Judge
-from mullover.runtime.tool import Tool
-from mullover.runtime.toolbox import ToolLike
+from mullover.runtime.tool_calls.connections import ToolSource
+from mullover.runtime.tool_calls.tool import Tool
+from mullover.runtime.tool_calls.toolbox import ToolLike
 
 _DEPTH = 8
 _SCALARS = (str, int, float, type(None))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from mullover.evals.tasks import Task
-from mullover.runtime.concurrency import call
+from mullover.runtime.concurrency.modes import call
 from mullover.runtime.judging import Judge, as_verdict
 from mullover.state.contract import Verdict
 

@@ -18,7 +18,7 @@ from mullover.graphs.judges import NoGrade
 from mullover.models.errors import ModelError
 from mullover.parsing.text import plain
 from mullover.runtime.budget import RunCancelled
-from mullover.runtime.concurrency import call
+from mullover.runtime.concurrency.modes import call
 from mullover.runtime.judging import as_verdict
 from mullover.runtime.options import Subgraph
 from mullover.state.contract import add_usage, no_usage

@@ -15,7 +15,7 @@ from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.model import ModelLike
+from mullover.runtime.model_calls.model import ModelLike
 
 BUILDERS: dict[str, Callable[..., CompiledPattern]] = {
     "cot": chain_of_thought,

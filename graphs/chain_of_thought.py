@@ -9,7 +9,7 @@ from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.chain_of_thought import ChainOfThought, begin
 from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.model import ModelLike
+from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.options import Middleware, SettingsLike
 from mullover.runtime.pattern import Checkpointer
 from mullover.state.examples import Example, checked_examples

@@ -14,10 +14,10 @@ from mullover.nodes.deliberate import CHOICE, Deliberate, begin
 from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
-from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.options import Approve, Middleware, SettingsLike
 from mullover.runtime.pattern import Checkpointer
-from mullover.runtime.toolbox import ToolLike
+from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.combined import CombinedResult
 from mullover.state.deliberate import DeliberateState
 from mullover.state.settings import Settings

@@ -11,7 +11,7 @@ from mullover.nodes.rubric import grade_by
 from mullover.parsing.answers import matches
 from mullover.runtime import internals
 from mullover.runtime.grading import to_grade
-from mullover.runtime.model import ModelLike
+from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.nesting import input_for
 from mullover.state.contract import Verdict
 

@@ -17,10 +17,10 @@ from mullover.nodes.plan.stages import after_executor
 from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
-from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.pattern import Checkpointer
-from mullover.runtime.toolbox import ToolLike
+from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.planning import PlanInput, PlanResult, PlanState, with_ready_plan
 
 

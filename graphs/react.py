@@ -11,10 +11,10 @@ from mullover.nodes.react.nodes import ReAct, after_reason, begin
 from mullover.nodes.react.protocols import PROTOCOLS
 from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.model import ModelLike
+from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.options import Approve, Middleware, SettingsLike
 from mullover.runtime.pattern import Checkpointer
-from mullover.runtime.toolbox import ToolLike
+from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.examples import Example, checked_examples
 from mullover.state.react import ReActState
 

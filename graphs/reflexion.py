@@ -12,10 +12,10 @@ from mullover.nodes.reflexion.nodes import Reflexion, begin
 from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.judging import Judge
-from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.pattern import Checkpointer
-from mullover.runtime.toolbox import ToolLike
+from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.combined import CombinedResult
 from mullover.state.reflexion import ReflexionState
 

@@ -11,7 +11,7 @@ from mullover.nodes.tree.fan_out import send_branches
 from mullover.nodes.tree.rounds import Rounds
 from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.options import Middleware, SettingsLike
 from mullover.runtime.pattern import Checkpointer
 from mullover.state.problem import Problem

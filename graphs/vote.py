@@ -10,7 +10,7 @@ from mullover.nodes.vote import Vote, begin
 from mullover.parsing.typed import OutputType
 from mullover.runtime.compiled import CompiledPattern
 from mullover.runtime.members import checked_graphs, model_of
-from mullover.runtime.model import ModelLike
+from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.pattern import Checkpointer
 from mullover.state.combined import CombinedResult

@@ -6,9 +6,9 @@ from functools import partial
 
 from mullover.parsing.lenient_json import FormatError, find_object
 from mullover.parsing.text import as_text
-from mullover.runtime.asking import ask
+from mullover.runtime.model_calls.asking import ask
+from mullover.runtime.model_calls.request import Request
 from mullover.runtime.options import Subgraph
-from mullover.runtime.request import Request
 from mullover.runtime.run import Run
 from mullover.state import schemas
 from mullover.state.cascade import CascadeState

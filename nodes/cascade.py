@@ -11,7 +11,7 @@ from mullover.runtime.effects import earlier_calls, keep
 from mullover.runtime.ending import Unfit, finish, finish_as, fit, output_hint
 from mullover.runtime.judging import Judge, call_judge
 from mullover.runtime.members import usable_output
-from mullover.runtime.model import Model
+from mullover.runtime.model_calls.model import Model
 from mullover.runtime.nesting import run_graph
 from mullover.runtime.options import Subgraph
 from mullover.runtime.run import Run

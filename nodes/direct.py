@@ -3,9 +3,9 @@
 from functools import partial
 
 from mullover.parsing.lenient_json import FormatError
-from mullover.runtime.asking import ask
 from mullover.runtime.ending import finish
-from mullover.runtime.request import Request
+from mullover.runtime.model_calls.asking import ask
+from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
 from mullover.state.contract import State, Update
 

@@ -7,7 +7,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import BaseModel, Field, StringConstraints
 
 from mullover.runtime import internals
-from mullover.runtime.concurrency import either, run_blocking
+from mullover.runtime.concurrency.modes import either, run_blocking
 from mullover.runtime.nesting import run_graph
 from mullover.runtime.node_run import Enclosing
 from mullover.runtime.options import Subgraph

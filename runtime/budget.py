@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from mullover.runtime.concurrency import T, Work
-from mullover.runtime.journal import Journal
-from mullover.runtime.scheduler import DeadlineExceeded, within
+from mullover.runtime.concurrency.modes import T, Work
+from mullover.runtime.concurrency.scheduler import DeadlineExceeded, within
+from mullover.runtime.durability.journal import Journal
 from mullover.state.contract import Usage, add_usage
 
 

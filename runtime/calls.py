@@ -13,8 +13,16 @@ from langgraph.types import Interrupt
 
 from mullover.parsing.text import digest
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import Escape, T, Work, blocking, escaping, result_of, setting
-from mullover.runtime.tool_order import Turns
+from mullover.runtime.concurrency.modes import (
+    Escape,
+    T,
+    Work,
+    blocking,
+    escaping,
+    result_of,
+    setting,
+)
+from mullover.runtime.tool_calls.order import Turns
 
 # A line of calls made one after another: the asyncio task that makes them, and its name.
 _branch: ContextVar[tuple[object, str]] = ContextVar("branch", default=(None, ""))

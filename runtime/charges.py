@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from mullover.models.prices import Offer, Prices, Tokens
 from mullover.runtime.budget import Budget
-from mullover.runtime.tokens import tokens_used
+from mullover.runtime.model_calls.tokens import tokens_used
 
 
 class Charge:

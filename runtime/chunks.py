@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from mullover.runtime.context.results import restored
+from mullover.runtime.durability.paused import with_progress
 from mullover.runtime.node_run import Enclosing
-from mullover.runtime.paused import with_progress
 from mullover.runtime.session import Session
 
 

@@ -12,16 +12,16 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, StateSnapshot
 
 from mullover.runtime import internals
-from mullover.runtime.approval import addressed
 from mullover.runtime.chunks import Chunks, with_results
-from mullover.runtime.concurrency import mode, run_blocking, setting
-from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.concurrency.modes import mode, run_blocking, setting
+from mullover.runtime.concurrency.slots import ANY_CONCURRENCY
+from mullover.runtime.durability.paused import state_with_progress
+from mullover.runtime.durability.resuming import Resume
+from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.options import Options, Subgraph
-from mullover.runtime.paused import state_with_progress
-from mullover.runtime.resuming import Resume
 from mullover.runtime.session import Session
 from mullover.runtime.settings import read_context, without_server_keys
-from mullover.runtime.slots import ANY_CONCURRENCY
+from mullover.runtime.tool_calls.approval import addressed
 from mullover.state.contract import Result, read_task
 from mullover.state.settings import Settings
 

@@ -8,7 +8,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph import END, StateGraph
 from langgraph.types import Command
 
-from mullover.runtime.concurrency import call, run_blocking
+from mullover.runtime.concurrency.modes import call, run_blocking
 
 PathMap = Mapping[Any, str] | Sequence[str] | None
 

@@ -12,13 +12,13 @@ from langgraph.graph.message import push_message
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text
 from mullover.parsing.typed import Typed
-from mullover.runtime.asking import ask, correction
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import setting
+from mullover.runtime.concurrency.modes import setting
 from mullover.runtime.effects import note_if_outdated
-from mullover.runtime.finish_reasons import with_last_stop
+from mullover.runtime.model_calls.asking import ask, correction
+from mullover.runtime.model_calls.finish_reasons import with_last_stop
+from mullover.runtime.model_calls.request import Request
 from mullover.runtime.node_run import NodeRun
-from mullover.runtime.request import Request
 from mullover.runtime.spelling import unseen_tools, unused_roles
 from mullover.state.contract import Status, Update
 from mullover.state.turns import CALLS, WRITTEN, recorded_calls

@@ -7,10 +7,10 @@ from numbers import Real
 from typing import Any
 
 from mullover.parsing.text import plain
-from mullover.runtime.concurrency import call
-from mullover.runtime.hidden import hiding
+from mullover.runtime.concurrency.modes import call
+from mullover.runtime.middleware.outside_calls import OutsideCalls
+from mullover.runtime.model_calls.hidden import hiding
 from mullover.runtime.node_run import Enclosing, NodeRun
-from mullover.runtime.outside_calls import OutsideCalls
 from mullover.state.contract import Verdict
 
 Judge = Callable[[str, str], bool | float | Verdict | Awaitable[bool | float | Verdict]]

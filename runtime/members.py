@@ -6,7 +6,7 @@ from typing import Any
 from langchain_core.runnables import Runnable
 
 from mullover.runtime.ending import wanted_type
-from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.options import Subgraph, options_of
 

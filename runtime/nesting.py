@@ -12,17 +12,17 @@ from langgraph.pregel import Pregel
 from mullover.parsing.pauses import PauseError
 from mullover.parsing.text import as_text, plain
 from mullover.runtime import internals
-from mullover.runtime.caching import marked
-from mullover.runtime.concurrency import either
+from mullover.runtime.concurrency.modes import either
 from mullover.runtime.context.excerpts import Entry, Quotation
-from mullover.runtime.hidden import hiding
-from mullover.runtime.middleware import rewritten
-from mullover.runtime.model_calls import make_fit
+from mullover.runtime.middleware.hooks import rewritten
+from mullover.runtime.middleware.outside_calls import OutsideCalls
+from mullover.runtime.model_calls.caching import marked
+from mullover.runtime.model_calls.calling import make_fit
+from mullover.runtime.model_calls.hidden import hiding
+from mullover.runtime.model_calls.reply import Reply
+from mullover.runtime.model_calls.request import Request
 from mullover.runtime.node_run import Enclosing, NodeRun
 from mullover.runtime.options import Subgraph, options_of, unbound
-from mullover.runtime.outside_calls import OutsideCalls
-from mullover.runtime.reply import Reply
-from mullover.runtime.request import Request
 
 # Our own graphs stop at max_seconds by themselves, and hand back what they have.
 _GRACE = 0.4

@@ -16,14 +16,14 @@ from mullover.parsing.lenient_json import FormatError
 from mullover.runtime import internals
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.calls import in_branch
-from mullover.runtime.concurrency import blocking, call, mode, run_blocking, setting
+from mullover.runtime.concurrency.modes import blocking, call, mode, run_blocking, setting
+from mullover.runtime.concurrency.slots import ANY_CONCURRENCY
+from mullover.runtime.durability.paused import note_restart, save_progress
 from mullover.runtime.ending import finish
+from mullover.runtime.middleware.outside_calls import OutsideCalls, unwatched
 from mullover.runtime.node_run import Enclosing
 from mullover.runtime.options import Options
-from mullover.runtime.outside_calls import OutsideCalls, unwatched
-from mullover.runtime.paused import note_restart, save_progress
 from mullover.runtime.run import Run
-from mullover.runtime.slots import ANY_CONCURRENCY
 from mullover.state.contract import Update, last_question, read_task
 
 NodeBody = Callable[..., Any]  # From the state and the Run to an update.

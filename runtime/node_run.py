@@ -15,19 +15,19 @@ from langgraph.runtime import get_runtime
 from mullover.parsing.text import as_text
 from mullover.runtime import internals
 from mullover.runtime.budget import Budget
-from mullover.runtime.concurrency import setting
+from mullover.runtime.concurrency.modes import setting
 from mullover.runtime.context.conversation import Conversation
 from mullover.runtime.context.excerpts import Quotation
 from mullover.runtime.context.results import Results, reference
-from mullover.runtime.hidden import marked
-from mullover.runtime.journal import Journal
-from mullover.runtime.model import Model
+from mullover.runtime.durability.journal import Journal
+from mullover.runtime.model_calls.hidden import marked
+from mullover.runtime.model_calls.model import Model
 from mullover.runtime.options import Middleware, Options
 from mullover.runtime.session import Session
 from mullover.runtime.settings import RunSettings, has_own_fields
 from mullover.runtime.spelling import check_roles, check_tools
-from mullover.runtime.tool import Tool
-from mullover.runtime.toolbox import Tools
+from mullover.runtime.tool_calls.tool import Tool
+from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state.attachments import Block, attachments_of, content_of
 from mullover.state.contract import Step, Update
 from mullover.state.settings import ResolvedSettings, Settings

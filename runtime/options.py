@@ -13,8 +13,8 @@ from langgraph.pregel import Pregel
 
 from mullover.parsing.typed import Typed
 from mullover.runtime import internals
-from mullover.runtime.model import Model
-from mullover.runtime.toolbox import Toolbox
+from mullover.runtime.model_calls.model import Model
+from mullover.runtime.tool_calls.toolbox import Toolbox
 from mullover.state.settings import Settings
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from mullover.runtime.asking import Question, ask_each
+from mullover.runtime.model_calls.asking import Question, ask_each
+from mullover.runtime.model_calls.request import Request
 from mullover.runtime.node_run import NodeRun
-from mullover.runtime.request import Request
 from mullover.state.attachments import with_text
 from mullover.state.turns import WRITTEN, Turn, as_prose
 

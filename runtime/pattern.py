@@ -14,8 +14,8 @@ from mullover.parsing.typed import OutputType, Typed
 from mullover.runtime import internals
 from mullover.runtime.compiled import CompiledPattern, PatternGraph
 from mullover.runtime.edges import PathMap, Router, add_edge, returned_names, targets
-from mullover.runtime.middleware import checked_middleware
-from mullover.runtime.model import Model, ModelLike
+from mullover.runtime.middleware.hooks import checked_middleware
+from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.node import BeginRunner, NodeBody, NodeRunner
 from mullover.runtime.options import (
     Approve,
@@ -29,7 +29,7 @@ from mullover.runtime.options import (
 )
 from mullover.runtime.run import Run
 from mullover.runtime.spelling import check_tools
-from mullover.runtime.toolbox import Toolbox, ToolLike
+from mullover.runtime.tool_calls.toolbox import Toolbox, ToolLike
 from mullover.state.contract import Input, Result, State, Update
 from mullover.state.settings import Limits, Settings
 

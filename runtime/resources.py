@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, cast
 
-from mullover.runtime.concurrency import T
+from mullover.runtime.concurrency.modes import T
 
 
 class Resources:

@@ -9,19 +9,21 @@ from typing import Any, TypeVar, overload
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, plain
 from mullover.parsing.typed import OutputType, Typed
-from mullover.runtime import asking, ending, nesting, own_turns, scheduler
+from mullover.runtime import ending, nesting, own_turns
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.calls import Calls, in_branch
-from mullover.runtime.concurrency import T, call
+from mullover.runtime.concurrency import scheduler
+from mullover.runtime.concurrency.modes import T, call
 from mullover.runtime.context.reading import with_reader
 from mullover.runtime.context.results import restored
 from mullover.runtime.judging import Judge, call_judge, checked_score
-from mullover.runtime.model import ModelLike
+from mullover.runtime.model_calls import asking
+from mullover.runtime.model_calls.model import ModelLike
+from mullover.runtime.model_calls.request import Request
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.options import Subgraph
-from mullover.runtime.request import Request
-from mullover.runtime.tool import ToolInfo
-from mullover.runtime.tool_calls import note_action, outcome_data, stored_outcome
+from mullover.runtime.tool_calls.calling import note_action, outcome_data, stored_outcome
+from mullover.runtime.tool_calls.tool import ToolInfo
 from mullover.state.contract import Status, Update, Verdict
 
 Schema = TypeVar("Schema")

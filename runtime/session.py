@@ -11,15 +11,15 @@ from langchain_core.runnables import RunnableConfig
 
 from mullover.runtime import internals
 from mullover.runtime.budget import Meter
-from mullover.runtime.concurrency import EventLoop
-from mullover.runtime.connections import Connections
+from mullover.runtime.concurrency.modes import EventLoop
+from mullover.runtime.concurrency.slots import Caller, Slots
 from mullover.runtime.context.results import Results
-from mullover.runtime.journal import Journal
+from mullover.runtime.durability.journal import Journal
+from mullover.runtime.durability.timeline import Entry, Timeline, appended
 from mullover.runtime.resources import Resources
 from mullover.runtime.settings import RunSettings
-from mullover.runtime.slots import Caller, Slots
-from mullover.runtime.timeline import Entry, Timeline, appended
-from mullover.runtime.tool_order import Turns
+from mullover.runtime.tool_calls.connections import Connections
+from mullover.runtime.tool_calls.order import Turns
 from mullover.state.contract import add_usage, no_usage
 from mullover.state.costs import with_costs
 

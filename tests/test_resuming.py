@@ -16,7 +16,7 @@ import mullover
 from harness.endpoint import call, calls
 from harness.plans import GOOD, plan, step
 from harness.solver import WITH_TOOLS, build, solver
-from mullover.runtime import once
+from mullover.runtime.tool_calls import once
 
 with_tools = pytest.mark.parametrize("name", WITH_TOOLS)
 TASK = {"task": "What is 20 plus 22?"}

@@ -9,14 +9,14 @@ from mullover.nodes.plan.reflector import IMPOSSIBLE, noted, repair
 from mullover.nodes.plan.report import earlier_report, result_of, results, shown_result
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text
-from mullover.runtime.asking import ask
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.effects import keep
 from mullover.runtime.ending import Unfit, finish, fit, output_hint
 from mullover.runtime.judging import Judge, call_judge
-from mullover.runtime.model_calls import loaded
-from mullover.runtime.request import Request
+from mullover.runtime.model_calls.asking import ask
+from mullover.runtime.model_calls.calling import loaded
+from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
 from mullover.state.contract import Status, Update, Verdict
 from mullover.state.plan_items import item_records

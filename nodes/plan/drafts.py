@@ -8,9 +8,9 @@ from mullover.nodes.plan.report import result_of
 from mullover.parsing.lenient_json import FormatError, find_object, read_value, unfenced
 from mullover.parsing.near_references import respelled
 from mullover.parsing.references import ITEM, has_reference
-from mullover.runtime.middleware import may_change_results
+from mullover.runtime.middleware.hooks import may_change_results
 from mullover.runtime.run import Run
-from mullover.runtime.toolbox import Tools
+from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state.plan import Plan, PlanStep, read_plan, steps_named, wants_more
 from mullover.state.plan_types import Schemas, type_faults
 from mullover.state.planning import (

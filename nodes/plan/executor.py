@@ -10,13 +10,13 @@ from mullover.nodes.plan.step_task import StepTask, step_task
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.references import resolve
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import Work
+from mullover.runtime.concurrency.modes import Work
+from mullover.runtime.concurrency.scheduler import schedule
 from mullover.runtime.nesting import run_graph
 from mullover.runtime.options import Subgraph
 from mullover.runtime.run import Run
-from mullover.runtime.scheduler import schedule
-from mullover.runtime.tool_calls import call_key, note_action, run_tool
-from mullover.runtime.toolbox import Tools
+from mullover.runtime.tool_calls.calling import call_key, note_action, run_tool
+from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state.contract import Update
 from mullover.state.plan_reuse import Reusable
 from mullover.state.planning import PlanState, StepRecord, reusable

@@ -9,14 +9,14 @@ from mullover.nodes.plan.planner_prompt import planner_messages
 from mullover.nodes.plan.small import small_schema
 from mullover.nodes.plan.stages import goes_on, stage, standing
 from mullover.parsing.lenient_json import FormatError
-from mullover.runtime.approval import decide
-from mullover.runtime.asking import ask
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.context.excerpts import Excerpts
-from mullover.runtime.model import Model
-from mullover.runtime.model_calls import loaded
-from mullover.runtime.request import Request
+from mullover.runtime.model_calls.asking import ask
+from mullover.runtime.model_calls.calling import loaded
+from mullover.runtime.model_calls.model import Model
+from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
+from mullover.runtime.tool_calls.approval import decide
 from mullover.state.contract import Update
 from mullover.state.plan_reuse import remembered
 from mullover.state.planning import (

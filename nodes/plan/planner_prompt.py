@@ -9,7 +9,7 @@ from mullover.nodes.plan.small import PLANS, SMALL_FORM, after_examples
 from mullover.nodes.plan.stages import goes_on, stage, standing
 from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.run import Run
-from mullover.runtime.toolbox import Tools
+from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state.planning import (
     PlanState,
     StepRecord,

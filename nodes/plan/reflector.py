@@ -8,12 +8,12 @@ from mullover.nodes.plan.small import REVIEWS, TRUST, after_examples
 from mullover.parsing.lenient_json import FormatError, find_object
 from mullover.parsing.scores import score_of
 from mullover.parsing.text import as_text
-from mullover.runtime.asking import ask
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.context.excerpts import Excerpts
-from mullover.runtime.model import Model
-from mullover.runtime.model_calls import loaded
-from mullover.runtime.request import Request
+from mullover.runtime.model_calls.asking import ask
+from mullover.runtime.model_calls.calling import loaded
+from mullover.runtime.model_calls.model import Model
+from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
 from mullover.state import schemas
 from mullover.state.contract import Update

@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from mullover.runtime.toolbox import Tools
+from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state import schemas
 
 SMALL_FORM = (

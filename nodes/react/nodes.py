@@ -19,19 +19,19 @@ from mullover.parsing.labels import find_labels
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.moves import CheckedCall, Move
 from mullover.parsing.text import as_text, clip, digest, plain
-from mullover.runtime.asking import correction
 from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.concurrency.scheduler import gather
 from mullover.runtime.context.reading import with_reader
 from mullover.runtime.ending import finish
-from mullover.runtime.exchange import ToolsRefused
-from mullover.runtime.model_calls import call_model, loaded
-from mullover.runtime.reply import Reply
-from mullover.runtime.request import Request
+from mullover.runtime.model_calls.asking import correction
+from mullover.runtime.model_calls.calling import call_model, loaded
+from mullover.runtime.model_calls.exchange import ToolsRefused
+from mullover.runtime.model_calls.reply import Reply
+from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
-from mullover.runtime.scheduler import gather
-from mullover.runtime.tool import Outcome
-from mullover.runtime.tool_calls import note_action, outcome_data, stored_outcome
-from mullover.runtime.toolbox import Tools
+from mullover.runtime.tool_calls.calling import note_action, outcome_data, stored_outcome
+from mullover.runtime.tool_calls.tool import Outcome
+from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state.attachments import with_text
 from mullover.state.contract import Step, Update
 from mullover.state.examples import Example

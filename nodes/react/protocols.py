@@ -14,10 +14,10 @@ from mullover.parsing.leaked_calls import leaked_calls, tagged_calls
 from mullover.parsing.lenient_json import FormatError, TruncatedError, find_object
 from mullover.parsing.moves import Move
 from mullover.parsing.text import as_text
-from mullover.runtime.asking import EMPTY
-from mullover.runtime.finish_reasons import CUT_OFF
-from mullover.runtime.reply import Reply
-from mullover.runtime.toolbox import Tools
+from mullover.runtime.model_calls.asking import EMPTY
+from mullover.runtime.model_calls.finish_reasons import CUT_OFF
+from mullover.runtime.model_calls.reply import Reply
+from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state import schemas
 
 Calls = Sequence[Mapping[str, Any]]  # Each has a name and args.

@@ -8,7 +8,7 @@ from langgraph.store.base import BaseStore, SearchItem
 
 from mullover.parsing.similarity import overlap, words
 from mullover.parsing.text import clip, digest
-from mullover.runtime.concurrency import either, run_blocking
+from mullover.runtime.concurrency.modes import either, run_blocking
 
 FORMAT = 1
 CAPACITY = 200  # Of each kind, in each namespace; the least recently learned go first.

@@ -8,13 +8,13 @@ from itertools import accumulate
 
 from langchain_core.messages import BaseMessage
 
-from mullover.runtime.concurrency import result_of
+from mullover.runtime.concurrency.modes import result_of
 from mullover.runtime.context.conversation import Compaction, Conversation
 from mullover.runtime.context.excerpts import Entry, Quotation, Section
 from mullover.runtime.context.summarizer import Summarizer
+from mullover.runtime.model_calls.request import Request
+from mullover.runtime.model_calls.tokens import characters_in, estimate, tokens_in
 from mullover.runtime.node_run import NodeRun
-from mullover.runtime.request import Request
-from mullover.runtime.tokens import characters_in, estimate, tokens_in
 from mullover.state.turns import Turn
 
 # The shares of the free room that stay filled. A conversation grows on, so it is compacted in

@@ -12,11 +12,11 @@ from mullover.parsing.passages import matching
 from mullover.parsing.text import as_text
 from mullover.runtime import internals
 from mullover.runtime.context.excerpts import Entry
+from mullover.runtime.model_calls.tokens import characters_in
 from mullover.runtime.node_run import NodeRun
-from mullover.runtime.tokens import characters_in
-from mullover.runtime.tool import Tool
-from mullover.runtime.tool_calls import note_action, outcome_data, run_tool
-from mullover.runtime.toolbox import Tools
+from mullover.runtime.tool_calls.calling import note_action, outcome_data, run_tool
+from mullover.runtime.tool_calls.tool import Tool
+from mullover.runtime.tool_calls.toolbox import Tools
 
 _PAGE = 0.3  # The share of a prompt that a page may take.
 _MARKS = 200  # Characters of a page that are left for saying where it is.

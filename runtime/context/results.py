@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, cast
 
 from mullover.parsing.text import as_text, clip
-from mullover.runtime.journal import Journal
+from mullover.runtime.durability.journal import Journal
 
 _REFERENCE = "mullover:result"
 _NOTE = '\n[To read the rest, call read_result with id="{id}" and an offset or a query.]'

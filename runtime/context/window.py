@@ -10,8 +10,8 @@ import openai
 from mullover.models.overflow import Overflow
 from mullover.models.providers import is_hosted
 from mullover.models.server_window import ServerWindow
-from mullover.runtime.concurrency import call, mode, result_of
-from mullover.runtime.model import Loaded
+from mullover.runtime.concurrency.modes import call, mode, result_of
+from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.node_run import NodeRun
 
 _log = logging.getLogger("mullover")

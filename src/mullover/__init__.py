@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mullover.graphs.plan_execute_reflect import plan_execute_reflect as plan_execute_reflect
     from mullover.graphs.program import program as program
     from mullover.runtime.compiled import CompiledPattern as CompiledPattern
-    from mullover.runtime.tool import ToolInfo as ToolInfo
+    from mullover.runtime.tool_calls.tool import ToolInfo as ToolInfo
     from mullover.graphs.react import react as react
     from mullover.graphs.reflexion import reflexion as reflexion
     from mullover.graphs.tree_of_thoughts import tree_of_thoughts as tree_of_thoughts
@@ -48,7 +48,7 @@ _MODULES = {
     "Settings": "state.settings",
     "State": "state.contract",
     "ToolError": "runtime.run",
-    "ToolInfo": "runtime.tool",
+    "ToolInfo": "runtime.tool_calls.tool",
     "Verdict": "state.contract",
     "as_tool": "runtime.as_tool",
     "auto": "graphs.auto",

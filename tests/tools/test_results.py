@@ -21,7 +21,7 @@ from pydantic import BaseModel
 from harness.endpoint import Error, call, calls
 from harness.plans import GOOD, plan
 from mullover import plan_execute_reflect, react
-from mullover.runtime.tool import Tool
+from mullover.runtime.tool_calls.tool import Tool
 from mullover.tools import mcp_tools
 from mullover.tools.mcp_results import result_schema
 

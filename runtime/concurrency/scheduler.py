@@ -10,7 +10,8 @@ from typing import Any, Generic, TypeVar
 
 from langgraph.errors import GraphInterrupt
 
-from mullover.runtime.concurrency import (
+from mullover.runtime.concurrency.job_queue import Queue
+from mullover.runtime.concurrency.modes import (
     Escape,
     T,
     Work,
@@ -20,7 +21,6 @@ from mullover.runtime.concurrency import (
     run_blocking,
     setting,
 )
-from mullover.runtime.job_queue import Queue
 
 K = TypeVar("K")
 

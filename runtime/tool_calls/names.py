@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from mullover.parsing.signatures import safe_name
-from mullover.runtime.reply import Reply
+from mullover.runtime.model_calls.reply import Reply
 
 M = TypeVar("M", bound=BaseMessage)
 

@@ -9,10 +9,10 @@ from langchain_core.tools import BaseTool
 from mullover.parsing.signatures import ByName
 from mullover.parsing.text import as_text
 from mullover.runtime.budget import Budget
-from mullover.runtime.concurrency import call
-from mullover.runtime.connections import Connections, ToolSource
-from mullover.runtime.tokens import tokens_in
-from mullover.runtime.tool import Tool
+from mullover.runtime.concurrency.modes import call
+from mullover.runtime.model_calls.tokens import tokens_in
+from mullover.runtime.tool_calls.connections import Connections, ToolSource
+from mullover.runtime.tool_calls.tool import Tool
 
 ToolLike = BaseTool | Callable[..., Any] | ToolSource
 

@@ -14,11 +14,11 @@ from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
 from mullover.models.prices import offer_in
-from mullover.runtime.approval import PauseError
 from mullover.runtime.budget import BudgetExceeded, UnknownPrice
 from mullover.runtime.charges import Charge
-from mullover.runtime.concurrency import Escape, escaping, mode, run_blocking, setting
+from mullover.runtime.concurrency.modes import Escape, escaping, mode, run_blocking, setting
 from mullover.runtime.node_run import NodeRun
+from mullover.runtime.tool_calls.approval import PauseError
 from mullover.state.contract import add_usage, no_usage
 from mullover.state.costs import UNKNOWN
 

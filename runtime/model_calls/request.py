@@ -7,8 +7,8 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from mullover.runtime.context.excerpts import Excerpts
-from mullover.runtime.model import Model
-from mullover.runtime.toolbox import Tools
+from mullover.runtime.model_calls.model import Model
+from mullover.runtime.tool_calls.toolbox import Tools
 
 Schema = dict[str, Any] | None
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from mullover.parsing.text import MAX_NESTING, digest, plain
-from mullover.runtime.concurrency import call
+from mullover.runtime.concurrency.modes import call
 
 MAX_ITEMS = 100_000
 IMAGE_NOTE = re.compile(r"\[image [0-9a-f]{12}: [^\]\n]{1,60}\]")

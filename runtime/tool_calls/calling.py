@@ -14,16 +14,22 @@ from langgraph.errors import GraphBubbleUp
 from mullover.models.errors import ModelError
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, clip, digest, plain
-from mullover.runtime.approval import Decision, PauseError, answerable, decide, needs_approval
 from mullover.runtime.budget import BudgetExceeded, UnknownPrice
-from mullover.runtime.concurrency import in_thread, run_blocking
+from mullover.runtime.concurrency.modes import in_thread, run_blocking
+from mullover.runtime.concurrency.scheduler import DeadlineExceeded, result_within, within
+from mullover.runtime.middleware.around_tools import perform_through_middleware
+from mullover.runtime.middleware.outside_calls import unwatched
 from mullover.runtime.node_run import Enclosing, NodeRun
-from mullover.runtime.once import OnceCall
-from mullover.runtime.outside_calls import unwatched
-from mullover.runtime.scheduler import DeadlineExceeded, result_within, within
-from mullover.runtime.tool import Outcome, Tool
-from mullover.runtime.tool_middleware import perform_through_middleware
-from mullover.runtime.tool_results import ResultReader
+from mullover.runtime.tool_calls.approval import (
+    Decision,
+    PauseError,
+    answerable,
+    decide,
+    needs_approval,
+)
+from mullover.runtime.tool_calls.once import OnceCall
+from mullover.runtime.tool_calls.tool import Outcome, Tool
+from mullover.runtime.tool_calls.values import ResultReader
 from mullover.state.contract import Step
 
 

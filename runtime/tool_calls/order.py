@@ -7,7 +7,7 @@ from threading import Lock
 
 from langgraph.errors import GraphInterrupt
 
-from mullover.runtime.concurrency import result_of
+from mullover.runtime.concurrency.modes import result_of
 
 
 class Turns:

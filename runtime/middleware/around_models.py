@@ -9,16 +9,16 @@ from langgraph.config import get_config
 
 from mullover.models.errors import ModelError, diagnose
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import Escape, escaping
-from mullover.runtime.exchange import ToolsRefused, exchange
-from mullover.runtime.middleware import Handler, rewritten, wrapped
-from mullover.runtime.model import Loaded
+from mullover.runtime.concurrency.modes import Escape, escaping
+from mullover.runtime.middleware.hooks import Handler, rewritten, wrapped
+from mullover.runtime.middleware.outside_calls import OutsideCalls
+from mullover.runtime.model_calls.exchange import ToolsRefused, exchange
+from mullover.runtime.model_calls.model import Loaded
+from mullover.runtime.model_calls.reply import Reply
+from mullover.runtime.model_calls.request import Request
 from mullover.runtime.node_run import NodeRun
-from mullover.runtime.outside_calls import OutsideCalls
-from mullover.runtime.reply import Reply
-from mullover.runtime.request import Request
-from mullover.runtime.tool import Tool
-from mullover.runtime.toolbox import Tools
+from mullover.runtime.tool_calls.tool import Tool
+from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state.attachments import with_text
 
 

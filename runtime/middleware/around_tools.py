@@ -13,12 +13,12 @@ from langgraph.types import Command
 from mullover.parsing.lenient_json import FormatError, read_value
 from mullover.parsing.text import as_text, digest, plain
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import Escape, Work
-from mullover.runtime.middleware import Handler, wrapped
+from mullover.runtime.concurrency.modes import Escape, Work
+from mullover.runtime.middleware.hooks import Handler, wrapped
+from mullover.runtime.middleware.outside_calls import OutsideCalls
 from mullover.runtime.node_run import NodeRun
-from mullover.runtime.outside_calls import OutsideCalls
-from mullover.runtime.tool import Outcome, Tool, tool_runtime
-from mullover.runtime.tool_results import ResultReader
+from mullover.runtime.tool_calls.tool import Outcome, Tool, tool_runtime
+from mullover.runtime.tool_calls.values import ResultReader
 
 Perform = Callable[[Tool, dict[str, Any]], Awaitable[Outcome]]
 

@@ -8,19 +8,19 @@ from langchain_core.messages import BaseMessage
 
 from mullover.runtime import internals
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency import call
+from mullover.runtime.concurrency.modes import call
 from mullover.runtime.context.fitting import make_room, one_at_a_time, rendered
 from mullover.runtime.context.reading import reader
 from mullover.runtime.context.summarizer import Summarizer
 from mullover.runtime.context.window import prompt_limit
-from mullover.runtime.exchange import ContextOverflow, ToolsRefused, exchange
-from mullover.runtime.finish_reasons import PAUSED
-from mullover.runtime.model import Loaded, Model
-from mullover.runtime.model_middleware import exchange_through_middleware
+from mullover.runtime.middleware.around_models import exchange_through_middleware
+from mullover.runtime.model_calls.exchange import ContextOverflow, ToolsRefused, exchange
+from mullover.runtime.model_calls.finish_reasons import PAUSED
+from mullover.runtime.model_calls.model import Loaded, Model
+from mullover.runtime.model_calls.reply import Reply
+from mullover.runtime.model_calls.request import Request
+from mullover.runtime.model_calls.tokens import estimate
 from mullover.runtime.node_run import NodeRun
-from mullover.runtime.reply import Reply
-from mullover.runtime.request import Request
-from mullover.runtime.tokens import estimate
 
 _TOO_LONG = (
     "This prompt has about {size} tokens, and cannot be shortened to {limit}. The server may drop "

@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 
-from mullover.runtime.concurrency import setting
+from mullover.runtime.concurrency.modes import setting
 
 HIDDEN = "do-not-render-"
 

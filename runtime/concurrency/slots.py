@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from mullover.runtime.concurrency import blocking, result_of
+from mullover.runtime.concurrency.modes import blocking, result_of
 
 # For LangGraph's pool, which else has only a few threads. It starts them as they are needed.
 ANY_CONCURRENCY = 10**6

@@ -18,8 +18,8 @@ from langgraph.errors import GraphInterrupt
 from langgraph.runtime import ExecutionInfo
 
 from mullover.runtime import internals
-from mullover.runtime.concurrency import T, Work, either, setting
-from mullover.runtime.timeline import Entry, Timeline
+from mullover.runtime.concurrency.modes import T, Work, either, setting
+from mullover.runtime.durability.timeline import Entry, Timeline
 
 _CHANNEL = "mullover:journal"
 

@@ -23,8 +23,8 @@ from mullover.parsing.arguments import Parameters
 from mullover.parsing.functions import RETURNS, SEQUENTIAL, as_langchain_tool
 from mullover.parsing.signatures import safe_name
 from mullover.parsing.type_text import type_text
-from mullover.runtime.concurrency import blocking, call, setting
-from mullover.runtime.tool_results import drained
+from mullover.runtime.concurrency.modes import blocking, call, setting
+from mullover.runtime.tool_calls.values import drained
 from mullover.state.contract import Step
 
 # LangChain hands back a tool's result as text, but a plan needs the value itself.

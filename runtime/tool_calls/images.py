@@ -9,7 +9,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from mullover.models.errors import Fault
 from mullover.models.traits import Traits
 from mullover.runtime.node_run import NodeRun
-from mullover.runtime.tool_results import IMAGE_NOTE
+from mullover.runtime.tool_calls.values import IMAGE_NOTE
 
 _FEATURE = "tool_images"
 _ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.I)

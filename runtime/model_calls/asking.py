@@ -11,14 +11,14 @@ from mullover.parsing.call_markup import find_markup
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import clip
 from mullover.runtime.budget import BudgetExceeded
+from mullover.runtime.concurrency.scheduler import gather
 from mullover.runtime.context.excerpts import Entry, Excerpts
 from mullover.runtime.context.reading import read_for
-from mullover.runtime.finish_reasons import CUT_OFF
-from mullover.runtime.model_calls import call_model
+from mullover.runtime.model_calls.calling import call_model
+from mullover.runtime.model_calls.finish_reasons import CUT_OFF
+from mullover.runtime.model_calls.reply import Reply
+from mullover.runtime.model_calls.request import Request
 from mullover.runtime.node_run import NodeRun
-from mullover.runtime.reply import Reply
-from mullover.runtime.request import Request
-from mullover.runtime.scheduler import gather
 from mullover.state.turns import USED_TOOLS
 
 T = TypeVar("T")

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any
 
-from mullover.runtime.concurrency import result_of
+from mullover.runtime.concurrency.modes import result_of
 from mullover.runtime.node_run import NodeRun
-from mullover.runtime.tool import Outcome
+from mullover.runtime.tool_calls.tool import Outcome
 
 # By run and call. They belong to the process, since a call's thread outlives a cancelled run.
 _under_way: dict[tuple[Any, str], Future[None]] = {}

@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from mullover.runtime import internals
-from mullover.runtime.concurrency import call, either, sleep
+from mullover.runtime.concurrency.modes import call, either, sleep
 from mullover.runtime.session import Session
 
 _IDLE_SECONDS = 2  # A stream that nobody has read for this long gives up its turn.

@@ -15,10 +15,10 @@ from mullover.parsing.pauses import PauseError as PauseError
 from mullover.parsing.pauses import Request, by_position, pause
 from mullover.parsing.text import plain
 from mullover.runtime import internals
-from mullover.runtime.concurrency import call, either
+from mullover.runtime.concurrency.modes import call, either
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.options import ApprovalRule
-from mullover.runtime.tool import Tool
+from mullover.runtime.tool_calls.tool import Tool
 
 _NO_CHECKPOINTER = (
     "The run must pause for {}, but has no checkpointer: build the graph with "

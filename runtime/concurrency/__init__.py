@@ -1,0 +1,1 @@
+"""Running one coroutine under both `invoke` and `ainvoke`, and jobs side by side."""

@@ -1,0 +1,1 @@
+"""Saving finished work, and resuming from it."""

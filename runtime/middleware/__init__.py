@@ -1,0 +1,1 @@
+"""Running LangChain's middleware around model and tool calls."""

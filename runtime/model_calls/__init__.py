@@ -1,0 +1,1 @@
+"""Calling a model, inside the budget and around what providers refuse."""

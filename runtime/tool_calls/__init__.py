@@ -1,0 +1,1 @@
+"""Calling a tool, with approval, `once` and a time limit."""
