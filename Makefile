@@ -42,7 +42,7 @@ bench-speed: .venv/with-dev .venv/with-bench
 	$(BIN)/python -m benchmarks.votes $(DATA)/votes.jsonl
 
 bench-model: .venv/with-dev
-	for name in small_model game24_live retries; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in small_model game24_live retries context_live; do $(BIN)/python -m benchmarks.$$name || exit; done
 	$(BIN)/python -m benchmarks.small_model --held-out react
 	$(BIN)/mullover compare $(DATA)/gsm8k-200.jsonl --limit 30 --model $(EMBEDDED) --workers 1 \
 		--pattern direct --pattern cot --pattern react --tool calculator --max-model-calls 5 --fresh

@@ -17,6 +17,7 @@ PARAMETERS = {
     ChatOpenAI._agenerate: "self messages stop run_manager kwargs",
     ChatOpenAI._stream: "self args kwargs",
     ChatOpenAI._astream: "self args kwargs",
+    ChatOpenAI._get_ls_params: "self stop kwargs",
     ChatOpenAI._use_responses_api: "self payload",
     ChatOpenAI._convert_input: "self model_input",
     ChatOpenAI._get_request_payload: "self input_ stop kwargs",
@@ -34,7 +35,7 @@ def test_the_private_functions_keep_their_parameters():
 
 
 def test_no_other_private_name_is_used():
-    used, own = set(), set()
+    used, own = set(), {"_replace"}  # A named tuple's, which is public.
     for file in Path(client.__file__).parent.glob("*.py"):
         for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
             match node:

@@ -65,7 +65,7 @@ def test_bad_tokens_are_refused_and_not_shown(tokens, monkeypatch):
 
 
 def test_every_number_has_a_limit(monkeypatch):
-    """But for marks, and for max_context, which the model's own window bounds."""
+    """But for marks, max_context, which the window bounds, and max_cost, which needs prices."""
     monkeypatch.setenv("MULLOVER_TOKENS", f"ann:{TOKENS['ann']}")
     fields = Settings.model_fields.items()
     amounts = {name for name, field in fields if field.annotation in (int | None, float | None)}
@@ -73,7 +73,7 @@ def test_every_number_has_a_limit(monkeypatch):
         "pass_score",
         "min_score",
         "confidence",
-        "max_context",
+        "max_context", "max_cost",
     }
 
 

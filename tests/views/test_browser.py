@@ -36,7 +36,7 @@ def test_markup_in_a_timeline_stays_text(visit, serve):
     assert page.locator(".kind").all_inner_texts() == ["action", "observation"]
     for place in ("h1", ".answer .text", ".kind-observation .text"):
         assert page.inner_text(place) == MARKUP
-    assert page.inner_text(".costs tr:last-child").split() == ["reason", "2", "22", "14"]
+    assert page.inner_text(".costs tr:has-text('reason')").split() == ["reason", "2", "22", "14"]
 
 
 def test_a_plan_shows_what_a_repair_replaced(visit, serve):
