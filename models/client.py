@@ -131,7 +131,7 @@ class Corrections(_Chat):
             body["tools"] = payload.pop("tools")
             if "thinking_with_tools" in refused:
                 payload.setdefault("reasoning_effort", "none")
-        earlier = [m for m in prompt.to_messages() if getattr(m, "role", m.type) in _ASSISTANT]
+        earlier = [m for m in prompt.to_messages() if vars(m).get("role", m.type) in _ASSISTANT]
         on_wire = [sent for sent in payload["messages"] if sent["role"] == "assistant"]
         for message, sent in zip(earlier, on_wire, strict=False):
             if extra_fields.KEY in message.additional_kwargs or "omitting_reasoning" in refused:

@@ -156,7 +156,9 @@ class NodeRun:
     @property
     def conversation(self) -> Conversation:
         limit = self.settings.max_observation
-        return Conversation(self.state, self.superstep.compaction, self.results, limit)
+        return Conversation(
+            self.state, self.superstep.compaction, self.results, limit, self.session.readings
+        )
 
     @property
     def sharing(self) -> list["NodeRun"]:

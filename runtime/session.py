@@ -13,6 +13,7 @@ from mullover.runtime import internals
 from mullover.runtime.budget import Meter
 from mullover.runtime.concurrency.modes import EventLoop
 from mullover.runtime.concurrency.slots import Caller, Slots
+from mullover.runtime.context.conversation import Reading
 from mullover.runtime.context.results import Results
 from mullover.runtime.durability.journal import Journal
 from mullover.runtime.durability.timeline import Entry, Timeline, appended
@@ -60,6 +61,7 @@ class Session:
         self.images_refused: set[tuple[int, str]] = enclosing.images_refused if enclosing else set()
         self.goes_back = False  # Whether it answers an interrupt that the thread has moved past.
         self.loop, self.resources = EventLoop(), Resources()
+        self.readings: list[Reading] = []
         self.prompt_limit: int | None = None  # The latest that a model call was fitted to.
         self.compacting: dict[None, Future[None]] = {}
         self.settings: RunSettings | None = None

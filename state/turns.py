@@ -18,6 +18,7 @@ CORRECTIONS = "mullover_corrections"  # On a reply: [reply, correction] for each
 REMINDER = "mullover_reminder"  # On a tool's result: text that followed it in the prompt.
 WRITTEN = "mullover_written"  # On a call and its result: the call is the text of the reply.
 
+_START = HumanMessage("", id="start")  # For results that come before any other message.
 USED_TOOLS = "(I used tools.)"
 
 
@@ -38,7 +39,7 @@ def turns_after(messages: Sequence[BaseMessage], key: str | None) -> tuple[list[
     """The turns after the one with `key`, and whether there is one. It reads only that far back."""
     found: list[Turn] = []
     results: list[ToolMessage] = []
-    for message in chain(reversed(messages), [HumanMessage("", id="start")]):
+    for message in chain(reversed(messages), [_START]):
         if isinstance(message, ToolMessage):
             results.append(message)
             continue
@@ -57,7 +58,9 @@ def _turns_of(message: BaseMessage, results: list[ToolMessage]) -> list[Turn]:
     turns = [_as_text_only(f"{key} {number}", *call) for number, call in recorded]
     if isinstance(message, AIMessage) and (calls := message.tool_calls):
         answered = [
-            by_id.pop(str(call["id"]), ToolMessage("(no result)", tool_call_id=call["id"]))
+            by_id.pop(str(call["id"]))
+            if call["id"] in by_id
+            else ToolMessage("(no result)", tool_call_id=call["id"])
             for call in calls
         ]
         texts = [f"{call['name']}({as_text(call['args'])})" for call in calls]

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, cast
+from operator import is_
+from typing import Any, NamedTuple, cast
 
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from typing_extensions import TypedDict
@@ -35,25 +36,54 @@ def notes_text(notes: Notes) -> str:
     return "\n".join(parts) if notes["text"] or notes["index"] else ""
 
 
+class Reading(NamedTuple):
+    """The latest result of `Conversation.read`, which the next call only has to add to."""
+
+    messages: list[BaseMessage]
+    compaction: Compaction | None
+    in_force: Compaction
+    turns: list[Turn]
+
+    def continues_as(self, messages: list[BaseMessage], compaction: Compaction | None) -> bool:
+        count = len(self.messages)
+        kept = len(messages) >= count and all(map(is_, self.messages, messages))
+        ends_a_turn = all(message.type != "tool" for message in messages[count : count + 1])
+        return kept and ends_a_turn and compaction == self.compaction
+
+
 class Conversation:
     """Between compactions its turns are only appended to, so that prompt caches hit."""
 
     def __init__(
-        self, state: Mapping[str, Any], changed: dict[str, Any], results: Results, limit: int
+        self,
+        state: Mapping[str, Any],
+        changed: dict[str, Any],
+        results: Results,
+        limit: int,
+        readings: list[Reading],
     ) -> None:
         self._messages: list[BaseMessage] = state["messages"]
         self._saved: Compaction | None = state.get("compaction") or None
         self._changed, self._results, self._limit = changed, results, limit
+        self._readings = readings
         self._asked = asked = self._messages[state["asked_at"] : state["asked_at"] + 1]
         self.task_key = str(asked[0].id) if asked else ""
 
     def read(self) -> tuple[Compaction, list[Turn]]:
         """The compaction in force, and the turns that it leaves."""
-        compaction = cast(Compaction | None, self._changed or self._saved)
-        turns, found = turns_after(self._messages, compaction and compaction["upto"])
-        if not compaction or (compaction["upto"] and not found):  # Messages have been removed.
-            compaction = Compaction(notes=no_notes(), upto=None, task=None, cuts={})
-        return compaction, [self._shown(turn, compaction["cuts"]) for turn in turns]
+        compaction = cast(Compaction | None, dict(self._changed) or self._saved)
+        last, messages = self._readings[-1] if self._readings else None, self._messages
+        if last and last.continues_as(messages, compaction):
+            new, _ = turns_after(messages[len(last.messages) :], None)
+            in_force, turns = last.in_force, last.turns
+        else:
+            new, found = turns_after(messages, compaction and compaction["upto"])
+            in_force, turns = Compaction(notes=no_notes(), upto=None, task=None, cuts={}), []
+            if compaction and (found or not compaction["upto"]):  # Else messages were removed.
+                in_force = compaction
+        turns = [*turns, *(self._shown(turn, in_force["cuts"]) for turn in new)]
+        self._readings[:] = [Reading(list(messages), compaction, in_force, turns)]
+        return in_force, list(turns)
 
     def replace(self, compaction: Compaction) -> None:
         self._changed.update(compaction)

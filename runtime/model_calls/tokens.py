@@ -26,9 +26,14 @@ def estimate(messages: Sequence[BaseMessage]) -> int:
 
 
 def _tokens_of(message: BaseMessage) -> int:
-    extras = getattr(message, "tool_calls", "") or "", *message.additional_kwargs.values()
-    attached = 0 if isinstance(message.content, str) else len(attachments_of(message))
-    return tokens_in("".join([message.text, *map(str, extras)])) + attached * _ATTACHMENT + 4
+    if isinstance(content := message.content, str):
+        tokens = tokens_in(content) + 4
+    else:
+        tokens = tokens_in(message.text) + len(attachments_of(message)) * _ATTACHMENT + 4
+    if isinstance(message, AIMessage):
+        extras = message.tool_calls or "", *message.additional_kwargs.values()
+        tokens += tokens_in("".join(map(str, extras)))
+    return tokens
 
 
 def tokens_used(prompt: Sequence[BaseMessage], reply: AIMessage) -> Tokens | None:

@@ -1,7 +1,7 @@
 """Tools under the names that providers take, for the length of one exchange."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
@@ -12,6 +12,12 @@ M = TypeVar("M", bound=BaseMessage)
 
 
 def with_safe_names(messages: list[BaseMessage]) -> list[BaseMessage]:
+    names = {
+        call["name"] for m in messages if m.type == "ai" for call in cast(AIMessage, m).tool_calls
+    }
+    names |= {m.name for m in messages if m.type == "tool" and m.name}
+    if all(safe_name(name) == name for name in names):
+        return messages
     return [_renamed(message, safe_name) for message in messages]
 
 

@@ -73,7 +73,8 @@ def test_every_number_has_a_limit(monkeypatch):
         "pass_score",
         "min_score",
         "confidence",
-        "max_context", "max_cost",
+        "max_context",
+        "max_cost",
     }
 
 
