@@ -4,7 +4,6 @@ import asyncio
 import gc
 import statistics
 import time
-from operator import truediv
 
 from benchmarks.overhead import agents, counting
 from harness.loopback import loopback
@@ -43,7 +42,7 @@ async def main(url):
                 latencies[name] += seconds * warm
         for name in contenders:
             rate, cuts = statistics.median(rates[name]), statistics.quantiles(latencies[name], n=20)
-            ratio = statistics.median(map(truediv, rates[name], rates["create_agent"]))
+            ratio = rate / statistics.median(rates["create_agent"])
             print(
                 f"{concurrent} at once, {name}: {rate:.1f} runs a second ({ratio:.2f} of "
                 f"create_agent), median {cuts[9] * 1000:.0f} ms, p95 {cuts[18] * 1000:.0f} ms"
