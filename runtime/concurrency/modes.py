@@ -14,8 +14,8 @@ import concurrent.futures
 import inspect
 import threading
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
 from typing import Any, Literal, TypeVar, cast
@@ -86,6 +86,21 @@ async def result_of(future: concurrent.futures.Future[T]) -> T:
     if blocking():
         return future.result()
     return await asyncio.shield(asyncio.wrap_future(future))
+
+
+@asynccontextmanager
+async def one_at_a_time(
+    holders: dict[T, concurrent.futures.Future[None]], key: T
+) -> AsyncIterator[None]:
+    """A lock on `key` that threads and event loops can share."""
+    mine = concurrent.futures.Future[None]()
+    while (other := holders.setdefault(key, mine)) is not mine:
+        await result_of(other)
+    try:
+        yield
+    finally:
+        del holders[key]
+        mine.set_result(None)
 
 
 async def call(function: Callable[..., T | Awaitable[T]], *args: Any, **kwargs: Any) -> T:

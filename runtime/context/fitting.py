@@ -1,14 +1,11 @@
 """Making room in a prompt that is too long. The task and the instructions are never given up."""
 
-from collections.abc import AsyncIterator, Sequence
-from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
 from langchain_core.messages import BaseMessage
 
-from mullover.runtime.concurrency.modes import result_of
 from mullover.runtime.context.conversation import Compaction, Conversation
 from mullover.runtime.context.excerpts import Entry, Quotation, Section
 from mullover.runtime.context.summarizer import Summarizer
@@ -21,19 +18,6 @@ from mullover.state.turns import Turn
 # large blocks: each compaction costs a call and the prompt cache.
 _TURNS_KEPT, _EXCERPTS_KEPT, _LATEST_KEPT = 0.25, 0.6, 0.7
 _LABEL = 1000  # Characters of a call that can stand as its result's label.
-
-
-@asynccontextmanager
-async def one_at_a_time(run: NodeRun) -> AsyncIterator[None]:
-    """Parallel calls show the same turns, which only the first needs to compact."""
-    compacting, mine = run.root.session.compacting, Future[None]()
-    while (other := compacting.setdefault(None, mine)) is not mine:
-        await result_of(other)
-    try:
-        yield
-    finally:
-        del compacting[None]
-        mine.set_result(None)
 
 
 def rendered(run: NodeRun, request: Request) -> list[BaseMessage]:

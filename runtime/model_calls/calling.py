@@ -8,8 +8,8 @@ from langchain_core.messages import BaseMessage
 
 from mullover.runtime import internals
 from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.concurrency.modes import call
-from mullover.runtime.context.fitting import make_room, one_at_a_time, rendered
+from mullover.runtime.concurrency.modes import call, one_at_a_time
+from mullover.runtime.context.fitting import make_room, rendered
 from mullover.runtime.context.reading import reader
 from mullover.runtime.context.summarizer import Summarizer
 from mullover.runtime.context.window import prompt_limit
@@ -85,7 +85,8 @@ async def _fitted(
     messages, size = measure()
     limit = min(filter(None, [await prompt_limit(run, model, size), at_most]), default=None)
     if limit and size > limit:
-        async with one_at_a_time(run):
+        # Parallel calls show the same turns, which only the first needs to compact.
+        async with one_at_a_time(run.root.session.compacting, None):
             for refusals in count():
                 try:
                     while (size := measure()[1]) > limit and await make_room(

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any
 
-from mullover.runtime.concurrency.modes import result_of
+from mullover.runtime.concurrency.modes import one_at_a_time
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.tool_calls.tool import Outcome
 
@@ -29,10 +29,7 @@ class OnceCall:
     async def perform(self, invoke: Callable[[Future[Any] | None], Awaitable[Outcome]]) -> Outcome:
         """The earlier outcome, else that of `invoke`, which is given the call to wait for if a
         cancelled run has left it running."""
-        mine = Future[None]()
-        while (other := _under_way.setdefault(self._id, mine)) is not mine:
-            await result_of(other)
-        try:
+        async with one_at_a_time(_under_way, self._id):
             running = _left_running.pop(self._id, None)
             if not running and (earlier := self._saved()):
                 return earlier | {"reused": True}
@@ -42,9 +39,6 @@ class OnceCall:
             elif running:
                 await self._save(None)
             return outcome
-        finally:
-            del _under_way[self._id]
-            mine.set_result(None)
 
     async def leave_running(self, running: Future[Any], unknown: Outcome) -> None:
         """A resume in this process waits for the call. One in another is told `unknown`."""
