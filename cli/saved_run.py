@@ -13,10 +13,10 @@ from mullover.cli.environment import load_env
 from mullover.cli.options import flag, resolve
 from mullover.cli.process import stdout_to_stderr
 from mullover.cli.terminal import one_line, tell
-from mullover.evals.builders import Builder, settings_class
 from mullover.evals.combinations import Combination, builder_of
 from mullover.evals.setting_values import read_values
 from mullover.evals.specs import read_spec
+from mullover.graphs.builders import Builder, settings_class
 from mullover.graphs.catalog import BUILDERS
 from mullover.models.providers import PROVIDERS, default_spec, load_model, split_spec
 from mullover.parsing.text import plain

@@ -7,12 +7,12 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 
-from mullover.evals.builders import Builder, settings_class
 from mullover.evals.combinations import Combination, builder_of
 from mullover.evals.graders import Grader, for_pattern
 from mullover.evals.setting_values import read_values
 from mullover.evals.specs import read_labelled
 from mullover.evals.tasks import Task
+from mullover.graphs.builders import Builder, settings_class
 from mullover.graphs.judges import match_judge
 from mullover.models.providers import load_model
 from mullover.runtime.compiled import CompiledPattern

@@ -6,9 +6,9 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from mullover.evals.builders import Builder, settings_class
 from mullover.evals.setting_values import read_values
 from mullover.evals.specs import Part
+from mullover.graphs.builders import Builder, settings_class
 from mullover.graphs.cascade import cascade
 from mullover.graphs.vote import vote
 from mullover.models.providers import load_model

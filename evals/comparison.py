@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from mullover.evals.breakdowns import find_column
-from mullover.evals.builders import Builder
 from mullover.evals.cache import ResultCache
 from mullover.evals.candidates import Candidate, Patterns, read_candidates
 from mullover.evals.combinations import Combination
@@ -26,6 +25,7 @@ from mullover.evals.repricing import repriced
 from mullover.evals.rows import LineError
 from mullover.evals.tasks import Task, expected_answer, read_tasks, task_names, tasks_of
 from mullover.evals.trial import Trial, grade, run_trial
+from mullover.graphs.builders import Builder
 from mullover.models.providers import load_model
 from mullover.parsing.answers import matches
 from mullover.parsing.text import digest

@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from mullover.evals.builders import Builder
 from mullover.evals.candidates import Candidate
 from mullover.evals.combinations import Combination
+from mullover.graphs.builders import Builder
 from mullover.models.client import CompatibleChat
 from mullover.models.traits import Traits
 from mullover.parsing.text import digest

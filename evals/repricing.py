@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from mullover.evals.builders import Builder
 from mullover.evals.candidates import Candidate
+from mullover.graphs.builders import Builder
 from mullover.models.prices import Offer, Tokens
 from mullover.state.costs import total_cost
 

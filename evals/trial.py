@@ -11,9 +11,9 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 
-from mullover.evals.builders import settings_class
 from mullover.evals.graders import Grader, for_grading, needs_expected
 from mullover.evals.tasks import Task
+from mullover.graphs.builders import settings_class
 from mullover.graphs.judges import NoGrade
 from mullover.models.errors import ModelError
 from mullover.parsing.text import plain

@@ -1,9 +1,7 @@
 """Patterns by the names that the command line and the server use."""
 
-import inspect
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from mullover.graphs.auto import auto
 from mullover.graphs.chain_of_thought import chain_of_thought
@@ -15,7 +13,6 @@ from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.model_calls.model import ModelLike
 
 BUILDERS: dict[str, Callable[..., CompiledPattern]] = {
     "cot": chain_of_thought,
@@ -29,13 +26,3 @@ BUILDERS: dict[str, Callable[..., CompiledPattern]] = {
     "direct": direct,
     "act": partial(react, thoughts=False),
 }
-
-
-def takes(pattern: str, option: str) -> bool:
-    """Whether the pattern's builder has this keyword."""
-    return option in inspect.signature(BUILDERS[pattern]).parameters
-
-
-def build(pattern: str, model: ModelLike = None, /, **options: Any) -> CompiledPattern:
-    """Build a pattern with those of `options` that it takes."""
-    return BUILDERS[pattern](model, **{k: v for k, v in options.items() if takes(pattern, k)})

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mullover.graphs.catalog import build
+from mullover.graphs.builders import Builder
 from mullover.runtime.compiled import CompiledPattern
 from mullover.state.settings import Limits
 from mullover.tools.catalog import load_object, load_problem, load_tools
@@ -33,7 +33,7 @@ def served_by_name(limits: Mapping[str, Any] | None = None) -> dict[str, Compile
         except ValueError as error:
             raise ValueError(f"MULLOVER_PRICES must be JSON: {error}.") from None
     options = _options() | {"settings": Limits.model_validate(given)}
-    return {name: build(name, **options) for name in (*_SEVEN, "program")}
+    return {name: Builder(name).build(**options) for name in (*_SEVEN, "program")}
 
 
 def _check_aegra_config() -> None:

@@ -27,6 +27,7 @@ from mullover.state.settings import Settings
 
 _NO_RECURSION_LIMIT = 10**7  # The budget bounds a built-in pattern's run.
 _CUSTOM_RECURSION_LIMIT = 10**4  # A user's loop may spend nothing.
+_FILLED_IN = {"tags", "metadata", "callbacks", "configurable"}
 
 
 class PatternGraph(StateGraph[Any, Settings, Any, Any]):
@@ -114,6 +115,18 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         """`batch`, for async code."""
         return await super().abatch(inputs, _marked(config), **kwargs)
 
+    def batch_as_completed(self, inputs: Any, config: Any = None, **kwargs: Any) -> Any:
+        """`batch`, which yields each input's index and result as its run ends."""
+        return super().batch_as_completed(inputs, _marked(config), **kwargs)
+
+    def abatch_as_completed(self, inputs: Any, config: Any = None, **kwargs: Any) -> Any:
+        """`batch_as_completed`, for async code."""
+        return super().abatch_as_completed(inputs, _marked(config), **kwargs)
+
+    def astream_events(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        """Run the graph, and yield LangChain's events."""
+        return super().astream_events(input, _marked(config), **kwargs)
+
     def _checked(self, input: Any) -> Any:
         """Refuse a bad input before it is saved on the thread."""
         if input is None or isinstance(input, Command):
@@ -141,7 +154,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
             session.sole_answer = [input.resume]
         default = _CUSTOM_RECURSION_LIMIT if options.custom else _NO_RECURSION_LIMIT
         limit = _recursion_limit(config) or _recursion_limit(built) or default
-        config = {**config, "recursion_limit": limit}
+        config = {**config, "recursion_limit": _Given(limit)}
         if not (config.get("max_concurrency") or built.get("max_concurrency")):
             config["max_concurrency"] = ensure_config().get("max_concurrency") or ANY_CONCURRENCY
         config["configurable"] = {**own, internals.SESSION: session}
@@ -177,7 +190,8 @@ def _marked(config: Any) -> Any:
 
 
 def _recursion_limit(config: Mapping[str, Any]) -> int | None:
-    """The caller's limit. A chain or a batch fills in every key of a config, this one with 25."""
+    """The caller's limit. A chain or a batch fills in every key of a config, this one with 25,
+    and leaves no sign of whether its own caller had given that."""
     limit = config.get("recursion_limit")
-    filled_in = config.keys() >= {"tags", "metadata", "callbacks"} and type(limit) is int
+    filled_in = config.keys() >= _FILLED_IN and type(limit) is int
     return None if filled_in and limit == DEFAULT_RECURSION_LIMIT else limit

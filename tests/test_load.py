@@ -79,7 +79,7 @@ def test_1000_runs_leave_nothing_behind():
         for _ in range(runs // 10):
             graph.batch([{"task": "Go"}] * 9, {"max_concurrency": 1})
             asyncio.run(graph.ainvoke({"task": "Go"}))
-        time.sleep(0.1)  # A tool's thread ends just after its result is taken.
+        time.sleep(0.7)  # A tool's thread waits half a second for another job.
         gc.collect()
         return len(gc.get_objects()), threading.active_count(), process.num_fds()
 

@@ -420,10 +420,23 @@ def test_recursion_limits(serve):
         return {"turns": turns + 1} if turns < 40 else await run.finish("end")
 
     graph, task = wire(serve("x").model(), {"a": node}, [(START, "a"), ("a", "a")]), {"task": "t"}
-    for limit in (24, 25, 26):
-        for method, given in [(graph.invoke, task), (graph.batch, [task, task])]:
-            with pytest.raises(GraphRecursionError, match=str(limit)):
-                method(given, {"recursion_limit": limit})
+
+    async def drained(items):
+        return [item async for item in items]
+
+    ways = [
+        lambda config: graph.invoke(task, config),
+        lambda config: graph.invoke(task, config | {"tags": [], "metadata": {}, "callbacks": []}),
+        lambda config: graph.batch([task, task], config),
+        lambda config: list(graph.batch_as_completed([task], config)),
+        lambda config: asyncio.run(drained(graph.abatch_as_completed([task], config))),
+        lambda config: asyncio.run(drained(graph.astream_events(task, config))),
+    ]
+    for limit, way in [(24, ways[0]), (26, ways[0]), *((25, way) for way in ways)]:
+        with pytest.raises(GraphRecursionError, match=str(limit)):
+            way({"recursion_limit": limit})
     chain = RunnableLambda(dict) | graph
     results = [*graph.batch([task, task]), chain.invoke(task), *chain.batch([task])]
     assert [result["answer"] for result in results] == ["end"] * 4
+    with pytest.raises(GraphRecursionError, match="25"):
+        (RunnableLambda(dict) | graph.with_config(recursion_limit=25)).invoke(task)

@@ -4,9 +4,6 @@ Under `ainvoke` it is an ordinary coroutine. Under `invoke`, `run_blocking` driv
 event loop: the functions here then block where they would have suspended, and use threads where
 they would have used tasks. A user's node may await anything, so under `invoke` it is bridged: it
 runs on an `EventLoop`, and reaches models and checkpointers by their sync methods, in threads.
-
-Threads are daemons, one for each job. A pool would cap parallel work at its size, and a hung
-call in one would stop the process from exiting.
 """
 
 import asyncio
@@ -16,9 +13,11 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, Literal, TypeVar, cast
+
+from mullover.runtime.concurrency.threads import in_thread
 
 T = TypeVar("T")
 Work = Callable[[], Coroutine[Any, Any, T]]
@@ -122,22 +121,6 @@ async def _awaited(awaitable: Awaitable[T]) -> T:
         # Just after the thread that waits for it has given up.
         async with asyncio.timeout(end and end - time.monotonic() + 0.05):
             return await awaitable
-
-
-def in_thread(function: Callable[[], T]) -> concurrent.futures.Future[T]:
-    future: concurrent.futures.Future[T] = concurrent.futures.Future()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(function())
-        except StopIteration as error:  # An asyncio future cannot hold one.
-            future.set_exception(RuntimeError(repr(error)))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=copy_context().run, args=(work,), daemon=True).start()
-    return future
 
 
 class EventLoop:

@@ -2,10 +2,14 @@
 
 import asyncio
 import concurrent.futures
+import itertools
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cached_property
+from queue import Empty, PriorityQueue
 from typing import Any, Generic, TypeVar
 
 from langgraph.errors import GraphInterrupt
@@ -17,10 +21,10 @@ from mullover.runtime.concurrency.modes import (
     Work,
     blocking,
     deadline,
-    in_thread,
     run_blocking,
     setting,
 )
+from mullover.runtime.concurrency.threads import in_thread
 
 K = TypeVar("K")
 
@@ -34,6 +38,12 @@ class Pool(Generic[K, T]):
 
     def __init__(self) -> None:
         self._jobs: dict[Any, K] = {}
+        self._numbers = itertools.count()
+
+    @cached_property
+    def _ended(self) -> PriorityQueue[tuple[int, Any]]:
+        """Threads that have ended, by when they started. `futures.wait` locks all the others."""
+        return PriorityQueue()
 
     def __len__(self) -> int:
         return len(self._jobs)
@@ -50,23 +60,23 @@ class Pool(Generic[K, T]):
 
     def start(self, key: K, work: Work[T]) -> None:
         if blocking():
-            self._jobs[in_thread(lambda: run_blocking(work()))] = key
+            ended, number = self._ended, next(self._numbers)
+            self._jobs[job := in_thread(lambda: run_blocking(work()))] = key
+            job.add_done_callback(lambda job: ended.put((number, job)))
         else:
             self._jobs[asyncio.ensure_future(work())] = key
 
     async def next(self, seconds: float | None = None) -> tuple[K, Callable[[], T]]:
         """The key of a job that has ended, and a function that returns or raises as it did."""
-        ended: set[Any]
         if blocking():
-            seconds = seconds and min(seconds, threading.TIMEOUT_MAX)
-            ended, _ = concurrent.futures.wait(self._jobs, seconds, "FIRST_COMPLETED")
+            try:
+                _, job = self._ended.get(timeout=seconds and min(seconds, threading.TIMEOUT_MAX))
+            except Empty:
+                raise DeadlineExceeded from None
         else:
-            ended, _ = await asyncio.wait(
-                self._jobs, timeout=seconds, return_when="FIRST_COMPLETED"
-            )
-        if not ended:
-            raise DeadlineExceeded
-        job = next(job for job in self._jobs if job in ended)
+            await asyncio.wait(self._jobs, timeout=seconds, return_when="FIRST_COMPLETED")
+            if (job := next((job for job in self._jobs if job.done()), None)) is None:
+                raise DeadlineExceeded
         return self._jobs.pop(job), job.result
 
 
@@ -84,7 +94,8 @@ async def within(seconds: float | None, work: Work[T]) -> T:
 async def result_within(seconds: float, running: concurrent.futures.Future[T]) -> T:
     """The result of a thread, or DeadlineExceeded. The thread goes on in any case."""
     if blocking():
-        concurrent.futures.wait([running], min(seconds, threading.TIMEOUT_MAX))
+        with suppress(TimeoutError):  # The thread's own is returned, not raised.
+            running.exception(min(seconds, threading.TIMEOUT_MAX))
     else:
         waiting = asyncio.wrap_future(running)
         waiting.add_done_callback(lambda ended: ended.exception())

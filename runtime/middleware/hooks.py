@@ -10,7 +10,8 @@ from langchain_core.messages import BaseMessage
 from langgraph.graph import add_messages
 from langgraph.types import Command
 
-from mullover.runtime.concurrency.modes import blocking, call, in_thread, mode, run_blocking
+from mullover.runtime.concurrency.modes import blocking, call, mode, run_blocking
+from mullover.runtime.concurrency.threads import in_thread
 from mullover.runtime.node_run import NodeRun
 from mullover.runtime.options import Middleware
 

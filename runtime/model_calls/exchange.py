@@ -6,9 +6,9 @@ import re
 from functools import partial
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.runnables.config import merge_configs
 from langgraph.config import get_config
 from pydantic import SecretStr
 
@@ -21,7 +21,7 @@ from mullover.runtime.concurrency.modes import either, sleep
 from mullover.runtime.context.window import learn_from_refusal, learn_from_reply
 from mullover.runtime.middleware.outside_calls import unwatched
 from mullover.runtime.model_calls.caching import keyed
-from mullover.runtime.model_calls.hidden import marked, marking
+from mullover.runtime.model_calls.hidden import Marker, marked, with_handlers
 from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.model_calls.refusals import note_left_out, to_leave_out
 from mullover.runtime.model_calls.reply import Reply, StreamedCalls
@@ -156,10 +156,10 @@ def _config(run: NodeRun, request: Request, streamed: StreamedCalls | None) -> R
     if root is not run and not internals.streams_subgraphs(root.config["configurable"]):
         # LangGraph drops the tokens of a nested graph; to the caller, a pattern is one graph.
         metadata["langgraph_checkpoint_ns"] = root.config["metadata"]["langgraph_checkpoint_ns"]
-    extra: RunnableConfig = {"metadata": metadata}
-    if streamed:
-        extra["callbacks"] = [streamed]
-    return marking(merge_configs(get_config(), extra), hidden="mullover_answer" not in metadata)
+    config, handlers = get_config(), list[BaseCallbackHandler]([streamed] if streamed else [])
+    if getattr(callbacks := config.get("callbacks"), "handlers", callbacks):  # Someone listens.
+        handlers.insert(0, Marker(hidden="mullover_answer" not in metadata))
+    return with_handlers({**config, "metadata": {**config["metadata"], **metadata}}, handlers)
 
 
 def _backoff(fault: Fault, failures: int, traits: Traits) -> float | None:

@@ -19,23 +19,22 @@ def marked(id_: str, hidden: bool) -> str:
     return (HIDDEN if hidden else "") + id_.removeprefix(HIDDEN)
 
 
-def marking(config: RunnableConfig, hidden: bool) -> RunnableConfig:
-    """A config under which each model's reply is marked before any other callback sees it."""
-    marker, callbacks = _Marker(hidden), config.get("callbacks")
-    if not isinstance(callbacks, BaseCallbackManager):
-        return {**config, "callbacks": [marker, *(callbacks or ())]}
+def with_handlers(config: RunnableConfig, first: list[BaseCallbackHandler]) -> RunnableConfig:
+    """A config in which these callbacks see each event before any other does."""
+    if not isinstance(callbacks := config.get("callbacks"), BaseCallbackManager):
+        return {**config, "callbacks": [*first, *(callbacks or ())]}
     manager = callbacks.copy()
-    manager.handlers = [marker, *manager.handlers]
-    manager.inheritable_handlers = [marker, *manager.inheritable_handlers]
+    manager.handlers = [*first, *manager.handlers]
+    manager.inheritable_handlers = [*first, *manager.inheritable_handlers]
     return {**config, "callbacks": manager}
 
 
 def hiding() -> AbstractContextManager[None]:
     """A block of code that is not ours, whose models do not speak to the user."""
-    return setting(var_child_runnable_config, marking(get_config(), hidden=True))
+    return setting(var_child_runnable_config, with_handlers(get_config(), [Marker(hidden=True)]))
 
 
-class _Marker(BaseCallbackHandler):
+class Marker(BaseCallbackHandler):
     run_inline = True
     ignore_chain = ignore_chat_model = True
 

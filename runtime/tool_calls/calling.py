@@ -15,8 +15,9 @@ from mullover.models.errors import ModelError
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, clip, digest, plain
 from mullover.runtime.budget import BudgetExceeded, UnknownPrice
-from mullover.runtime.concurrency.modes import in_thread, run_blocking
+from mullover.runtime.concurrency.modes import run_blocking
 from mullover.runtime.concurrency.scheduler import DeadlineExceeded, result_within, within
+from mullover.runtime.concurrency.threads import in_thread
 from mullover.runtime.middleware.around_tools import perform_through_middleware
 from mullover.runtime.middleware.outside_calls import unwatched
 from mullover.runtime.node_run import Enclosing, NodeRun

@@ -9,7 +9,8 @@ from harness.solver import solver
 from mullover import Settings
 from mullover.cli.options import flag
 from mullover.cli.saved import open_saved
-from mullover.graphs.catalog import BUILDERS, takes
+from mullover.graphs.builders import Builder
+from mullover.graphs.catalog import BUILDERS
 from mullover.tools.catalog import READY
 from tests.cli.command import ADD, JUDGE
 
@@ -42,7 +43,7 @@ def test_steps_then_answer_status_and_usage(cli):
 @pytest.mark.parametrize("pattern", BUILDERS)
 def test_json_is_the_saved_result_alone_on_stdout(cli, pattern):
     endpoint = cli.model(solver)
-    tools = ["--tool", ADD] if takes(pattern, "tools") else []
+    tools = ["--tool", ADD] if Builder(pattern).takes("tools") else []
     result = cli.json("run", "20 plus 22", "--pattern", pattern, *tools)
     assert (result["status"], result["answer"], result["pattern"]) == ("done", "42", pattern)
     assert result["messages"][-1] == {"role": "assistant", "content": "42"}
