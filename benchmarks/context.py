@@ -17,6 +17,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from statistics import fmean
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import SummarizationMiddleware
@@ -30,7 +31,6 @@ from harness.plans import GOOD, plan, step
 
 WINDOW = 32_000
 THREAD = {"configurable": {"thread_id": "1"}, "recursion_limit": 10_000}
-SAMPLED = 20  # The loading of a thread is timed at every such turn.
 
 
 def fetching(page):
@@ -121,18 +121,20 @@ def alone(work, *args):
 
 
 def grown(name, url, turns):
-    """CPU seconds, MB of memory and MB stored, and the seconds that loading the thread takes."""
+    """CPU seconds, MB of memory and MB stored; and the CPU seconds of each turn, and of one more
+    by a graph that has not met the thread."""
     with database() as (saver, stored):
         ask(AGENTS[name](url), 10**6)  # A warm-up.
         graph, held = AGENTS[name](url, saver), peak()
-        started, loading = time.process_time(), 0
-        for turn in range(turns):
-            if turn % SAMPLED == SAMPLED // 2:
-                before = time.process_time()
-                graph.get_state(THREAD)
-                loading += time.process_time() - before
-            ask(graph, turn)
-        return time.process_time() - started - loading, peak() - held, stored(), loading * SAMPLED
+        seconds = [timed(graph, turn) for turn in range(turns)]
+        totals = sum(seconds), peak() - held, stored()
+        return totals, seconds, timed(AGENTS[name](url, saver), turns) if turns > 1 else None
+
+
+def timed(graph, page):
+    started = time.process_time()
+    ask(graph, page)
+    return time.process_time() - started
 
 
 def growth(what, few, many):
@@ -141,11 +143,15 @@ def growth(what, few, many):
         for size in (few, many):
             last_page, turns = (size - 1, 1) if what == "pages" else (0, size)
             with loopback(partial(server, last_page)) as url:
-                measured.append(alone(grown, name, url, turns))
-        units = ("s of CPU", "MB of memory", "MB stored", "s of that CPU to load the thread")
+                totals, seconds, anew = alone(grown, name, url, turns)
+            if anew:
+                totals += (fmean(seconds[-50:]) * 1000, anew * 1000)
+            measured.append(totals)
+        units = ("s of CPU", "MB of memory", "MB stored")
+        units += ("ms for each of the last 50 turns", "ms for a new graph's first turn")
         parts = [
             f"{a:.1f} to {b:.1f} {unit} ({b / a:.1f} times)"
-            for a, b, unit in zip(*measured, units, strict=True)
+            for a, b, unit in zip(*measured, units, strict=False)
             if a
         ]
         print(f"{name}, {few} to {many} {what}: {', '.join(parts)}", flush=True)

@@ -16,6 +16,7 @@ from mullover.runtime.chunks import Chunks, with_results
 from mullover.runtime.concurrency.modes import mode, run_blocking, setting
 from mullover.runtime.concurrency.slots import ANY_CONCURRENCY
 from mullover.runtime.durability.paused import state_with_progress
+from mullover.runtime.durability.recent_threads import RecentThreads
 from mullover.runtime.durability.resuming import Resume
 from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.options import Options, Subgraph
@@ -35,6 +36,7 @@ class PatternGraph(StateGraph[Any, Settings, Any, Any]):
 
     options: Options
     nested: dict[str, list[Subgraph]]
+    recent: RecentThreads
     read_input: Callable[[Mapping[str, Any]], Mapping[str, Any]]
 
     def compile(self, *args: Any, **kwargs: Any) -> "CompiledPattern":
@@ -133,9 +135,10 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
             return input
         given: Mapping[str, Any] = input if isinstance(input, Mapping) else {}
         messages = given.get("messages") or []
-        last = messages[-1:] if isinstance(messages, list) else [messages]
-        read_task(given.get("task"), convert_to_messages(last))
-        return self.builder.read_input(given)
+        # LangGraph saves a string or a pair without an id, so it would get a new one at each load.
+        messages = convert_to_messages(messages if isinstance(messages, list) else [messages])
+        read_task(given.get("task"), messages)
+        return self.builder.read_input({**given, "messages": messages} if messages else given)
 
     def _prepare(
         self, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
@@ -158,6 +161,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         if not (config.get("max_concurrency") or built.get("max_concurrency")):
             config["max_concurrency"] = ensure_config().get("max_concurrency") or ANY_CONCURRENCY
         config["configurable"] = {**own, internals.SESSION: session}
+        config["configurable"] |= self.builder.recent.config_keys(self.checkpointer, keys)
         partial = bool(enclosing) or input is None or isinstance(input, Command)
         context = without_server_keys(options.schema, kwargs.get("context"), keys)
         kwargs["context"] = read_context(options.schema, options.settings, context, partial=partial)

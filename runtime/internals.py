@@ -2,19 +2,27 @@
 
 import itertools
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig
-from langgraph.channels import LastValue
+from langgraph.channels import DeltaChannel, LastValue
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.serde.types import _TranscriptRef
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.runtime import Runtime
 
+from mullover.runtime.concurrency.modes import either, mode, run_blocking, setting
+
 T = TypeVar("T")
 Keys = Mapping[str, Any]  # A config's `configurable`.
+# By delta channel, its stored value if any ("seed"), and the "writes" since, oldest first.
+Histories = dict[str, dict[str, Any]]
+ReadHistories = Callable[
+    [BaseCheckpointSaver[Any], RunnableConfig, Sequence[str]], Coroutine[Any, Any, Histories]
+]
 
 # LangGraph keeps keys with its own prefix out of streams and saved metadata.
 SESSION = "__pregel_mullover_session"
@@ -50,6 +58,54 @@ def checkpointer(keys: Keys, own: Any = None) -> BaseCheckpointSaver[Any] | None
     """The one in force, for a graph that was compiled with `own`."""
     found = own is not False and keys.get("__pregel_checkpointer", own)
     return found if isinstance(found, BaseCheckpointSaver) else None
+
+
+async def histories(
+    saver: BaseCheckpointSaver[Any], at: RunnableConfig, keys: Sequence[str]
+) -> Histories:
+    return dict(await either(saver, "get_delta_channel_history", config=at, channels=keys))
+
+
+def replayed(channels: Mapping[str, DeltaChannel[Any]], found: Histories) -> dict[str, Any]:
+    """The values of those `channels` that have a history, unless only LangGraph can read it."""
+    values = {}
+    for key in channels.keys() & found.keys():
+        if not isinstance(seed := found[key].get("seed"), _TranscriptRef):
+            channel = channels[key].from_checkpoint(seed)
+            channel.replay_writes(found[key]["writes"])
+            values[key] = channel.get()
+    return values
+
+
+def reading_histories(saver: BaseCheckpointSaver[Any], read: ReadHistories) -> Keys:
+    """Keys under which a run uses `saver`, but has `read` in place of `histories`."""
+    return {"__pregel_checkpointer": _ReadingHistories(saver, read)}
+
+
+class _ReadingHistories(BaseCheckpointSaver[Any]):
+    def __init__(self, saver: BaseCheckpointSaver[Any], read: ReadHistories) -> None:
+        self._wrapped, self._read_histories = saver, read
+
+    def __getattribute__(self, name: str) -> Any:
+        """Not `__getattr__`, which the base class's methods would come before."""
+        own = super().__getattribute__
+        return own(name) if name in _OWN else getattr(own("_wrapped"), name)
+
+    def with_allowlist(self, extra_allowlist: Any) -> BaseCheckpointSaver[Any]:
+        saver = self._wrapped.with_allowlist(extra_allowlist)
+        return _ReadingHistories(saver, self._read_histories)
+
+    def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Any:
+        return run_blocking(self._read_histories(self._wrapped, config, channels))
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Any:
+        with setting(mode, "async"):
+            return await self._read_histories(self._wrapped, config, channels)
+
+
+_OWN = {"_wrapped", "_read_histories", *vars(_ReadingHistories)}
 
 
 def durability(keys: Keys) -> Any:

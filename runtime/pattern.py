@@ -13,6 +13,7 @@ from langgraph.types import Overwrite
 from mullover.parsing.typed import OutputType, Typed
 from mullover.runtime import internals
 from mullover.runtime.compiled import CompiledPattern, PatternGraph
+from mullover.runtime.durability.recent_threads import RecentThreads
 from mullover.runtime.edges import PathMap, Router, add_edge, returned_names, targets
 from mullover.runtime.middleware.hooks import checked_middleware
 from mullover.runtime.model_calls.model import Model, ModelLike
@@ -105,6 +106,7 @@ class Pattern:
             state_keys=list(self._graph.channels),
         )
         self._graph.nested, self._graph.read_input = {}, dict
+        self._graph.recent = RecentThreads(self._graph.channels)
         self._edges: list[tuple[str | list[str], str]] = []  # Not yet in the graph.
         self._own_keys = self._graph.channels.keys() - State.__annotations__.keys()
         for key in self._own_keys if self._custom else ():

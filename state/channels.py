@@ -1,6 +1,7 @@
 """How the keys of a state take what nodes write."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, cast
 
 from langchain_core.messages import AnyMessage, convert_to_messages
@@ -60,7 +61,7 @@ def merge(items: dict[str, Any], writes: Sequence[dict[str, Any]]) -> dict[str, 
 
 def merge_messages(messages: list[AnyMessage], writes: Sequence[Any]) -> list[AnyMessage]:
     new = convert_to_messages([m for w in writes for m in (w if isinstance(w, list) else [w])])
-    known = {message.id for message in messages}
-    if all(m.id and m.id not in known and m.type != "remove" for m in new):
+    ids, known = {message.id for message in new}, map(attrgetter("id"), messages)
+    if not new or (all(m.id and m.type != "remove" for m in new) and ids.isdisjoint(known)):
         return cast(list[AnyMessage], messages + new)
     return cast(list[AnyMessage], add_messages(cast(Any, messages), cast(Any, new)))

@@ -3,7 +3,7 @@ failure here names the change."""
 
 import re
 from pathlib import Path
-from typing import TypedDict
+from typing import Annotated, TypedDict
 
 import pytest
 from langchain_core.runnables import RunnableLambda
@@ -17,6 +17,7 @@ from langgraph.types import Command, Interrupt, Send, interrupt
 
 import mullover
 from mullover.runtime import internals
+from mullover.state.channels import delta, extend
 
 
 class Box(TypedDict, total=False):
@@ -171,6 +172,26 @@ def test_scope_answers_are_the_scopes_own():
         return {"value": internals.scope_answers(scope["configurable"])}
 
     assert graph_of(node).invoke({"value": 0})["value"] == ["a"]
+
+
+def test_a_run_can_read_its_histories_elsewhere(thread, invoke):
+    channel, read = delta(extend), []
+
+    class Log(TypedDict):
+        items: Annotated[list, channel]
+
+    async def histories(saver, at, keys):
+        found = await internals.histories(saver, at, keys)
+        read.append(internals.replayed({"items": channel}, found))
+        return {"items": {"seed": ["ours"], "writes": []}}
+
+    builder = StateGraph(Log).add_node("n", lambda state: None).add_edge(START, "n")
+    graph = builder.compile(saver := InMemorySaver())
+    config = internals.with_keys(thread, internals.reading_histories(saver, histories))
+    invoke(graph, {"items": [1]}, config)
+    assert invoke(graph, {"items": [2]}, config) == {"items": ["ours", 2]}
+    assert read == [{"items": [1]}]
+    assert graph.get_state(thread).values == {"items": [1, 2]}
 
 
 def test_no_other_file_reaches_into_langgraph():
