@@ -1,59 +1,73 @@
-"""The embedded model on tool tasks: `python -m benchmarks.small_model [--held-out] [AGENT...]`."""
+"""A small model on tasks over five typed tools, with seven model calls each."""
 
 import re
-import sys
 from collections import Counter
+from functools import partial
 
 from langchain.agents import create_agent
+from langchain.agents.middleware import ModelCallLimitMiddleware, ToolRetryMiddleware
 
 import mullover
-from benchmarks import held_out_tasks, tool_tasks
+from benchmarks import library_tasks, live, tuning_tasks
 from mullover.parsing.answers import matches
+
+CALLS = 7
 
 
 def is_right(answer, expected):
-    """A number is graded by value. A name may stand in a sentence."""
-    if re.fullmatch(r"-?\d+", expected):
+    """A number is graded by value. A name may stand in a sentence, but not in a dump of records."""
+    if re.fullmatch(r"-?[\d.]+", expected):
         return bool(matches(answer, expected))
-    return expected.lower() in answer.lower()
+    return expected.lower() in answer.lower() and "{" not in answer
 
 
-def run_create_agent(model, tools, task):
-    messages = create_agent(model, tools).invoke({"messages": [("user", task)]})["messages"]
-    calls = sum(message.type == "ai" for message in messages)
-    return {"answer": messages[-1].text, "status": "done", "usage": {"model_calls": calls}}
+def run_peer(model, tools, task):
+    """With the model's own tool calls. A tool's error goes back to the model."""
+    middleware = [ModelCallLimitMiddleware(run_limit=CALLS), ToolRetryMiddleware(max_retries=0)]
+    messages = create_agent(model, tools, middleware=middleware).invoke({"messages": task})[
+        "messages"
+    ]
+    usage = Counter()
+    for counts in filter(None, (getattr(m, "usage_metadata", None) for m in messages)):
+        usage.update({key: counts[key] for key in ("input_tokens", "output_tokens")}, model_calls=1)
+    status = "done" if getattr(messages[-1], "usage_metadata", None) else "exhausted"
+    return {"answer": messages[-1].text, "status": status, "usage": usage}
 
 
-def run_react(model, tools, task):
-    return mullover.react(model, tools).invoke({"task": task}, context={"max_steps": 6})
+def run_ours(builder, model, tools, task):
+    return builder(model, tools).invoke({"task": task}, context={"max_model_calls": CALLS})
 
 
-def run_plan(model, tools, task):
-    graph = mullover.plan_execute_reflect(model, tools)
-    return graph.invoke({"task": task}, context={"max_replans": 1})
+AGENTS = {
+    "auto": partial(run_ours, mullover.auto),
+    "react": partial(run_ours, mullover.react),
+    "plan": partial(run_ours, mullover.plan_execute_reflect),
+    "program": partial(run_ours, mullover.program),
+    "create_agent": run_peer,
+}
 
 
-AGENTS = {"react": run_react, "plan": run_plan, "create_agent": run_create_agent}
+def solve(agent, model, tools, case):
+    kind, task, expected = case
+    result = agent(model, tools, task)
+    right = result["status"] == "done" and is_right(result["answer"], expected)
+    live.show(right, f"{task} [{expected}]", result)
+    return result | {"kind": kind, "right": right}
 
 
-def main(suite, names):
-    model = mullover.load_model("local:HuggingFaceTB/SmolLM2-1.7B-Instruct", max_tokens=300)
-    for name in names:
-        right, endings, calls = Counter(), Counter(), 0
-        for tools, task, expected, hops in suite.TASKS:
-            result = AGENTS[name](model, suite.TOOLS[tools], task)
-            right[hops] += (good := is_right(result["answer"], expected))
-            endings[result["status"]] += 1
-            calls += result["usage"]["model_calls"]
-            print(f"{'ok   ' if good else 'WRONG'} {task} -> {result['answer']!r}", file=sys.stderr)
-            for step in () if good else result.get("steps", ()):
-                print(f"        {step['kind']}: {step['text']}", file=sys.stderr)
-        totals = Counter(hops for *_, hops in suite.TASKS)
-        by_hops = ", ".join(f"{right[n]}/{totals[n]} with {n}" for n in sorted(totals))
-        print(f"{name}: {right.total()}/{len(suite.TASKS)} right ({by_hops}), {calls} model calls,")
-        print(f"  ended {dict(endings)}", flush=True)
+def main():
+    options = live.parser(__doc__, AGENTS, count=30)
+    options.add_argument("--tuning", action="store_true", help="use the tasks for tuning")
+    args = options.parse_args()
+    suite, model = tuning_tasks if args.tuning else library_tasks, live.model(args)
+    for name in args.agent or AGENTS:
+        each = partial(solve, AGENTS[name], model, suite.TOOLS)
+        results = live.run_all(each, suite.TASKS[: args.count], args.workers)
+        wrong = sum(r["status"] == "done" and not r["right"] for r in results)
+        print(f"{name}: {live.share([r['right'] for r in results])} right, {wrong} wrong but done")
+        kinds = Counter(r["kind"] for r in results if r["right"])
+        print(f"  {live.cost(results)}; right by kind: {dict(kinds)}", flush=True)
 
 
 if __name__ == "__main__":
-    chosen = [name for name in sys.argv[1:] if name != "--held-out"]
-    main(held_out_tasks if "--held-out" in sys.argv else tool_tasks, chosen or AGENTS)
+    main()

@@ -55,7 +55,7 @@ def auto(
     model, tools = Model.of(model), list(tools)
     ladder = _ladder(model, tools, judge)
     nodes = Auto(ladder, judged=judge is not None, missing=_missing())
-    rungs = Cascade(ladder, usable=nodes.affordable)
+    rungs = Cascade(ladder, usable=nodes.worth_moving_to)
     graph = BuiltIn(
         "auto",
         model,

@@ -33,7 +33,7 @@ def served_by_name(limits: Mapping[str, Any] | None = None) -> dict[str, Compile
         except ValueError as error:
             raise ValueError(f"MULLOVER_PRICES must be JSON: {error}.") from None
     options = _options() | {"settings": Limits.model_validate(given)}
-    return {name: Builder(name).build(**options) for name in (*_SEVEN, "program")}
+    return {name: Builder(name).build(None, **options) for name in (*_SEVEN, "program")}
 
 
 def _check_aegra_config() -> None:

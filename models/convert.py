@@ -1,6 +1,7 @@
-"""Convert a SmolLM2 checkpoint from safetensors to 8-bit GGUF, without torch."""
+"""Convert a SmolLM2 or SmolLM3 checkpoint from safetensors to GGUF, without torch."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,42 +14,60 @@ from safetensors import safe_open
 
 from mullover.models.errors import ModelError
 
-_SMOLLM_VOCABULARY = 49152
-_Q8 = gguf.GGMLQuantizationType.Q8_0
+QUANTIZATIONS = ("Q4_0", "Q8_0")
+_EMBEDDING = "token_embd.weight"  # It is the output layer too, which suffers most at 4 bits.
 
 
-def check_convertible(config_file: Path) -> None:
+@dataclass(frozen=True)
+class Family:
+    architecture: gguf.MODEL_ARCH
+    pre_tokenizer: str
+    quantization: str  # Unless the spec names another.
+    template: str = ""  # A file beside this one, in place of the repository's chat template.
+
+
+_FAMILIES = {
+    ("llama", 49152): Family(gguf.MODEL_ARCH.LLAMA, "smollm", "Q8_0"),
+    ("smollm3", 128256): Family(gguf.MODEL_ARCH.SMOLLM3, "smaug-bpe", "Q4_0", "smollm3.jinja"),
+}
+
+
+def family_of(config_file: Path) -> Family:
     """Another family would convert without an error, and then write nonsense."""
     config = json.loads(config_file.read_bytes())
-    if (config.get("model_type"), config.get("vocab_size")) != ("llama", _SMOLLM_VOCABULARY):
-        raise ModelError(
-            "This repository has no GGUF file, and only SmolLM2 models can be converted. "
-            "Name a GGUF repository or file."
-        )
+    if family := _FAMILIES.get((config.get("model_type"), config.get("vocab_size"))):
+        return family
+    raise ModelError(
+        "This repository has no GGUF file, and only SmolLM2 and SmolLM3 models can be converted. "
+        "Name a GGUF repository or file."
+    )
 
 
-def convert(folder: Path, target: Path) -> None:
+def convert(folder: Path, target: Path, family: Family, quantization: str | None) -> None:
     config = json.loads((folder / "config.json").read_bytes())
-    writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
+    quantization = quantization or family.quantization
+    writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[family.architecture], use_temp_file=True)
+    writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quantization}"])
     _describe_model(writer, config)
-    _describe_tokenizer(writer, folder, config)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    _describe_tokenizer(writer, folder, config, family)
+    names = gguf.get_tensor_name_map(family.architecture, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    for file in sorted(folder.glob("model*.safetensors")):
-        with safe_open(file, "numpy") as tensors:
-            for key in track(tensors.keys(), "Converting the model", console=Console(stderr=True)):
-                tensor = tensors.get_tensor(key).astype(np.float32)
-                if count := heads.get(key.split(".")[-2]):
-                    # llama.cpp rotates adjacent pairs of rows, where transformers rotates halves.
-                    pairs = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2)
-                    tensor = pairs.reshape(tensor.shape)
-                name = names.get_name(key, try_suffixes=(".weight",))
-                if name is None:
-                    raise ModelError(f"Cannot convert the model: unknown tensor {key}.")
-                if tensor.ndim == 1:
-                    writer.add_tensor(name, tensor)
-                else:
-                    writer.add_tensor(name, gguf.quantize(tensor, _Q8), raw_dtype=_Q8)
+    files: list[Any] = [safe_open(f, "numpy") for f in sorted(folder.glob("model*.safetensors"))]
+    tensors = {key: file for file in files for key in file.keys()}  # noqa: SIM118 (not a dict)
+    for key in track(tensors, "Converting the model", console=Console(stderr=True)):
+        tensor = tensors[key].get_tensor(key).astype(np.float32)
+        if count := heads.get(key.split(".")[-2]):
+            # llama.cpp rotates adjacent pairs of rows, where transformers rotates halves.
+            pairs = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2)
+            tensor = pairs.reshape(tensor.shape)
+        name = names.get_name(key, try_suffixes=(".weight",))
+        if name is None:
+            raise ModelError(f"Cannot convert the model: unknown tensor {key}.")
+        if tensor.ndim == 1:
+            writer.add_tensor(name, tensor)
+        else:
+            kind = gguf.GGMLQuantizationType["Q8_0" if name == _EMBEDDING else quantization]
+            writer.add_tensor(name, gguf.quantize(tensor, kind), raw_dtype=kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -56,7 +75,6 @@ def convert(folder: Path, target: Path) -> None:
 
 
 def _describe_model(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -67,20 +85,27 @@ def _describe_model(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_rope_freq_base(config["rope_theta"])
 
 
-def _describe_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
+def _describe_tokenizer(
+    writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any], family: Family
+) -> None:
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
-    vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
-    tokens = sorted(vocabulary, key=vocabulary.get)
-    special = {token["content"] for token in tokenizer["added_tokens"]}
+    added = {token["content"]: token for token in tokenizer["added_tokens"]}
+    ids = tokenizer["model"]["vocab"] | {text: token["id"] for text, token in added.items()}
+    kinds = {
+        text: gguf.TokenType.CONTROL if token["special"] else gguf.TokenType.USER_DEFINED
+        for text, token in added.items()
+    }
+    tokens, merges = sorted(ids, key=ids.get), tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(family.pre_tokenizer)
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
-    )
+    writer.add_token_types([kinds.get(token, gguf.TokenType.NORMAL) for token in tokens])
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    settings = json.loads((folder / "tokenizer_config.json").read_bytes())
-    writer.add_chat_template(settings.get("chat_template"))
+    if family.template:
+        writer.add_chat_template(Path(__file__).with_name(family.template).read_text("utf-8"))
+    else:
+        settings = json.loads((folder / "tokenizer_config.json").read_bytes())
+        writer.add_chat_template(settings.get("chat_template"))

@@ -2,20 +2,16 @@
 
 import atexit
 import importlib.util
-import os
-import re
 import secrets
 import sys
 import threading
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-from platformdirs import user_cache_path
-
 from mullover.models.errors import ModelError
+from mullover.models.hub import gguf_file
 
-DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT = "HuggingFaceTB/SmolLM3-3B"
 _CONTEXT = 8192
 _BETTER = "set DEEPSEEK_API_KEY, DASHSCOPE_API_KEY or OPENAI_API_KEY, or MULLOVER_MODEL=ollama:NAME"
 
@@ -36,7 +32,7 @@ def serve(name: str) -> tuple[str, str]:
             if name == DEFAULT:
                 note = f"Using {name}, a small model that often errs. For a better one, {_BETTER}."
                 print(note, file=sys.stderr)
-            _servers[name] = _start(_gguf_file(name))
+            _servers[name] = _start(gguf_file(name, _BETTER))
         server, key = _servers[name]
     return f"{server.listening_address}/v1", key
 
@@ -68,54 +64,3 @@ def _start(path: Path) -> tuple[Any, str]:
         return xllamacpp.Server(params), key
     except RuntimeError as error:
         raise ModelError(f"llama.cpp could not load {path}: {error}") from error
-
-
-def _gguf_file(name: str) -> Path:
-    """`name` is a file, a hub repository, or `owner/repository/file.gguf`."""
-    if (path := Path(name).expanduser()).is_file():
-        return path
-    if not (match := re.fullmatch(r"(\w[\w.-]*/[\w.-]+?)(?<!\.gguf)(?:/(.+\.gguf))?", name)):
-        raise ModelError(f"local:{name} is neither a file nor a model hub repository.")
-    cache = Path(os.environ.get("MULLOVER_CACHE") or user_cache_path("mullover"))
-    target = cache / f"{name.replace('/', '--').removesuffix('.gguf')}.gguf"
-    try:
-        cache.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{target}.lock"):
-            if not target.exists():
-                _fetch(match[1], match[2], target)
-    except ModelError:
-        raise
-    except Exception as error:
-        raise ModelError(f"Could not fetch {name}: {error}. Try again, or {_BETTER}.") from error
-    return target
-
-
-def _fetch(repository: str, file: str | None, target: Path) -> None:
-    """Make `target` appear whole or not at all. The hub client resumes its own downloads."""
-    from huggingface_hub import hf_hub_download, list_repo_files, snapshot_download
-
-    from mullover.models.convert import check_convertible, convert
-
-    partial = target.with_suffix(".partial")
-    partial.unlink(missing_ok=True)
-    files = [file] if file else [f for f in list_repo_files(repository) if f.endswith(".gguf")]
-    if files:
-        source = Path(hf_hub_download(repository, _best_file(repository, files))).resolve()
-        try:
-            partial.hardlink_to(source)
-        except OSError:  # Another file system.
-            partial.symlink_to(source)
-    else:
-        check_convertible(Path(hf_hub_download(repository, "config.json")))
-        wanted = ["model*.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json"]
-        convert(Path(snapshot_download(repository, allow_patterns=wanted)), partial)
-    with partial.open("rb") as written:
-        os.fsync(written.fileno())
-    partial.replace(target)
-
-
-def _best_file(repository: str, files: list[str]) -> str:
-    whole = sorted(f for f in files if "-of-" not in f and "mmproj" not in f)
-    if not whole:
-        raise ModelError(f"{repository} has only split GGUF files: download them, and name one.")
-    return min(whole, key=lambda f: ("q4_k_m" not in f.lower(), "q8_0" not in f.lower()))

@@ -1,7 +1,8 @@
 """From a spec such as `deepseek:deepseek-flash` to a chat model."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, cast
 from urllib.parse import urlsplit
 
@@ -14,10 +15,13 @@ from mullover.models import embedded
 from mullover.models.client import Corrections, adopt
 from mullover.models.errors import ModelError
 from mullover.models.integrations import integrations, load_integration
+from mullover.models.profile import Profile
 from mullover.models.server_window import ollamas_default
 from mullover.models.traits import Traits, known_refusals
 
 _RETRIES = 4
+_PROFILE = "_mullover_profile"  # On a model of another class, which has no traits.
+_SMALL_REPLY = 512  # Tokens. A small model can repeat itself until its window is full.
 
 
 @dataclass(frozen=True)
@@ -66,30 +70,42 @@ def load_model(
     *,
     base_url: str | None = None,
     api_key: str | None = None,
+    profile: Profile | Mapping[str, Any] | None = None,
     **kwargs: Any,
 ) -> BaseChatModel:
     """Return a LangChain chat model.
 
     Args:
         spec: "provider:name", such as "deepseek:deepseek-flash", or None for the default model.
+            `@small` or `@large` at its end names a `Profile`.
         base_url: The server's URL, in place of the provider's.
         api_key: The key, in place of the provider's environment variable.
+        profile: What the model needs from the patterns. A dict is LangChain's model profile.
         kwargs: Keywords of the model's class, such as `temperature`, `timeout` or `extra_body`.
     """
     provider, name = split_spec(spec or default_spec())
+    name, needs = _named_profile(provider, name)
+    if isinstance(profile, Profile):
+        needs = profile
+    elif profile is not None:
+        kwargs["profile"] = profile
+    if needs.greedy:
+        kwargs.setdefault("temperature", 0)
     if provider not in (*PROVIDERS, "local"):
         given = {"base_url": base_url, "api_key": api_key}
-        return load_integration(provider, name, {k: v for k, v in given.items() if v} | kwargs)
-    traits = Traits(provider, kwargs.pop("max_retries", _RETRIES), known_refusals(provider, name))
+        loaded = load_integration(provider, name, {k: v for k, v in given.items() if v} | kwargs)
+        return loaded if needs == Profile() else with_profile(loaded, needs)
+    retries = kwargs.pop("max_retries", _RETRIES)
+    traits = Traits(provider, retries, known_refusals(provider, name), needs)
+    if needs.constrained and "max_completion_tokens" not in kwargs:
+        kwargs.setdefault("max_tokens", _SMALL_REPLY)
     if kwargs.get("use_responses_api") is False:
         traits.refused.add("responses")
     if provider == "local":
         if base_url or api_key:
             raise ValueError("A local: model takes no base_url or api_key; name a provider.")
         base_url, api_key = embedded.serve(name)
-        traits.small = True
-        traits.refused.add("tools")  # A chat template may ignore them without a word.
-        kwargs = {"temperature": 0, "max_tokens": 512, "timeout": 1800, **kwargs}
+        kwargs.setdefault("timeout", 1800)
     else:
         base_url, api_key = _endpoint(provider, base_url, api_key)
     if provider == "ollama":
@@ -105,6 +121,27 @@ def load_model(
     return adopt(chat, traits)
 
 
+def _named_profile(provider: str, name: str) -> tuple[str, Profile]:
+    bare, _, suffix = name.rpartition("@")
+    if not (bare and suffix in ("small", "large")):
+        bare, suffix = name, "small" if provider == "local" else "large"
+    if suffix == "large":
+        return bare, Profile()
+    # The chat template in an unknown file may ignore tools without an error.
+    native = provider != "local" or bare.partition(":")[0] == embedded.DEFAULT
+    return bare, Profile.small(tool_calling=native)
+
+
+def with_profile(chat: BaseChatModel, profile: Profile) -> BaseChatModel:
+    """A copy of any LangChain chat model, which the patterns treat as `profile` says."""
+    if isinstance(chat, RunnableBinding):
+        inner = with_profile(cast(BaseChatModel, chat.bound), profile)
+        return chat.model_copy(update={"bound": inner})
+    if isinstance(chat, Corrections):
+        return chat.model_copy(update={"traits": replace(chat.traits, profile=profile)})
+    return chat.model_copy(update={_PROFILE: profile})
+
+
 def corrected(chat: BaseChatModel) -> tuple[BaseChatModel, Traits]:
     """A user's model with its traits. ChatOpenAI and its kin get the corrections of our own."""
     if isinstance(chat, RunnableBinding):
@@ -112,11 +149,12 @@ def corrected(chat: BaseChatModel) -> tuple[BaseChatModel, Traits]:
         return chat if inner is chat.bound else chat.model_copy(update={"bound": inner}), traits
     if isinstance(chat, Corrections):
         return chat, chat.traits
+    profile = vars(chat).get(_PROFILE) or Profile()
     if not (isinstance(chat, BaseChatOpenAI) and chat.root_async_client):
-        return chat, Traits()
+        return chat, Traits(profile=profile)
     provider = _provider_at(str(chat.root_async_client.base_url))
     retries = _RETRIES if chat.max_retries is None else chat.max_retries
-    traits = Traits(provider, retries, known_refusals(provider, chat.model_name))
+    traits = Traits(provider, retries, known_refusals(provider, chat.model_name), profile)
     if chat.use_responses_api is False:
         traits.refused.add("responses")
     return adopt(chat, traits), traits

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
+from mullover.models.profile import Profile
 from mullover.models.window import Window
 
 # Options that a call can do without, if its server refuses them.
@@ -15,12 +16,15 @@ class Traits:
     retries: int = 0
     # Features that the server turned down, so that no later call asks for them.
     refused: set[str] = field(default_factory=set)
-    # A small model keeps to no format unless it is constrained.
-    small: bool = False
+    profile: Profile = field(default_factory=Profile)
     window: Window = field(default_factory=Window)
     url: str = field(default="", repr=False)
     # The names of the server's own fields that have been sent back to it.
     sent_back: set[str] = field(default_factory=set)
+
+    @property
+    def calls_tools(self) -> bool:
+        return self.profile.tool_calling and "tools" not in self.refused
 
     @property
     def moved_to_responses(self) -> bool:

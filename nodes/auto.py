@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
+from mullover.parsing.arguments import types_of
 from mullover.parsing.lenient_json import FormatError, find_object
 from mullover.parsing.text import as_text
 from mullover.runtime.model_calls.asking import ask
+from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.options import Subgraph
 from mullover.runtime.run import Run
@@ -39,6 +41,8 @@ class Auto:
         pattern, why = next(iter(self.ladder)), "it is the cheapest that suits the tools"
         if self.judged:
             why = "there is a judge, so a cheap attempt can be checked and tried again"
+        elif await _guarded(run):
+            pattern, why = await self._for_small_model(run)
         elif run.budget.calls_left() < _WORTH_ASKING:
             why = "the budget allows only a few model calls"
         else:
@@ -49,12 +53,23 @@ class Auto:
         run.note("choice", f"Using {pattern}: {why}", pattern=pattern)
         return {"pattern": pattern}
 
-    def affordable(self, run: Run) -> list[str]:
+    async def worth_moving_to(self, run: Run) -> list[str]:
+        """After a failure, a small model's next answer is mostly wrong. Only a judge would tell."""
+        return [] if not self.judged and await _guarded(run) else self._affordable(run)
+
+    async def _for_small_model(self, run: Run) -> tuple[str, str]:
+        tools = (await run.tools()).values()
+        gives_data = any(tool.returns and types_of(tool.returns) != {"string"} for tool in tools)
+        if gives_data and "program" not in self.missing:
+            return "program", "a small model works with data best in code"
+        return next(iter(self.ladder)), "a small model does best with the simplest pattern"
+
+    def _affordable(self, run: Run) -> list[str]:
         usable = (name for name in self.ladder if name not in self.missing)
         return [name for name in usable if _PATTERNS[name][1] <= run.budget.calls_left()]
 
     async def _ask(self, run: Run) -> tuple[str, str]:
-        names, tools = self.affordable(run), await run.tools()
+        names, tools = self._affordable(run), await run.tools()
         listed = "\n".join(f"- {name}: {_PATTERNS[name][0]}" for name in names)
         system = run.prompt("router", ROUTER_PROMPT, listed, f"Tools:\n{tools.listing}", FORM)
         schema = schemas.closed(pattern={"enum": names}, why=schemas.text(120))
@@ -70,3 +85,8 @@ class Auto:
         return await ask(
             run, Request(run.options.model, "router", render, tools, schema=schema), read, 1
         )
+
+
+async def _guarded(run: Run) -> bool:
+    """With no budget left, the model is not loaded: the first rung ends the run without it."""
+    return not run.budget.why_spent() and (await profile_of(run, run.options.model)).guarded

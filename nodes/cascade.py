@@ -1,6 +1,6 @@
 """A cascade's node: run one rung, then end with its result or move up to the next."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -24,7 +24,8 @@ from mullover.state.contract import Update
 class Cascade:
     ladder: Mapping[str, Subgraph]  # From cheap to strong.
     judge: Judge | None = None
-    usable: Callable[[Run], Collection[str]] | None = None  # The rungs worth starting, if not all.
+    # The rungs worth starting, if not all.
+    usable: Callable[[Run], Awaitable[Collection[str]]] | None = None
     # By rung, the model that fits its answer to `output_type`, if not the cascade's own.
     models: Mapping[str, Model] = field(default_factory=dict)
 
@@ -39,7 +40,7 @@ class Cascade:
             kept = keep(run, result["answer"], rung, result["steps"])
             update = passed_on(result) | {"kept_answer": kept}
         names = list(self.ladder)
-        usable = self.usable(run) if self.usable else names
+        usable = await self.usable(run) if self.usable and result["status"] != "done" else names
         stronger = [name for name in names[names.index(rung) + 1 :] if name in usable]
         if result["status"] == "done" or not stronger or (spent := run.budget.why_spent()):
             if result["status"] != "done" and stronger and spent not in result["reason"]:

@@ -11,7 +11,7 @@ from mullover.parsing.text import as_text
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.ending import finish, output_hint
 from mullover.runtime.model_calls.asking import Question, ask_each
-from mullover.runtime.model_calls.calling import loaded
+from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
 from mullover.runtime.voting import count_votes, draw_votes, most_samples
@@ -43,7 +43,7 @@ class ChainOfThought:
 
     async def think(self, state: VoteState, run: Run) -> Update:
         run.budget.check()
-        _, traits = await loaded(run, run.options.model)
+        constrained = (await profile_of(run, run.options.model)).constrained
         template, samples = self.template or "", most_samples(run)
         task = template.replace("{task}", run.task) if "{task}" in template else run.task
         shown = "\n\n".join(map(_example_text, self.examples))
@@ -51,7 +51,7 @@ class ChainOfThought:
             "think",
             THINK_PROMPT,
             "" if "{task}" in template else template,
-            JSON_FORM if traits.small else TEXT_FORM,
+            JSON_FORM if constrained else TEXT_FORM,
             shown and f"Examples:\n\n{shown}",
             output_hint(run),
         )
@@ -59,7 +59,7 @@ class ChainOfThought:
             run.options.model,
             "think",
             lambda: run.dialogue(system, task),
-            schema=_SCHEMA if traits.small else None,
+            schema=_SCHEMA if constrained else None,
             varied=samples > 1,
         )
         faults: list[str] = []

@@ -36,13 +36,25 @@ def python_name(name: str) -> str:
 def signatures(tools: Iterable[Described]) -> str:
     """Each tool's header and docstring. Positional arguments follow the order of its schema."""
     tools = list(tools)
-    shown = [_signature(tool) for tool in tools]
+    shown = [_definition(*_signature(tool)) for tool in tools]
     if any("{" in type_text(tool.returns or {}) for tool in tools):
         shown.insert(0, _PLAIN_DATA)
     return "\n\n".join(shown)
 
 
-def _signature(tool: Described) -> str:
+def listing(tools: Iterable[Described]) -> str:
+    """A line for each tool. A small model that is shown `def` writes the function's body."""
+    return "\n".join(
+        f"- {header}: {text}" if text else f"- {header}" for header, text in map(_signature, tools)
+    )
+
+
+def _definition(header: str, text: str) -> str:
+    text = text.replace('"""', "'''")
+    return f'def {header}:\n    """{text}"""' if text else f"def {header}: ..."
+
+
+def _signature(tool: Described) -> tuple[str, str]:
     required = tool.schema.get("required", ())
     parameters: list[str] = []
     notes = [tool.description.strip()]
@@ -62,9 +74,5 @@ def _signature(tool: Described) -> str:
         parameters.append(
             f"**others: {type_text(tool.schema['additionalProperties'], tool.schema)}"
         )
-    header = (
-        f"def {python_name(tool.name)}({', '.join(parameters)}) -> {type_text(tool.returns or {})}:"
-    )
-    text = re.sub(r"\s*\n", "\n", "\n".join(notes).strip()).replace("\n", "\n    ")
-    text = text.replace('"""', "'''")
-    return f'{header}\n    """{text}"""' if text else f"{header} ..."
+    header = f"{python_name(tool.name)}({', '.join(parameters)}) -> {type_text(tool.returns or {})}"
+    return header, re.sub(r"\s*\n", "\n", "\n".join(notes).strip()).replace("\n", "\n    ")

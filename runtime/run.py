@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any, TypeVar, overload
 
+from mullover.models.profile import Profile
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import as_text, plain
 from mullover.parsing.typed import OutputType, Typed
@@ -18,6 +19,7 @@ from mullover.runtime.context.reading import with_reader
 from mullover.runtime.context.results import restored
 from mullover.runtime.judging import Judge, call_judge, checked_score
 from mullover.runtime.model_calls import asking
+from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.node_run import NodeRun
@@ -73,23 +75,29 @@ class Run(NodeRun):
             return await asking.ask(self, request, typed.read if typed else str, name=name)
 
     async def ask_next(
-        self, prompt: str = "", *, role: str, system: str = "", form: str = ""
+        self, prompt: str = "", *, role: str, system: str = "", form: str = "", preface: str = ""
     ) -> str:
         """The model's next reply in a conversation of the task, each `turn` since, and `prompt`.
 
-        `Settings.prompts[role]` replaces `system`, but not `form`, which says how to reply. The
+        `Settings.prompts[role]` replaces `system`, but not `form`, which says how to reply.
+        `preface` goes before the task, in its message. The
         oldest turns are compacted when the conversation outgrows the context window.
         """
         with self.calls.one():
             text = self.prompt(role, system, form, ending.output_hint(self))
             name = self.calls.name("next", role, prompt)
-            return await own_turns.ask_next(self, name, role, text, plain(prompt))
+            return await own_turns.ask_next(self, name, role, text, plain(preface), plain(prompt))
 
     def turn(self, reply: str, observation: str, *, name: str = "action") -> list[dict[str, Any]]:
         """A reply and what came of it, for the node to return under `messages`. There they are a
         call of the tool `name` and its result, which is cut as by `shown`."""
         work = self.calls.name("turn")
         return own_turns.messages(self, work, name, plain(reply), self.shown(plain(observation)))
+
+    async def profile(self, model: ModelLike = None) -> Profile:
+        """The profile of `model`, or else of the pattern's. Every call shows its `examples`."""
+        with self.calls.one():
+            return await profile_of(self, self.options.model.unless(model))
 
     async def list_tools(self) -> list[ToolInfo]:
         """The pattern's tools, with those of its MCP servers."""

@@ -15,6 +15,8 @@ class Problem:
         propose: A state's next thoughts, in place of the model. All are considered.
         score: A state's promise from 0 to 1, in place of the model.
         rules: Text for the model: what a state means, and how to write a step.
+        moves: Every legal thought in a state. A model whose profile is `constrained` can propose
+            no other.
     """
 
     start: Callable[[str], str]
@@ -23,3 +25,4 @@ class Problem:
     propose: Callable[[str], Iterable[str] | Awaitable[Iterable[str]]] | None = None
     score: Callable[[str], float | Awaitable[float]] | None = None
     rules: str = ""
+    moves: Callable[[str], Iterable[str]] | None = None

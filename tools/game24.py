@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from itertools import permutations
 
 from mullover.state.problem import Problem
 from mullover.tools.notation import normalize
@@ -46,7 +47,7 @@ _RESULT = re.compile(rf"(?>{_OPERAND.pattern})(?! ?[-+*/^] ?[\d(])")
 
 def game24() -> Problem:
     """Make 24 from four numbers. The model proposes and scores; each step is checked exactly."""
-    return Problem(start, apply, solved, rules=_RULES)
+    return Problem(start, apply, solved, rules=_RULES, moves=moves)
 
 
 def start(task: str) -> str:
@@ -77,6 +78,19 @@ def apply(state: str, thought: str) -> str | None:
             numbers.remove(b)
             return _state([*numbers, result])
     return None
+
+
+def moves(state: str) -> list[str]:
+    def operand(number: Fraction) -> str:
+        return str(number) if number.denominator == 1 and number >= 0 else f"({number})"
+
+    steps = [
+        f"{operand(a)} {symbol} {operand(b)} = {work(a, b)}"
+        for a, b in permutations(map(Fraction, state.split()), 2)
+        for symbol, work in _OPERATORS.items()
+        if b or symbol != "/"
+    ]
+    return list(dict.fromkeys(steps))
 
 
 def solved(state: str) -> bool:

@@ -15,7 +15,7 @@ from mullover.runtime.effects import keep
 from mullover.runtime.ending import Unfit, finish, fit, output_hint
 from mullover.runtime.judging import Judge, call_judge
 from mullover.runtime.model_calls.asking import ask
-from mullover.runtime.model_calls.calling import loaded
+from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
 from mullover.state.contract import Status, Update, Verdict
@@ -104,7 +104,7 @@ async def _direct(state: PlanState, run: Run) -> str:
 async def _write(state: PlanState, run: Run, is_answer: bool) -> str:
     shortfall = state["shortfall"]
     guessed = shortfall and not shortfall.startswith(IMPOSSIBLE)
-    if guessed and (await loaded(run, run.options.model))[1].small:
+    if guessed and (await profile_of(run, run.options.model)).guarded:
         shortfall = shortfall.partition(": ")[0]  # It would take the review's guess for a result.
     why = shortfall and PARTIAL.format(why=shortfall)
     system = run.prompt("answer", ANSWER_PROMPT, output_hint(run))

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from mullover.nodes.plan.constrained import tool_steps_schema
 from mullover.nodes.plan.drafts import Draft, Ignored, from_model, from_user, wrong_references
 from mullover.nodes.plan.planner_prompt import planner_messages
-from mullover.nodes.plan.small import small_schema
 from mullover.nodes.plan.stages import goes_on, stage, standing
 from mullover.parsing.lenient_json import FormatError
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.model_calls.asking import ask
-from mullover.runtime.model_calls.calling import loaded
+from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.model import Model
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
@@ -126,16 +126,24 @@ class Planner:
 
     async def _ask(self, state: PlanState, run: Run) -> Draft:
         run.budget.check()
-        tools, (_, traits) = await run.tools(), await loaded(run, self.model)
-        small = traits.small and bool(tools)
+        tools, profile = await run.tools(), await profile_of(run, self.model)
+        constrained = profile.constrained and bool(tools)
         # An id that this task has used no longer names an earlier task's result.
         used = {r["id"] for r in (*state["plan"]["steps"], *removed(state)) if not r.get("earlier")}
         earlier = [r for r in earlier_steps(state, run.task) if r["id"] not in used]
-        excerpts, schema = Excerpts(), small_schema if small else _ANY_PLAN
-        render = partial(planner_messages, state, run, tools, earlier, excerpts, small)
+        excerpts, schema = Excerpts(), tool_steps_schema if constrained else _ANY_PLAN
+        render = partial(planner_messages, state, run, tools, earlier, excerpts, constrained)
         return await ask(
             run,
-            Request(self.model, "planner", render, tools, schema=schema, excerpts=excerpts),
+            Request(
+                self.model,
+                "planner",
+                render,
+                tools,
+                schema=schema,
+                excerpts=excerpts,
+                takes_examples=bool(tools),
+            ),
             partial(from_model, run=run, tools=tools, kept=standing(state), earlier=earlier),
         )
 

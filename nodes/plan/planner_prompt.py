@@ -4,8 +4,8 @@ from datetime import date
 
 from langchain_core.messages import BaseMessage
 
+from mullover.nodes.plan.constrained import SHORT_FORM
 from mullover.nodes.plan.report import earlier_report, report
-from mullover.nodes.plan.small import PLANS, SMALL_FORM, after_examples
 from mullover.nodes.plan.stages import goes_on, stage, standing
 from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.run import Run
@@ -67,16 +67,15 @@ def planner_messages(
     tools: Tools,
     earlier: list[StepRecord],
     excerpts: Excerpts,
-    small: bool,
+    constrained: bool,
 ) -> list[BaseMessage]:
     parts = [f"Task: {run.task}", *_situation(state, run, earlier, excerpts)]
-    if small:
-        system = run.prompt("planner", PLANNER_PROMPT, SMALL_FORM)
-        request = "\n\n".join([f"Tools:\n{tools.listing}", *parts])
-        return after_examples(PLANS, run.dialogue(system, request))
+    listing, today = f"Tools:\n{tools.typed_listing}", TODAY.format(day=date.today())
+    if constrained:
+        system = run.prompt("planner", PLANNER_PROMPT, SHORT_FORM, today)
+        return run.dialogue(system, "\n\n".join([listing, *parts]))
     if stage(state) >= run.settings.max_stages:
         parts.append(LAST_STAGE)
-    listing, today = f"Tools:\n{tools.typed_listing}", TODAY.format(day=date.today())
     system = run.prompt("planner", PLANNER_PROMPT, listing, FORM, today)
     return run.dialogue(system, "\n\n".join(parts))
 

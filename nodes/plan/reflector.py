@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from mullover.nodes.plan.report import results
-from mullover.nodes.plan.small import REVIEWS, TRUST, after_examples
 from mullover.parsing.lenient_json import FormatError, find_object
 from mullover.parsing.scores import score_of
 from mullover.parsing.text import as_text
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.model_calls.asking import ask
-from mullover.runtime.model_calls.calling import loaded
+from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.model import Model
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
@@ -42,6 +41,10 @@ The work stops, and the user gets a partial answer."""
 LOOPS = (
     "Name one item of a loop as ID[3]. A loop's own id names its failed items, or all of them if "
     "none failed. The answer is written from all of a loop's results, also those not listed here."
+)
+# A small model redoes each sum in its head, gets it wrong, and fails the step.
+TRUST = (
+    "A tool's result is right for its arguments: check the calls, and work nothing out yourself."
 )
 PASS_MARK = "The pass mark is {score:g}: with a lower score, the work is not accepted."
 IMPOSSIBLE = "part of the task cannot be done"
@@ -77,22 +80,19 @@ class Reflector:
 
     async def _review(self, state: PlanState, run: Run) -> Review:
         run.budget.check()
-        _, traits = await loaded(run, self.model)
-        records, small = state["plan"]["steps"], traits.small
+        records, profile = state["plan"]["steps"], await profile_of(run, self.model)
         mark = PASS_MARK.format(score=run.settings.pass_score)
         loops = LOOPS if any("items" in record for record in records) else ""
         system = run.prompt(
-            "reflector", REFLECTOR_PROMPT, TRUST if small else "", FORM, loops, mark
+            "reflector", REFLECTOR_PROMPT, TRUST if profile.guarded else "", FORM, loops, mark
         )
-        shown, excerpts = REVIEWS if small else [], Excerpts()
+        excerpts = Excerpts()
         request = Request(
             self.model,
             "reflector",
-            lambda: after_examples(
-                shown, run.dialogue(system, results(run, state, excerpts, calls=True))
-            ),
+            lambda: run.dialogue(system, results(run, state, excerpts, calls=True)),
             excerpts=excerpts,
-            schema=_schema(records if small else []),
+            schema=_schema(records if profile.constrained else []),
         )
         return await ask(run, request, _read_review)
 

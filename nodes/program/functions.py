@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from mullover import ToolInfo
 from mullover.nodes.program.values import as_data, check_size
-from mullover.parsing.python_signatures import python_name, signatures
+from mullover.parsing.python_signatures import listing, python_name, signatures
 from mullover.parsing.text import clip
 
 OWN = ("parallel", "final_answer")
@@ -31,7 +31,8 @@ class Functions(dict[str, ToolInfo]):
             while name in self or name in OWN:
                 name += "_"
             self[name] = tool
-        self.signatures = signatures(replace(tool, name=name) for name, tool in self.items())
+        named = [replace(tool, name=name) for name, tool in self.items()]
+        self.signatures, self.listing = signatures(named), listing(named)
         # The note on a cut result explains it.
         reader = "read_kept_result" if "read_result" in self else "read_result"
         self.setdefault(reader, ToolInfo(reader, "", _READER, None))

@@ -97,7 +97,13 @@ class Program:
 
 
 async def _ask(run: Run, prompt: str = "") -> str:
-    form = prompts.form(Functions(await run.list_tools()).signatures)
+    functions = Functions(await run.list_tools())
+    if (await run.profile()).constrained:
+        preface = prompts.PREFACE.format(functions=functions.listing or "(none)")
+        return await run.ask_next(
+            prompt, role=ROLE, system=prompts.SHORT, form=prompts.SHORT_FORM, preface=preface
+        )
+    form = prompts.form(functions.signatures)
     return await run.ask_next(prompt, role=ROLE, system=prompts.PROGRAMMER, form=form)
 
 

@@ -12,7 +12,6 @@ from langgraph.types import Overwrite
 from mullover.nodes.react import loops
 from mullover.nodes.react.blocks import turn_with
 from mullover.nodes.react.protocols import Protocol, choose
-from mullover.nodes.react.small import UNGROUNDED, check_grounded
 from mullover.nodes.react.transcript import transcript
 from mullover.parsing.call_markup import find_markup
 from mullover.parsing.labels import find_labels
@@ -73,8 +72,6 @@ class ReAct:
         progress = progress | {"turns": progress["turns"] + 1}
         try:
             move = protocol.read(reply)
-            if move.answer and protocol.small and protocol.tools:
-                check_grounded(move.answer, state)
         except FormatError as fault:
             text, data = ("", {"stopped": reply.cut}) if reply.blocked else (reply.text, {})
             why = f"The reply could not be used: {fault}"
@@ -176,17 +173,14 @@ class ReAct:
 
     async def _ask(self, state: ReActState, run: Run) -> tuple[Protocol, Reply]:
         protocol, progress = await self._protocol(run, self.protocol), state["progress"]
-        stuck = _stuck_on(state) if protocol.small else set()
+        stuck = _stuck_on(state) if protocol.constrained else set()
         mistakes = progress["mistakes"]
-        last_reply, last_fault = mistakes[-1] if mistakes else (None, None)
 
         def schema(tools: Tools) -> dict[str, Any] | None:
-            if last_reply == "":  # DeepSeek's JSON mode can come back empty.
+            if mistakes and not mistakes[-1][0]:  # DeepSeek's JSON mode can come back empty.
                 return None
-            return protocol.schema(tools.keys() - stuck, last_fault != UNGROUNDED)
+            return protocol.schema(tools.keys() - stuck)
 
-        if last_fault == UNGROUNDED and schema(protocol.tools):  # It forces a call.
-            mistakes = mistakes[:-1]
         corrections = [m for reply, fault in mistakes for m in correction(reply, fault)]
         request = Request(
             run.options.model,
@@ -197,6 +191,7 @@ class ReAct:
             schema=schema,
             stop=protocol.stop,
             has_turns=True,
+            takes_examples=protocol.constrained,
             is_answer=protocol.native,
         )
         try:
@@ -219,7 +214,13 @@ class ReAct:
 
             schema = protocol.schema(())
             request = Request(
-                run.options.model, "reason", render, protocol.tools, schema=schema, has_turns=True
+                run.options.model,
+                "reason",
+                render,
+                protocol.tools,
+                schema=schema,
+                has_turns=True,
+                takes_examples=protocol.constrained,
             )
             reply = await call_model(run, request)
         except BudgetExceeded:
@@ -239,7 +240,7 @@ def _add_observation(run: Run, call: CheckedCall, outcome: Outcome) -> Step:
 
 def _corrections(state: ReActState) -> dict[str, Any]:
     """For the metadata of a usable reply: the corrections before it stay in later prompts."""
-    mistakes = (mistake for mistake in state["progress"]["mistakes"] if mistake[1] != UNGROUNDED)
+    mistakes = state["progress"]["mistakes"]
     pairs = [[str(message.text) for message in correction(*mistake)] for mistake in mistakes]
     return {CORRECTIONS: pairs} if pairs else {}
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from mullover.models.traits import Traits
-from mullover.nodes.react.small import UNFINISHED
 from mullover.parsing import moves
 from mullover.parsing.labelled_calls import read_labelled
 from mullover.parsing.labels import find_labels, shows_example
@@ -31,7 +30,12 @@ class Protocol:
     stop: Sequence[str] = ("\nObservation:",)
 
     def __init__(self, tools: Tools, thoughts: bool, traits: Traits) -> None:
-        self.tools, self.thoughts, self.small = tools, thoughts, traits.small
+        self.tools, self.thoughts, self.profile = tools, thoughts, traits.profile
+
+    @property
+    def constrained(self) -> bool:
+        """Whether a schema allows only one call a turn, and the tools stand beside the task."""
+        return False
 
     def instructions(self) -> str:
         thought = "Thought: what you know, and what is still missing\n" if self.thoughts else ""
@@ -42,7 +46,7 @@ class Protocol:
             f"{thought}Final Answer: the answer"
         )
 
-    def schema(self, usable: Container[str], may_answer: bool = True) -> dict[str, Any] | None:
+    def schema(self, usable: Container[str]) -> dict[str, Any] | None:
         return None
 
     def write_calls(self, number: int, thought: str, calls: Calls) -> str:
@@ -136,26 +140,27 @@ class Json(Protocol):
 
     stop = ()
 
+    @property
+    def constrained(self) -> bool:
+        return self.profile.constrained
+
     def instructions(self) -> str:
         use = self.write_calls(0, "...", [{"name": "NAME", "args": {}}])
         form = f"Reply with one JSON object. To use a tool: {use}\nTo answer: "
         form += self.write_answer(0, "...", "...")
-        # A small model does better with the tools beside the task; see `transcript`.
-        return form if self.small else f"Tools:\n{self.tools.listing}\n\n{form}"
+        return form if self.constrained else f"Tools:\n{self.tools.listing}\n\n{form}"
 
-    def schema(self, usable: Container[str], may_answer: bool = True) -> dict[str, Any]:
-        def option(thought: dict[str, Any], **fields: Any) -> dict[str, Any]:
-            thought = thought if self.small else schemas.text()
+    def schema(self, usable: Container[str]) -> dict[str, Any]:
+        def option(**fields: Any) -> dict[str, Any]:
+            thought = schemas.text(300 if self.constrained else None)
             return schemas.closed(**({"thought": thought} if self.thoughts else {}), **fields)
 
         options = [
-            option(UNFINISHED, tool={"const": name}, args=tool.parameters.closed_schema())
+            option(tool={"const": name}, args=tool.parameters.closed_schema())
             for name, tool in self.tools.items()
             if name in usable
         ]
-        if may_answer or not options:
-            options.append(option(schemas.text(300), answer=schemas.text()))
-        return {"type": "object", "anyOf": options}
+        return {"type": "object", "anyOf": [*options, option(answer=schemas.text())]}
 
     def write_calls(self, number: int, thought: str, calls: Calls) -> str:
         listed = [{"tool": call["name"], "args": call["args"]} for call in calls]
@@ -198,7 +203,7 @@ PROTOCOLS = {"native": Native, "json": Json, "text": Protocol, "brackets": Brack
 
 
 def choose(name: str, tools: Tools, thoughts: bool, traits: Traits) -> Protocol:
-    if name == "auto" and tools and "tools" in traits.refused:
+    if name == "auto" and tools and not traits.calls_tools:
         # JSON is the surer of the two, but only where we can ask the server to enforce it.
         name = "json" if traits.provider is not None else "text"
     return PROTOCOLS.get(name, Native)(tools, thoughts, traits)

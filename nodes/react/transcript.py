@@ -6,11 +6,11 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from mullover.nodes.react.protocols import Calls, Json, Protocol
-from mullover.nodes.react.small import examples_for
+from mullover.nodes.react.protocols import Calls, Protocol
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.ending import output_hint
 from mullover.runtime.run import Run
+from mullover.state.attachments import with_text
 from mullover.state.examples import Example, steps_of
 from mullover.state.turns import Turn, as_prose
 
@@ -23,12 +23,14 @@ PARALLEL = (
     "later reply."
 )
 IN_ORDER = "But a call of {names} runs alone, after the calls before it and before those after it."
+ONLY_GIVEN = "Leave out each optional argument for which the task gives no value."
+TRY_AGAIN = "Correct the arguments and call the tool again, or first call another tool for them."
 REMINDER = "Task: {task}"
 
 
 def transcript(run: Run, protocol: Protocol, examples: Sequence[Example]) -> list[BaseMessage]:
     shown = "\n\n".join(_example_text(protocol, example) for example in examples)
-    parts = protocol.instructions(), _order(protocol), shown and f"Examples:\n\n{shown}"
+    parts = protocol.instructions(), _advice(protocol), shown and f"Examples:\n\n{shown}"
     system = run.prompt("reason", REASON_PROMPT, *parts, output_hint(run))
     before, after = run.conversation.around_task()
     for result in (result for turn in (*before, *after) for result in turn.results):
@@ -38,28 +40,23 @@ def transcript(run: Run, protocol: Protocol, examples: Sequence[Example]) -> lis
             )  # They may be from before a resume.
     shared = run.sharing[-2].earlier_turns() if len(run.sharing) > 1 else []
     earlier = [*shared, *_written(protocol, before, "")]
-    if not (protocol.small and isinstance(protocol, Json)):
+    if not protocol.constrained:
         question = run.state["messages"][run.state["asked_at"]]
         return [SystemMessage(system), *earlier, question, *_written(protocol, after, "")]
-    lessons = [m for example in examples_for(run.task) for m in _example_turns(protocol, example)]
-    question = run.question(_small_task(protocol.tools.listing, run.task))
-    return [
-        SystemMessage(system),
-        *lessons,
-        *earlier,
-        question,
-        *_written(protocol, after, run.task),
-    ]
+    question = run.question(_with_tools(protocol.tools.typed_listing, run.task))
+    return [SystemMessage(system), *earlier, question, *_written(protocol, after, run.task)]
 
 
-def _order(protocol: Protocol) -> str:
-    if not protocol.tools or (protocol.small and isinstance(protocol, Json)):
-        return ""  # That schema allows only one call in a reply.
+def _advice(protocol: Protocol) -> str:
+    if not protocol.tools:
+        return ""
+    if protocol.profile.constrained:  # It seldom makes two calls in a reply, and invents values.
+        return ONLY_GIVEN
     names = " or ".join(name for name, tool in protocol.tools.items() if tool.sequential)
     return f"{PARALLEL} {IN_ORDER.format(names=names)}" if names else PARALLEL
 
 
-def _small_task(tools: str, task: str) -> str:
+def _with_tools(tools: str, task: str) -> str:
     return f"Tools:\n{tools}\n\n{REMINDER.format(task=task)}"
 
 
@@ -73,14 +70,21 @@ def _written(protocol: Protocol, turns: list[Turn], task: str) -> list[BaseMessa
         for turn in () if text_only else group:
             messages += turn.corrections
             step, number = turn.message, number + 1 if turn.results else 0
-            if protocol.native or not (isinstance(step, AIMessage) and turn.results):
-                messages += [*filter(None, [step]), *turn.results]
+            results = [_advised(r) if protocol.profile.guarded else r for r in turn.results]
+            if protocol.native or not (isinstance(step, AIMessage) and results):
+                messages += [*filter(None, [step]), *results]
                 continue
-            texts = [str(result.text) for result in turn.results]
+            texts = [str(result.text) for result in results]
             messages.append(AIMessage(protocol.write_calls(number, step.text, step.tool_calls)))
             messages.append(_observations(protocol, number, step.tool_calls, texts, task))
         messages += as_prose(group) if text_only else []
     return messages
+
+
+def _advised(result: BaseMessage) -> BaseMessage:
+    """A small model gives up at the first error, or makes a result up."""
+    failed = getattr(result, "status", "") == "error" and result.text.startswith("Error")
+    return with_text(result, f"{result.text}\n{TRY_AGAIN}") if failed else result
 
 
 def _observations(
@@ -98,7 +102,7 @@ def _observations(
 
 def _example_turns(protocol: Protocol, example: Mapping[str, Any]) -> list[BaseMessage]:
     task, tools = str(example["task"]), example.get("tools")
-    messages: list[BaseMessage] = [HumanMessage(_small_task(tools, task) if tools else task)]
+    messages: list[BaseMessage] = [HumanMessage(_with_tools(tools, task) if tools else task)]
     thoughts: list[str] = []
     for step in steps_of(example):
         thoughts += [step["thought"]] if step.get("thought") else []

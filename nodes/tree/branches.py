@@ -13,7 +13,7 @@ from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency.scheduler import gather
 from mullover.runtime.judging import call_own, checked_score
 from mullover.runtime.model_calls.asking import Question, ask_each
-from mullover.runtime.model_calls.calling import loaded
+from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.model import Model
 from mullover.runtime.run import Run
 from mullover.state.contract import Update
@@ -119,10 +119,10 @@ class Branches:
 
     async def _questions(self, run: Run, model: Model) -> Questions | BudgetExceeded:
         try:
-            _, traits = await loaded(run, model)
+            profile = await profile_of(run, model)
         except BudgetExceeded as spent:
             return spent
-        return Questions(run, run.state["tree"]["nodes"], self.problem, model, traits.small)
+        return Questions(run, run.state["tree"]["nodes"], self.problem, model, profile.constrained)
 
 
 def _nodes(

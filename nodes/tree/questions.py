@@ -46,11 +46,11 @@ class Questions:
     nodes: list[TreeNode]
     problem: Problem | None
     model: Model
-    small: bool
+    constrained: bool
 
     def following(self, node: TreeNode) -> Question[list[Proposal]]:
         """Thoughts, or the answer once the path is as long as it may be."""
-        deepest = min(self.run.settings.max_depth, _SMALL_DEPTH if self.small else math.inf)
+        deepest = min(self.run.settings.max_depth, _SMALL_DEPTH if self.constrained else math.inf)
         if node["depth"] >= deepest and not self.problem:
             return self._answer(node)
         return self._thoughts(node)
@@ -58,15 +58,21 @@ class Questions:
     def _thoughts(self, node: TreeNode) -> Question[list[Proposal]]:
         count = self.run.settings.branches
         form = THOUGHTS_FORM.format(count=count)
-        may_answer = not self.problem and (node["depth"] > 0 or not self.small)
-        thought = schemas.text(200 if self.small else None)
+        may_answer = not self.problem and (node["depth"] > 0 or not self.constrained)
+        thought = schemas.text(200 if self.constrained else None)
         listed = {"type": "array", "items": thought, "minItems": 1, "maxItems": count}
+        if legal := self._legal(node):
+            listed |= {"items": {"enum": legal}, "minItems": min(count, len(legal))}
         schema = schemas.closed(thoughts=listed)
         if may_answer:
             schema = {"type": "object", "anyOf": [schema, schemas.closed(answer=schemas.text())]}
         parts = PROPOSER_PROMPT, form, MAY_ANSWER if may_answer else ""
         request = self._request("proposer", parts, self._situation(node), schema)
         return Question(request, partial(_read_thoughts, count, bool(self.problem)))
+
+    def _legal(self, node: TreeNode) -> list[str]:
+        moves = self.problem.moves if self.problem and self.constrained else None
+        return list(moves(node["state"] or "")) if moves else []
 
     def _answer(self, node: TreeNode) -> Question[list[Proposal]]:
         parts = ANSWER_PROMPT, output_hint(self.run)

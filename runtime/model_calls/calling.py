@@ -1,11 +1,13 @@
 """The one way to call a model: a prompt that fits, through middleware, inside the budget."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
+from mullover.models.profile import Profile
 from mullover.runtime import internals
 from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency.modes import call, one_at_a_time
@@ -38,10 +40,16 @@ async def loaded(run: NodeRun, model: Model) -> Loaded:
     return model.loaded.get(spec) or await run.budget.in_time(partial(call, model.load, spec))
 
 
+async def profile_of(run: NodeRun, model: Model) -> Profile:
+    return (await loaded(run, model))[1].profile
+
+
 async def call_model(run: NodeRun, request: Request) -> Reply:
     """Raises BudgetExceeded if no call is allowed, and ModelError if the provider fails."""
     run.budget.check()
     model = await loaded(run, request.model)
+    if request.takes_examples and (pairs := model[1].profile.examples.get(request.role)):
+        request = replace(request, render=partial(_after_examples, pairs, request.render))
     refused: tuple[int, ContextOverflow] | None = None
     while True:
         messages, size = await _fitted(run, request, model, refused and _after(*refused))
@@ -57,6 +65,15 @@ async def call_model(run: NodeRun, request: Request) -> Reply:
             if not request.may_read:
                 raise
             request = replace(request, may_read=False)
+
+
+def _after_examples(
+    pairs: Sequence[tuple[str, str]], render: Callable[[], list[BaseMessage]]
+) -> list[BaseMessage]:
+    messages = render()
+    start = int(isinstance(messages[0], SystemMessage))
+    shown = [m for request, reply in pairs for m in (HumanMessage(request), AIMessage(reply))]
+    return [*messages[:start], *shown, *messages[start:]]
 
 
 async def make_fit(run: NodeRun, request: Request) -> None:
@@ -109,7 +126,7 @@ def _offering(
     run: NodeRun, request: Request, model: Loaded, messages: list[BaseMessage]
 ) -> Request:
     """`request`, with `read_result` on offer if its prompt refers to that."""
-    able = request.may_read and run.results and "tools" not in model[1].refused
+    able = request.may_read and run.results and model[1].calls_tools
     if able and run.budget.calls_left() > 1 and any("read_result" in m.text for m in messages):
         # Some servers cannot both hold a reply to a schema and let it call a tool.
         return replace(request, extra_tools=[reader().spec], schema=None)

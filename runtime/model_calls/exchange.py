@@ -112,7 +112,7 @@ async def _send(
     ours, schema = traits.provider is not None, request.json_schema()
     options: dict[str, Any] = dict(request.options)
     if tools := request.tool_specs():
-        if "tools" in traits.refused:
+        if not traits.calls_tools:
             raise ToolsRefused('This model has no tool calls: use protocol="auto" or "json".')
         if ours and "tool_choice" not in options:
             options["tools"] = tools
@@ -139,7 +139,8 @@ async def _send(
             messages = [first, *messages[1:]]
     if "not_streaming" in traits.refused:
         options["stream"] = True
-    if (request.varied or run.in_vote) and traits.small and not getattr(chat, "temperature", None):
+    varied = request.varied or run.in_vote
+    if varied and traits.profile.greedy and not getattr(chat, "temperature", None):
         options.setdefault("temperature", 0.7)
     config = _config(run, request, streamed if tools else None)
     reply = await either(chat, "invoke", messages, config, **options)

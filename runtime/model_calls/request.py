@@ -25,6 +25,7 @@ class Request:
     excerpts: Excerpts | None = None  # The results that `render` quotes.
     has_turns: bool = False  # Whether `render` shows the turns after the task.
     may_read: bool = False  # Whether to offer `read_result`, if the prompt refers to it.
+    takes_examples: bool = True  # Whether those of the model's profile fit this form of reply.
     varied: bool = False  # One of several tries that are meant to differ.
     draw: str = ""  # Tells equal requests of one node apart, in a cache.
     is_answer: bool = False  # The reply's text is the answer as it stands.

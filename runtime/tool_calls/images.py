@@ -23,7 +23,7 @@ class ToolImages:
     def __init__(self, run: NodeRun, chat: Any, traits: Traits) -> None:
         self._run, self._traits = run, traits
         self._known, self._refused = run.session.images, run.session.images_refused
-        self._text_only = traits.small or isinstance(chat, BaseLLM)
+        self._text_only = not traits.profile.images or isinstance(chat, BaseLLM)
         self._sent: list[str] = []
 
     def added_to(self, messages: list[BaseMessage]) -> list[BaseMessage]:

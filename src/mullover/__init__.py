@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from mullover.graphs.reflexion import reflexion as reflexion
     from mullover.graphs.tree_of_thoughts import tree_of_thoughts as tree_of_thoughts
     from mullover.models.errors import ModelError as ModelError
+    from mullover.models.profile import Profile as Profile
     from mullover.models.providers import load_model as load_model
+    from mullover.models.providers import with_profile as with_profile
     from mullover.nodes.reflexion.memory import Memory as Memory
     from mullover.state.contract import Verdict as Verdict
     from mullover.state.plan import Plan as Plan
@@ -44,6 +46,7 @@ _MODULES = {
     "Pattern": "runtime.pattern",
     "Plan": "state.plan",
     "Problem": "state.problem",
+    "Profile": "models.profile",
     "Run": "runtime.run",
     "Settings": "state.settings",
     "State": "state.contract",
@@ -67,6 +70,7 @@ _MODULES = {
     "tree_to_mermaid": "state.tree",
     "view": "views.view",
     "vote": "graphs.vote",
+    "with_profile": "models.providers",
 }
 __all__ = list(_MODULES)
 
