@@ -1,48 +1,64 @@
-"""The embedded model on ten easy Game of 24 puzzles: tree search beside chain of thought."""
+"""Tree search on easy Game of 24 puzzles: the model's scores beside random ones."""
 
-import re
-import sys
-from collections import Counter
+import random
+from dataclasses import replace
+from functools import cache, partial
+from itertools import combinations_with_replacement
+from statistics import fmean
 
 import mullover
-from mullover.models.embedded import DEFAULT
-from mullover.tools import calculator, game24
+from benchmarks import live
+from mullover.tools import game24
 
-PUZZLES = ["1 1 4 6", "1 1 3 8", "1 2 3 4", "6 6 6 6", "2 2 2 3"]
-PUZZLES += ["4 4 8 8", "1 1 2 12", "3 5 7 9", "1 1 11 11", "2 4 8 10"]
+GAME = game24()
 TASK = "Use {} with + - * / to make 24. Use each number once."
+SEARCH = {"max_depth": 3, "branches": 3, "beam_width": 2, "min_score": 0, "scoring": "vote"}
+EASY = 0.03  # The share of random games that reach 24.
 
 
-def makes_24(puzzle, answer):
-    expression = answer.partition("=")[0]
-    try:
-        value = calculator(expression)
-    except ValueError:
-        return False
-    return value == "24" and sorted(re.findall(r"\d+", expression)) == sorted(puzzle.split())
+def random_score(state):
+    return random.Random(state).random()
+
+
+def random_moves(state):
+    moves = GAME.moves(state)
+    return random.Random(state).sample(moves, min(len(moves), SEARCH["branches"]))
+
+
+PROBLEMS = {
+    "model": GAME,
+    "random_scores": replace(GAME, score=random_score),
+    "random_moves_and_scores": replace(GAME, score=random_score, propose=random_moves),
+}
+
+
+@cache
+def chance(state):
+    moves = GAME.moves(state)
+    return fmean(chance(GAME.apply(state, move)) for move in moves) if moves else GAME.solved(state)
+
+
+def puzzles(count):
+    hands = [" ".join(map(str, hand)) for hand in combinations_with_replacement(range(1, 14), 4)]
+    random.Random(0).shuffle(hands)
+    easy = (hand for hand in hands if chance(hand) >= EASY)
+    return [hand for _, hand in zip(range(count), easy, strict=False)]
+
+
+def solve(graph, puzzle):
+    result = graph.invoke({"task": TASK.format(puzzle)}, context=SEARCH | {"max_model_calls": 8})
+    live.show(result["status"] == "done", puzzle, result)
+    return result
 
 
 def main():
-    model = mullover.load_model(f"local:{DEFAULT}", max_tokens=200)
-    tree, cot = mullover.tree_of_thoughts(model, problem=game24()), mullover.chain_of_thought(model)
-    solved, calls = Counter(), Counter()
-    for puzzle in PUZZLES:
-        task = TASK.format(puzzle)
-        searched = tree.invoke({"task": task}, context={"max_depth": 3, "max_model_calls": 15})
-        reasoned = cot.invoke(
-            {"task": f"{task} Answer with the expression."}, context={"max_model_calls": 1}
-        )
-        solved.update(tree=searched["status"] == "done", cot=makes_24(puzzle, reasoned["answer"]))
-        calls.update(tree=searched["usage"]["model_calls"], cot=reasoned["usage"]["model_calls"])
-        print(
-            puzzle,
-            searched["status"],
-            repr(searched["answer"]),
-            repr(reasoned["answer"]),
-            file=sys.stderr,
-        )
-    for name in ("tree", "cot"):
-        print(f"{name}: {solved[name]}/{len(PUZZLES)} solved, {calls[name]} model calls")
+    args = live.parser(__doc__, PROBLEMS, count=30).parse_args()
+    model, cases = live.model(args), puzzles(args.count)
+    for name in args.agent or PROBLEMS:
+        graph = mullover.tree_of_thoughts(model, problem=PROBLEMS[name])
+        results = live.run_all(partial(solve, graph), cases, args.workers)
+        solved = live.share([result["status"] == "done" for result in results])
+        print(f"{name}: {solved} solved; {live.cost(results)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -35,12 +35,7 @@ def messages(run: NodeRun, work: str, name: str, reply: str, result: str) -> lis
     ]
 
 
-async def ask_next(
-    run: NodeRun, work: str, role: str, system: str, preface: str, prompt: str
-) -> str:
-    request = Request(
-        run.options.model, role, partial(_render, run, system, preface, prompt), has_turns=True
-    )
+async def ask_next(run: NodeRun, work: str, request: Request) -> str:
     question = Question(
         request,
         str,
@@ -53,10 +48,13 @@ async def ask_next(
     return reply
 
 
-def _render(run: NodeRun, system: str, preface: str, prompt: str) -> list[BaseMessage]:
+def render(
+    run: NodeRun, system: str, preface: str, prompt: str, restart: bool
+) -> list[BaseMessage]:
     before, after = run.conversation.around_task()
     shared = run.sharing[-2].earlier_turns() if len(run.sharing) > 1 else []
-    said = [*shared, *_as_said(before), run.question(preface + run.task), *_as_said(after)]
+    said = [*shared, *_as_said(before), run.question(preface + run.task)]
+    said += [] if restart else _as_said(after)
     *earlier, last = said
     last = with_text(last, f"{last.text}\n\n{prompt}") if prompt else last
     return [*([SystemMessage(system)] if system else []), *earlier, last]

@@ -75,18 +75,30 @@ class Run(NodeRun):
             return await asking.ask(self, request, typed.read if typed else str, name=name)
 
     async def ask_next(
-        self, prompt: str = "", *, role: str, system: str = "", form: str = "", preface: str = ""
+        self,
+        prompt: str = "",
+        *,
+        role: str,
+        system: str = "",
+        form: str = "",
+        preface: str = "",
+        restart: bool = False,
     ) -> str:
         """The model's next reply in a conversation of the task, each `turn` since, and `prompt`.
 
         `Settings.prompts[role]` replaces `system`, but not `form`, which says how to reply.
-        `preface` goes before the task, in its message. The
-        oldest turns are compacted when the conversation outgrows the context window.
+        `preface` goes before the task, in its message. `restart` leaves out the turns since the
+        task, and asks for a reply that differs from earlier ones. The oldest turns are compacted
+        when the conversation outgrows the context window.
         """
         with self.calls.one():
             text = self.prompt(role, system, form, ending.output_hint(self))
             name = self.calls.name("next", role, prompt)
-            return await own_turns.ask_next(self, name, role, text, plain(preface), plain(prompt))
+            render = partial(own_turns.render, self, text, plain(preface), plain(prompt), restart)
+            request = Request(
+                self.options.model, role, render, has_turns=not restart, varied=restart
+            )
+            return await own_turns.ask_next(self, name, request)
 
     def turn(self, reply: str, observation: str, *, name: str = "action") -> list[dict[str, Any]]:
         """A reply and what came of it, for the node to return under `messages`. There they are a

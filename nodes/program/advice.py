@@ -34,6 +34,12 @@ _ADVICE = {
     ),
     "^StopIteration": "Nothing was found. To allow for that, give next a default: next(..., None).",
     "'dict' object has no attribute": "A dict is read by key: write row['name'], not row.name.",
+    "string indices must be|'str' object has no attribute '(get|keys|values|items)'": (
+        "That value is a str, not a dict. If it is an id, first pass it to the function that "
+        "returns its record."
+    ),
+    "list indices must be": "That value is a list, not a dict. Loop over it, or take one item.",
+    "^KeyError": "Use only the keys that the function's return type lists.",
     "'list' object is not an iterator": "Write items = iter(items) first, then next(items).",
     "cannot suspend": "Call the tool in a for loop or a list comprehension, and use the results.",
     "name 'input' is not": "Nobody can type here. Take the values from the task or from a tool.",

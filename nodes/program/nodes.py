@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from langgraph.types import Overwrite
@@ -16,11 +17,12 @@ from mullover.parsing.code_blocks import find_block
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import clip, digest
 from mullover.state.contract import Update
-from mullover.state.program import Pending, ProgramState
+from mullover.state.program import Block, Pending, ProgramState
 
 ROLE = "programmer"
 _STRIKES = 3
 _WORKED = "ok "  # Begins the mark of a block that did not fail.
+_DOUBTED = "doubted "  # And that of an answer that is accepted only if it comes again.
 
 
 def after_write(state: ProgramState) -> str:
@@ -36,7 +38,7 @@ class Program:
         if why := _why_stop(state, run):
             answer = state["answer"] or await _last_word(run)
             return await run.finish(answer, status="exhausted", reason=why)
-        reply = await _ask(run)
+        reply = await _ask(run, failure=await _restart_after(state, run))
         update = {"turns": state.get("turns", 0) + 1}
         try:
             block = find_block(reply)
@@ -70,7 +72,8 @@ class Program:
         run.note("observation", run.shown(text), block=state["written"], status=status)
         text += f"\n{prompts.MORE}" if pending["more"] else ""
         if outcome.ending == "answer":
-            return update | await self._answer(state, run, pending["reply"], outcome.answer, text)
+            answer, block = outcome.answer, execution.block
+            return update | await self._answer(state, run, pending["reply"], answer, text, block)
         if outcome.error:
             mark = digest(pending["code"], outcome.error.rstrip().rpartition("\n")[2])
             return update | _failed(state, run, pending["reply"], text, mark)
@@ -78,9 +81,23 @@ class Program:
         return update | {"messages": _turn(run, pending["reply"], text), "seen": [mark]}
 
     async def _answer(
-        self, state: ProgramState, run: Run, reply: str, answer: str, output: str = ""
+        self,
+        state: ProgramState,
+        run: Run,
+        reply: str,
+        answer: str,
+        output: str = "",
+        block: Block | None = None,
     ) -> Update:
-        """End the run, unless the judge turns the answer down. `output` is a block's."""
+        """End the run, unless the answer is turned down. `output` is that of its `block`."""
+        mark = _DOUBTED + digest(answer)
+        if (
+            not self.judge
+            and mark not in state.get("seen", ())
+            and (doubt := await _doubt(state, run, block))
+        ):
+            run.note("correction", doubt, answer=clip(answer, 2000))
+            return _failed(state, run, reply, doubt, mark)
         if self.judge:
             answer, verdict = await run.judge(self.judge, answer)
             passed = verdict.score >= run.settings.pass_score
@@ -96,15 +113,32 @@ class Program:
         return ending | {"messages": [*turn, *ending["messages"]]}
 
 
-async def _ask(run: Run, prompt: str = "") -> str:
+async def _ask(run: Run, prompt: str = "", failure: str = "") -> str:
     functions = Functions(await run.list_tools())
+    ask = partial(run.ask_next, failure or prompt, role=ROLE, restart=bool(failure))
     if (await run.profile()).constrained:
         preface = prompts.PREFACE.format(functions=functions.listing or "(none)")
-        return await run.ask_next(
-            prompt, role=ROLE, system=prompts.SHORT, form=prompts.SHORT_FORM, preface=preface
-        )
-    form = prompts.form(functions.signatures)
-    return await run.ask_next(prompt, role=ROLE, system=prompts.PROGRAMMER, form=form)
+        return await ask(system=prompts.SHORT, form=prompts.SHORT_FORM, preface=preface)
+    return await ask(system=prompts.PROGRAMMER, form=prompts.form(functions.signatures))
+
+
+async def _restart_after(state: ProgramState, run: Run) -> str:
+    """A small model that is shown its failed code writes it again, so it sees only the failure."""
+    seen = state.get("seen")
+    if not seen or any(mark.startswith(_WORKED) for mark in seen):
+        return ""
+    return prompts.restart(state["messages"][-1].text) if (await run.profile()).guarded else ""
+
+
+async def _doubt(state: ProgramState, run: Run, block: Block | None) -> str:
+    """Why a small model's answer may not rest on the tools. `block` is the one that gave it."""
+    if not ((await run.profile()).guarded and await run.list_tools()):
+        return ""
+    worked = [each for each in state.get("blocks", ()) if each["ending"] == "ok"]
+    responses = block["responses"] if block else []
+    if responses and "error" in responses[-1]:
+        return prompts.AFTER_ERROR.format(error=responses[-1]["error"])
+    return "" if responses or any(each["responses"] for each in worked) else prompts.NO_CALL
 
 
 async def _last_word(run: Run) -> str:

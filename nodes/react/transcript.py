@@ -18,6 +18,11 @@ REASON_PROMPT = (
     "Solve the task step by step. Use the tools for facts and arithmetic, and never make up a "
     "result. Answer in the language of the task."
 )
+# Asked to work step by step, a small model describes its calls and does not make them.
+SHORT = (
+    "Get every fact and do all arithmetic by calling a tool. Call it at once, with no text before "
+    "the call. Then answer briefly, in the language of the task."
+)
 PARALLEL = (
     "The tool calls of one reply run in parallel, so make a call that depends on another in a "
     "later reply."
@@ -31,7 +36,12 @@ REMINDER = "Task: {task}"
 def transcript(run: Run, protocol: Protocol, examples: Sequence[Example]) -> list[BaseMessage]:
     shown = "\n\n".join(_example_text(protocol, example) for example in examples)
     parts = protocol.instructions(), _advice(protocol), shown and f"Examples:\n\n{shown}"
-    system = run.prompt("reason", REASON_PROMPT, *parts, output_hint(run))
+    own = (
+        SHORT
+        if protocol.profile.constrained and protocol.native and protocol.tools
+        else REASON_PROMPT
+    )
+    system = run.prompt("reason", own, *parts, output_hint(run))
     before, after = run.conversation.around_task()
     for result in (result for turn in (*before, *after) for result in turn.results):
         if isinstance(result.artifact, dict) and isinstance(result.artifact.get("images"), dict):

@@ -16,6 +16,7 @@ from mullover.runtime.ending import Unfit, finish, fit, output_hint
 from mullover.runtime.grading import FORM, GRADER_PROMPT, grade, read_grade, to_grade
 from mullover.runtime.judging import Judge, call_judge
 from mullover.runtime.model_calls.asking import ask
+from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.model import Model
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.nesting import run_graph
@@ -33,6 +34,7 @@ LESSONS = "Lessons from earlier attempts:"
 REFINE = "Improve this draft, keeping what is right."
 FEEDBACK = "Feedback on the last attempt: {feedback}"
 VERIFY = "Use your tool to check it before you grade."
+VERIFIED = "A check with a tool gave this answer: {answer}\nScore 1 if the two agree, and 0 if not."
 _LESSON_LENGTH, _LESSONS_SHOWN = 600, 5
 _EXAMPLE_LENGTH, _EXAMPLE_STEPS = 500, 30
 
@@ -188,15 +190,23 @@ class Reflexion:
         try:
             if not self.verifying_critic:
                 return await grade(run, self.critic, text), True
+            verify = partial(_verify, run, self.verifying_critic)
+            if (await profile_of(run, self.critic)).constrained:
+                # A small model can call a tool or write a grade, but not both in one conversation.
+                found = VERIFIED.format(answer=await verify(run.bare_task))
+                return await grade(run, self.critic, f"{text}\n\n{found}"), True
             prompt = run.settings.prompts.get("grader", GRADER_PROMPT)
-            request = "\n\n".join([prompt, text, VERIFY, FORM])
-            result = await run_graph(run, self.verifying_critic, "critic", request)
-            run.steps += result["steps"]
-            if result["status"] != "done":
-                raise FormatError(result["reason"])
-            return read_grade(result["answer"]), True
+            return read_grade(await verify("\n\n".join([prompt, text, VERIFY, FORM]))), True
         except FormatError as fault:
             return Verdict(0, f"The answer could not be graded: {fault}"), False
+
+
+async def _verify(run: Run, critic: Subgraph, request: str) -> str:
+    result = await run_graph(run, critic, "critic", request)
+    run.steps += result["steps"]
+    if result["status"] != "done":
+        raise FormatError(result["reason"])
+    return str(result["answer"])
 
 
 async def _out_of_attempts(run: Run, state: Mapping[str, Any]) -> Update:
