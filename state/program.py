@@ -33,6 +33,13 @@ class Pending(TypedDict):
     more: bool  # Whether further blocks were left out.
 
 
+class Setback(TypedDict):
+    """What a small model is told in place of its failed turns."""
+
+    calls: list[str]
+    why: str
+
+
 class ProgramState(State):
     seed: str  # Of the sandbox's random numbers.
     turns: int
@@ -40,4 +47,5 @@ class ProgramState(State):
     pending: Pending | None
     blocks: Annotated[list[Block], delta(extend)]
     seen: Annotated[list[str], delta(extend)]  # A digest of each turn with its result.
+    setback: Setback
     best_score: float  # The judge's, for `answer`.

@@ -4,9 +4,9 @@ import pytest
 
 from harness.plans import GOOD, plan, step
 from harness.solver import add
-from mullover import plan_execute_reflect, react, tree_of_thoughts
+from mullover import plan_execute_reflect, react, reflexion, tree_of_thoughts
 from mullover.models import embedded
-from mullover.tools import calculator
+from mullover.tools import calculator, game24
 
 SUM = {"thought": "Add.", "tool": "add", "args": {"a": 20, "b": 22}}
 
@@ -35,24 +35,42 @@ def test_a_repeated_tool_is_left_out_and_the_task_is_restated(local):
     assert offered(endpoint.requests[2]) == ["calculator", "answer"]
 
 
-def test_a_number_from_nowhere_is_doubted_once(local):
-    endpoint = local({"answer": "43"}, SUM, {"answer": "About 40"})
-    assert react("local:m", [add]).invoke({"task": "20 plus 22?"})["answer"] == "About 40"
-    assert offered(endpoint.requests[1]) == ["add"]
-    assert endpoint.requests[1]["messages"] == endpoint.requests[0]["messages"]
+@pytest.mark.parametrize("thought", ["Note the sum.", "Not yet known."])
+def test_any_thought_and_a_rounded_number_are_accepted(thought, local):
+    pi = {"thought": thought, "tool": "calculator", "args": {"expression": "3.14159"}}
+    endpoint = local(pi, {"answer": "3.14"})
+    assert react("local:m", [calculator]).invoke({"task": "Pi, rounded?"})["answer"] == "3.14"
+    assert "pattern" not in str(endpoint.requests[0]["response_format"])
 
 
-def test_a_doubted_number_is_explained_where_no_schema_forces_a_call(local):
-    endpoint = local("Final Answer: 43")
-    react("local:m", [add], protocol="text").invoke({"task": "20 plus 22?"})
-    assert "no tool gave the number" in endpoint.requests[1].last
+def test_after_an_error_it_is_told_to_try_again(local):
+    endpoint = local({"tool": "calculator", "args": {"expression": "1 / 0"}}, {"answer": "None"})
+    react("local:m", [calculator]).invoke({"task": "Divide."})
+    assert "call the tool again" in endpoint.requests[1].last
 
 
-@pytest.mark.parametrize(("task", "shown"), [("李娜在哪里？", True), ("Where is Li Na?", False)])
-def test_a_chinese_task_is_shown_a_chinese_example(task, shown, local):
-    endpoint = local({"answer": "Here"})
-    react("local:m", [add]).invoke({"task": task})
-    assert any(not m["content"].isascii() for m in endpoint.requests[0]["messages"][:-1]) == shown
+def test_a_verifier_works_the_task_out_and_the_grade_has_a_schema(local):
+    grade = {"feedback": "They agree.", "score": 1}
+    endpoint = local({"steps": ["Add."], "answer": "42"}, SUM, {"answer": "It is 42"}, grade)
+    result = reflexion("local:m", verifier=add).invoke({"task": "20 plus 22?"})
+    assert (result["status"], result["usage"]["tool_calls"]) == ("done", {"add": 1})
+    assert "It is 42" in endpoint.requests[3].last and "response_format" in endpoint.requests[3]
+
+
+def test_a_proposer_is_held_to_legal_moves(local):
+    endpoint = local({"thoughts": ["4 * 6 = 24"]})
+    search = tree_of_thoughts("local:m", problem=game24())
+    search.invoke({"task": "1 1 4 6"}, context={"max_model_calls": 1})
+    schema = endpoint.requests[0]["response_format"]["json_schema"]["schema"]
+    moves = schema["properties"]["thoughts"]["items"]["enum"]
+    assert {"4 * 6 = 24", "1 - 4 = -3", "4 / 6 = 2/3"} <= set(moves)
+    assert all(game24().apply("1 1 4 6", move) for move in moves)
+
+
+@pytest.mark.parametrize("state", ["-3 0 2/3", "-1/2 -1/2", "0 0 13"])
+def test_every_listed_move_of_game24_is_legal(state):
+    moves = game24().moves(state)
+    assert moves and all(game24().apply(state, move) for move in moves)
 
 
 def test_a_plans_schema_lets_a_reference_stand_for_a_number(local):

@@ -9,15 +9,15 @@ from typing import Any
 from langgraph.types import Overwrite
 
 from mullover import Run
-from mullover.nodes.program import prompts
-from mullover.nodes.program.execution import execute
+from mullover.nodes.program import guard, prompts
+from mullover.nodes.program.execution import Execution, execute
 from mullover.nodes.program.functions import Functions
 from mullover.nodes.program.sandbox import monty
 from mullover.parsing.code_blocks import find_block
 from mullover.parsing.lenient_json import FormatError
 from mullover.parsing.text import clip, digest
 from mullover.state.contract import Update
-from mullover.state.program import Block, Pending, ProgramState
+from mullover.state.program import Pending, ProgramState
 
 ROLE = "programmer"
 _STRIKES = 3
@@ -38,7 +38,7 @@ class Program:
         if why := _why_stop(state, run):
             answer = state["answer"] or await _last_word(run)
             return await run.finish(answer, status="exhausted", reason=why)
-        reply = await _ask(run, failure=await _restart_after(state, run))
+        reply = await _ask(run, notes=await _notes(state, run))
         update = {"turns": state.get("turns", 0) + 1}
         try:
             block = find_block(reply)
@@ -72,11 +72,12 @@ class Program:
         run.note("observation", run.shown(text), block=state["written"], status=status)
         text += f"\n{prompts.MORE}" if pending["more"] else ""
         if outcome.ending == "answer":
-            answer, block = outcome.answer, execution.block
-            return update | await self._answer(state, run, pending["reply"], answer, text, block)
+            return update | await self._answer(
+                state, run, pending["reply"], outcome.answer, text, execution
+            )
         if outcome.error:
             mark = digest(pending["code"], outcome.error.rstrip().rpartition("\n")[2])
-            return update | _failed(state, run, pending["reply"], text, mark)
+            return update | _failed(state, run, pending["reply"], text, mark, execution)
         mark = _WORKED + digest(pending["code"], text)
         return update | {"messages": _turn(run, pending["reply"], text), "seen": [mark]}
 
@@ -87,17 +88,14 @@ class Program:
         reply: str,
         answer: str,
         output: str = "",
-        block: Block | None = None,
+        execution: Execution | None = None,
     ) -> Update:
-        """End the run, unless the answer is turned down. `output` is that of its `block`."""
+        """End the run, unless the answer is turned down. `output` is that of the `execution`."""
         mark = _DOUBTED + digest(answer)
-        if (
-            not self.judge
-            and mark not in state.get("seen", ())
-            and (doubt := await _doubt(state, run, block))
-        ):
+        doubt = "" if self.judge or mark in state.get("seen", ()) else guard.doubt(state, execution)
+        if doubt and await run.list_tools() and (await run.profile()).guarded:
             run.note("correction", doubt, answer=clip(answer, 2000))
-            return _failed(state, run, reply, doubt, mark)
+            return _failed(state, run, reply, doubt, mark, execution)
         if self.judge:
             answer, verdict = await run.judge(self.judge, answer)
             passed = verdict.score >= run.settings.pass_score
@@ -105,7 +103,7 @@ class Program:
             run.note("review", said, score=verdict.score, answer=clip(answer, 2000))
             if not passed:
                 text = f"{output}\n{prompts.REJECTED.format(feedback=verdict.feedback)}".strip()
-                update = _failed(state, run, reply, text, digest(reply, answer))
+                update = _failed(state, run, reply, text, digest(reply, answer), execution)
                 is_best = verdict.score >= state.get("best_score", 0)
                 return update | ({"answer": answer, "best_score": verdict.score} if is_best else {})
         ending = await run.finish(answer, checked=bool(self.judge))
@@ -113,32 +111,20 @@ class Program:
         return ending | {"messages": [*turn, *ending["messages"]]}
 
 
-async def _ask(run: Run, prompt: str = "", failure: str = "") -> str:
+async def _ask(run: Run, prompt: str = "", notes: str = "") -> str:
     functions = Functions(await run.list_tools())
-    ask = partial(run.ask_next, failure or prompt, role=ROLE, restart=bool(failure))
+    ask = partial(run.ask_next, notes or prompt, role=ROLE, restart=bool(notes))
     if (await run.profile()).constrained:
         preface = prompts.PREFACE.format(functions=functions.listing or "(none)")
         return await ask(system=prompts.SHORT, form=prompts.SHORT_FORM, preface=preface)
     return await ask(system=prompts.PROGRAMMER, form=prompts.form(functions.signatures))
 
 
-async def _restart_after(state: ProgramState, run: Run) -> str:
-    """A small model that is shown its failed code writes it again, so it sees only the failure."""
-    seen = state.get("seen")
-    if not seen or any(mark.startswith(_WORKED) for mark in seen):
+async def _notes(state: ProgramState, run: Run) -> str:
+    """For a fresh start. Once a block has worked, the model needs its turns."""
+    if not state.get("setback") or any(mark.startswith(_WORKED) for mark in state["seen"]):
         return ""
-    return prompts.restart(state["messages"][-1].text) if (await run.profile()).guarded else ""
-
-
-async def _doubt(state: ProgramState, run: Run, block: Block | None) -> str:
-    """Why a small model's answer may not rest on the tools. `block` is the one that gave it."""
-    if not ((await run.profile()).guarded and await run.list_tools()):
-        return ""
-    worked = [each for each in state.get("blocks", ()) if each["ending"] == "ok"]
-    responses = block["responses"] if block else []
-    if responses and "error" in responses[-1]:
-        return prompts.AFTER_ERROR.format(error=responses[-1]["error"])
-    return "" if responses or any(each["responses"] for each in worked) else prompts.NO_CALL
+    return guard.notes(state["setback"]) if (await run.profile()).guarded else ""
 
 
 async def _last_word(run: Run) -> str:
@@ -154,10 +140,18 @@ def _turn(run: Run, reply: str, observation: str) -> list[dict[str, Any]]:
     return run.turn(reply, observation, name="python")
 
 
-def _failed(state: ProgramState, run: Run, reply: str, observation: str, mark: str) -> Update:
+def _failed(
+    state: ProgramState,
+    run: Run,
+    reply: str,
+    observation: str,
+    mark: str,
+    execution: Execution | None = None,
+) -> Update:
+    setback = guard.setback(state, execution, clip(observation, 2000))
     if _strikes([*state.get("seen", ()), mark]) > 1:
         observation += f"\n\n{prompts.REPEATED}"
-    return {"messages": _turn(run, reply, observation), "seen": [mark]}
+    return {"messages": _turn(run, reply, observation), "seen": [mark], "setback": setback}
 
 
 def _strikes(seen: list[str]) -> int:

@@ -1,7 +1,5 @@
 """What the programmer is told."""
 
-import re
-
 from mullover.nodes.program.execution import Execution
 
 PROGRAMMER = (
@@ -30,8 +28,8 @@ order.
 # For a `constrained` profile. The functions stand beside the task, as in its example.
 SHORT = (
     "Solve the task with a short Python program. The functions are already defined: get all data "
-    "by calling them, and never make data up. Take names and ids exactly as the task gives them. "
-    "Write no comments, and no try or def."
+    "by calling them, and never make data up. Leave out optional arguments that the task does not "
+    "give."
 )
 SHORT_FORM = "Reply with one block of code and nothing else. End it with final_answer(value)."
 PREFACE = "Functions:\n{functions}\n\nTask: "
@@ -41,23 +39,15 @@ LAST_WORD = (
 )
 REJECTED = "Your answer did not pass the check. {feedback}\nFind the mistake, and answer again."
 REPEATED = "Warning: you have already tried this, and it failed in the same way. Do something else."
-NO_CALL = "The answer did not come from the functions. Call them to get the data."
-AFTER_ERROR = "The answer came after an error that was caught: {error}"
-RESTART = "An earlier program failed:\n{failure}\n\nWrite a new program that avoids this mistake."
 MORE = "Only the first block of your reply was run."
 UNDONE = "Its changes to variables are undone."
 FORGOT = "The variables of earlier blocks are lost, because those blocks could not be replayed."
 
 _CALLS_SHOWN = 10
-_FRAMES = re.compile(r'^(Traceback \(most recent|  File ").*\n', re.MULTILINE)
 
 
 def form(signatures: str) -> str:
     return f"{FORM}\n\n{TOOLS.format(signatures=signatures)}" if signatures else FORM
-
-
-def restart(observation: str) -> str:
-    return RESTART.format(failure=_FRAMES.sub("", observation.replace(REPEATED, "")).strip())
 
 
 def observation(execution: Execution) -> str:
