@@ -36,9 +36,7 @@ def setback(state: ProgramState, execution: Execution | None, why: str) -> Setba
         if responses and "error" in responses[-1]:
             why = WRONG_CALL
         elif execution.outcome.error:
-            why = (
-                f"This line failed: {clip(_FRAMES.sub('', execution.outcome.error).strip(), 2000)}"
-            )
+            why = clip(_CODE.sub("", execution.outcome.error), 2000)
     return Setback(calls=[*dict.fromkeys(reversed(calls))][:_CALLS_SHOWN][::-1], why=why)
 
 
