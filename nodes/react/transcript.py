@@ -20,8 +20,8 @@ REASON_PROMPT = (
 )
 # Asked to work step by step, a small model describes its calls and does not make them.
 SHORT = (
-    "Get every fact and do all arithmetic by calling a tool. Call it at once, with no text before "
-    "the call. Then answer briefly, in the language of the task."
+    "Use the tools for facts and arithmetic, with no text before a call. As soon as a tool's "
+    "result gives the answer, reply with it in one sentence, in the language of the task."
 )
 PARALLEL = (
     "The tool calls of one reply run in parallel, so make a call that depends on another in a "
