@@ -4,7 +4,9 @@ BIN := .venv/bin
 TASK ?= 17 boxes of 24 pens and 35 loose pens: how many pens?
 # The folder that holds game24-gpt4.json, gsm8k-200.jsonl and votes.jsonl; see docs/benchmarks.md.
 DATA ?= ../shared/data
-EMBEDDED := local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+MODEL ?= local:HuggingFaceTB/SmolLM3-3B
+WORKERS ?= 1
+LIVE := --model $(MODEL) --workers $(WORKERS)
 export TASK
 export PATH := $(CURDIR)/.venv/node/node_modules/.bin:$(PATH)
 
@@ -42,10 +44,12 @@ bench-speed: .venv/with-dev .venv/with-bench
 	$(BIN)/python -m benchmarks.votes $(DATA)/votes.jsonl
 
 bench-model: .venv/with-dev
-	for name in small_model game24_live retries context_live; do $(BIN)/python -m benchmarks.$$name || exit; done
-	$(BIN)/python -m benchmarks.small_model --held-out react
-	$(BIN)/mullover compare $(DATA)/gsm8k-200.jsonl --limit 30 --model $(EMBEDDED) --workers 1 \
-		--pattern direct --pattern cot --pattern react --tool calculator --max-model-calls 5 --fresh
+	$(BIN)/pip install -q --no-deps bfcl-eval==2026.3.23
+	for name in small_model bfcl game24_live; do $(BIN)/python -m benchmarks.$$name $(LIVE) || exit; done
+	$(BIN)/python -m benchmarks.retries $(DATA)/gsm8k-200.jsonl $(LIVE)
+	$(BIN)/python -m benchmarks.context_live
+	$(BIN)/mullover compare $(DATA)/gsm8k-200.jsonl --limit 30 $(LIVE) --fresh --max-model-calls 5 \
+		--pattern direct --pattern cot --pattern react --pattern program --tool calculator
 
 constraints: .venv/with-dev
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --extra bench --universal \

@@ -1,6 +1,9 @@
 """How a `local:` model is steered, with a scripted one in the place of llama.cpp."""
 
+from typing import Annotated
+
 import pytest
+from pydantic import Field
 
 from harness.plans import GOOD, plan, step
 from harness.solver import add
@@ -107,3 +110,14 @@ def test_an_open_search_asks_for_the_answer_after_two_thoughts(local):
     result = tree_of_thoughts("local:m").invoke({"task": "Capital?"})
     assert (result["status"], result["answer"]) == ("done", "Paris")
     assert len(result["tree"]["nodes"]) == 4
+
+
+@pytest.mark.parametrize("protocol", ["text", "json"])
+def test_a_listing_of_tools_holds_what_each_argument_means(protocol, serve):
+    def ship(weight: Annotated[int, Field(description="In grams,\n not kilos.")]) -> str:
+        """Send a parcel."""
+        return "sent"
+
+    server = serve({"answer": "No."})
+    react(server.model(), [ship], protocol=protocol).invoke({"task": "Ship?"})
+    assert "Send a parcel. weight: In grams, not kilos." in server.requests[0].text

@@ -111,7 +111,12 @@ class Tool:
         return ToolInfo(self.name, description, self.parameters.schema, self.returns)
 
     def describe(self, typed: bool = False) -> str:
-        description = " ".join(self.spec["function"].get("description", "").split())
+        notes = [
+            f"{name}: {field['description']}"
+            for name, field in self.parameters.properties.items()
+            if isinstance(field, dict) and field.get("description")
+        ]
+        description = " ".join(f"{self.info.description} {'; '.join(notes)}".split())
         order = " (It runs alone, in the order listed.)" if self.sequential else ""
         returns = f" -> {type_text(self.returns)}" if typed and self.returns else ""
         return f"{self.name}({self.parameters.signature()}){returns}: {description}{order}"
