@@ -35,6 +35,8 @@ _VALUE = (
     rf"(?:[^<]++|(?!{PARAMETER}|<arg_value>|{PARAMETER_END})<)*+(?:{PARAMETER_END})"
 )
 _TAG = re.compile(rf"(?P<opening>{_OPENING})|(?P<closing>{_CLOSING})|{_VALUE}", re.I)
+# A call in the tags that listed the tools. They are ordinary XML, so it must be the whole reply.
+_AS_LISTED = re.compile(r'\s*+<tools>(\s*+\{"name": ?"[^"]++", ?"arguments".*)</tools>\s*+', re.S)
 _QUOTE = re.compile(r'```|\\.|[`"“”\n]')
 _END_OF_TURN = re.compile(r"<[|｜][\w▁]++[|｜]>|</s>|</answer>|<start_function_response>")
 _SENTENCE_END = (".", "!", "?", "。", "！", "？", ">", "…")
@@ -49,6 +51,8 @@ class Markup:
 
 def find_markup(text: str) -> Markup | None:
     """The calls that `text` makes in tags. None if it has no tags, or only shows them."""
+    if listed := _AS_LISTED.fullmatch(text):
+        return Markup("", [(listed[1].strip(), True)])
     tags = _from_first_unquoted(text)
     if not tags or _shown(text, tags):
         return None

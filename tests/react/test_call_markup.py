@@ -29,6 +29,7 @@ CALLS = [
     '<|tool_call_start|>[execute(code="x")]<|tool_call_end|>',
     '<|tool_call>call:execute{code:<|"|>x<|"|>}<tool_call|>',
     "<start_function_call>call:execute{code:<escape>x<escape>}<end_function_call>",
+    f"<tools>\n{OBJECT}\n</tools>",
 ]
 
 
@@ -73,6 +74,7 @@ def test_markup_is_no_answer_of_a_role_without_tools(reply):
         f"Kimi writes `{KIMI}`.",
         f"Like this:\n```\n{KIMI}\n```",
         "<tool_call> is the tag that Qwen uses.",
+        "<tools><tool>hammer</tool></tools>",
         f"It writes commentary to=functions.execute json{ARGS} for a call.",
     ],
 )
