@@ -49,7 +49,8 @@ bench-model: .venv/with-dev
 	$(BIN)/python -m benchmarks.retries $(DATA)/gsm8k-200.jsonl $(LIVE)
 	$(BIN)/python -m benchmarks.context_live
 	$(BIN)/mullover compare $(DATA)/gsm8k-200.jsonl --limit 30 $(LIVE) --fresh --max-model-calls 5 \
-		--pattern direct --pattern cot --pattern react --pattern program --tool calculator
+		--pattern direct --pattern cot --pattern react --tool calculator
+	$(BIN)/mullover compare $(DATA)/gsm8k-200.jsonl --limit 30 $(LIVE) --fresh --max-model-calls 5 --pattern program
 
 constraints: .venv/with-dev
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --extra bench --universal \

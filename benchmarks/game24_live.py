@@ -52,7 +52,7 @@ def solve(graph, puzzle):
 
 
 def main():
-    args = live.parser(__doc__, PROBLEMS, count=30).parse_args()
+    args = live.parser(__doc__, PROBLEMS, count=20).parse_args()
     model, cases = live.model(args), puzzles(args.count)
     for name in args.agent or PROBLEMS:
         graph = mullover.tree_of_thoughts(model, problem=PROBLEMS[name])

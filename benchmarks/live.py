@@ -13,7 +13,7 @@ from mullover.models.embedded import DEFAULT
 def parser(description, agents, count):
     options = argparse.ArgumentParser(description=description)
     if agents:
-        options.add_argument("--agent", action="append", choices=agents, help="default: all")
+        options.add_argument("--agent", action="append", choices=agents, help="repeatable")
     options.add_argument("--model", default=f"local:{DEFAULT}")
     options.add_argument("--count", type=int, default=count, help="how many cases")
     options.add_argument("--workers", type=int, default=1, help="for a server that batches")

@@ -60,7 +60,7 @@ def main():
     options.add_argument("--tuning", action="store_true", help="use the tasks for tuning")
     args = options.parse_args()
     suite, model = tuning_tasks if args.tuning else library_tasks, live.model(args)
-    for name in args.agent or AGENTS:
+    for name in args.agent or ("auto", "react"):
         each = partial(solve, AGENTS[name], model, suite.TOOLS)
         results = live.run_all(each, suite.TASKS[: args.count], args.workers)
         wrong = sum(r["status"] == "done" and not r["right"] for r in results)
