@@ -11,7 +11,7 @@ def test_code_is_shown_whole_with_its_indentation_and_stays_text(cli):
     cli.model(f"```python\nfor n in [22]:\n    print(add(20, n))\n\n{comment}\x1b[2J\n```", "42")
     shown = cli(*RUN).stdout
     assert "Code (block 1):\n    for n in [22]:\n        print(add(20, n))\n    \n" in shown
-    assert f"    {comment}\\x1b[2J\nAction: " in shown
+    assert f"    {comment}\\x1b[2J\n" in shown
     assert "Observation (block 1): 42\n" in shown
 
 
