@@ -19,6 +19,9 @@ def own_environment(monkeypatch, tmp_path):
         if name.endswith(("_API_KEY", "_BASE_URL")) or name.startswith(("MULLOVER_", "LANGSMITH_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("MULLOVER_HOME", str(tmp_path / "home"))
+    # Trust no certificate: none is needed, and reading them takes 0.1 s for each new client.
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     for name, value in roles.ENVIRONMENT.items():
         monkeypatch.setenv(name, value)
 

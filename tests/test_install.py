@@ -13,6 +13,7 @@ import mullover
 from harness.endpoint import call
 
 ROOT = Path(__file__).parents[1]
+USERS_ENVIRONMENT = os.environ.copy()  # With the certificates for the package registry.
 
 
 def run(*command, **options):
@@ -25,12 +26,13 @@ def run(*command, **options):
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_install_outside_the_checkout(source, tmp_path, serve):
-    uv, target = (sys.executable, "-m", "uv"), f"git+{ROOT.as_uri()}"
+    uv = partial(run, sys.executable, "-m", "uv", env=USERS_ENVIRONMENT)
+    target = f"git+{ROOT.as_uri()}"
     if source == "wheel":  # By way of the sdist.
-        run(*uv, "build", "--out-dir", tmp_path, ROOT)
+        uv("build", "--out-dir", tmp_path, ROOT)
         [target] = tmp_path.glob("*.whl")
-    run(*uv, "venv", "--python", sys.executable, venv := tmp_path / "venv")
-    run(*uv, "pip", "install", "--python", venv, "-c", ROOT / "constraints.txt", target)
+    uv("venv", "--python", sys.executable, venv := tmp_path / "venv")
+    uv("pip", "install", "--python", venv, "-c", ROOT / "constraints.txt", target)
     endpoint = serve(
         call("calculator", expression="6 * 7"), lambda request: f"It is {request.last}"
     )
