@@ -1,7 +1,6 @@
 """How many tokens one prompt may have."""
 
 import logging
-from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,7 @@ import openai
 from mullover.models.overflow import Overflow
 from mullover.models.providers import is_hosted
 from mullover.models.server_window import ServerWindow
-from mullover.runtime.concurrency.modes import call, mode, result_of
+from mullover.runtime.concurrency.modes import call, mode, one_at_a_time
 from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.node_run import NodeRun
 
@@ -80,15 +79,10 @@ def _max_tokens(model: Loaded) -> int:
 
 async def _ask_once(model: Loaded) -> None:
     """Parallel calls wait for the first one's answer."""
-    window, mine = model[1].window, Future[None]()
-    while (other := window.asking.setdefault(None, mine)) is not mine:
-        await result_of(other)
-    try:
+    window = model[1].window
+    async with one_at_a_time(window.asking, None):
         if not window.settled:
             await _ask(model)
-    finally:
-        del window.asking[None]
-        mine.set_result(None)
 
 
 async def _ask(model: Loaded) -> None:
