@@ -1,5 +1,6 @@
 """One call for each of 200 customers, who are known only once a tool has listed them."""
 
+import gc
 import json
 import sqlite3
 import statistics
@@ -18,7 +19,7 @@ from harness.endpoint import calls
 from harness.loopback import loopback
 from harness.plans import GOOD, plan, step
 
-ITEMS, SECONDS, AT_ONCE, ROUNDS = 200, 0.5, 50, 3
+ITEMS, SECONDS, AT_ONCE, ROUNDS = 200, 0.5, 50, 7
 CRITICAL_PATH = ceil(ITEMS / AT_ONCE) * SECONDS
 TASK = "What does each customer owe?"
 
@@ -95,6 +96,7 @@ def measure(url, name, items, seconds, saved=True):
         with closing(sqlite3.connect(file, check_same_thread=False)) as connection:
             saver = SqliteSaver(connection) if saved else None
             run = CONTENDERS[name](url, tools(items, seconds, served), saver)
+            gc.collect()  # Else one contender pays for the garbage of the one before.
             started = time.perf_counter()
             model_calls = run({"configurable": {"thread_id": "1"}})
             took = time.perf_counter() - started
