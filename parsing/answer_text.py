@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from mullover.parsing.lenient_json import past_braces
+
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
@@ -59,15 +61,11 @@ def clean(text: str) -> str:
 
 def marked_part(text: str) -> str:
     """What the text marks as its answer, or "" if it marks nothing."""
-    earlier, boxed, rest = text.rpartition("\\boxed{")
+    earlier, boxed, _ = text.rpartition("\\boxed{")
     if boxed and earlier.rstrip(" $").endswith((" or", "或")):
         return text.replace("\\boxed{", "").replace("}", "").replace("$", "")
-    if boxed:
-        depth = 1
-        for end, char in enumerate(rest):
-            depth += (char == "{") - (char == "}")
-            if not depth:
-                return rest[:end].strip()
+    if boxed and (end := past_braces(text, len(earlier))):
+        return text[len(earlier + boxed) : end - 1].strip()
     marks = list(_MARK.finditer(text))
     return text[marks[-1].end() :].lstrip(" \n:*") if marks else ""
 

@@ -136,7 +136,7 @@ def find_object(text: str, *keys: str, first: bool = False) -> dict[str, Any]:
         except FormatError as error:
             # Skipped whole: a part of a broken object would be mistaken for a reply.
             fault = FormatError(f"its JSON is broken: {error}")
-            at = max(reader.at, _past(text, start.start()))
+            at = max(reader.at, past_braces(text, start.start()) or len(text))
             continue
         at = reader.at
         if not keys or any(key in value for key in keys):
@@ -146,13 +146,14 @@ def find_object(text: str, *keys: str, first: bool = False) -> dict[str, Any]:
     return dict(found)
 
 
-def _past(text: str, start: int) -> int:
+def past_braces(text: str, start: int) -> int | None:
+    """Where the first `{` from `start` on has been closed, or None if it never is."""
     depth = 0
     for brace in re.compile(r"[{}]").finditer(text, start):
         depth += 1 if brace[0] == "{" else -1
         if depth == 0:
             return brace.end()
-    return len(text)
+    return None
 
 
 def unfenced(text: str) -> str:
