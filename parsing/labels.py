@@ -21,6 +21,9 @@ _LABEL = re.compile(
 _RUN_ON = re.compile(
     r"[.!?。！？][ \t]*+\**+(?:(final answer|最终答案)|action|行动)(?: \d++)?\**+[:：]\**+", re.I
 )
+_ITEM_MARKER = re.compile(
+    r"^(?:\**(?:step |thought |步骤)?\d++(?:[.)](?!\d)|[、:：])\**|[-*•] )", re.I | re.M
+)
 _EXAMPLE = re.compile(
     r"\b(?:examples?|e\.g|looks? like|like (?:so|this)|format|syntax|such as)\b"
     r"|例如|示例|比如|格式",
@@ -93,15 +96,5 @@ def split_answer(reply: str) -> tuple[str, str] | None:
 def list_items(text: str) -> list[str]:
     """The numbered or bulleted items of `text` with their further lines, else its lines."""
     lines = [line.strip() for line in unfenced(text).splitlines() if line.strip()]
-    marker = re.compile(
-        r"(?:\**(?:step |thought |步骤)?\d++(?:[.)](?!\d)|[、:：])\**|[-*•] )\s*", re.I
-    )
-    if not any(marker.match(line) for line in lines):
-        return lines
-    items: list[list[str]] = []
-    for line in lines:
-        if found := marker.match(line):
-            items.append([line[found.end() :]])
-        elif items:
-            items[-1].append(line)
-    return [text for item in items if (text := "\n".join(item).strip())]
+    items = [item.strip() for item in _ITEM_MARKER.split("\n".join(lines))[1:]]
+    return [item for item in items if item] if items else lines

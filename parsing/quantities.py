@@ -19,7 +19,7 @@ import re
 from mullover.parsing.answer_text import BOLD, REASON, SENTENCE_END
 from mullover.parsing.numbers import NUMBER, Number, equal, find_numbers
 
-_ASIDE = re.compile(r"\([^()]*\)")
+_ASIDE = re.compile(r"\((?!or |maybe |或)[^()]*\)")  # A hedge in brackets is no aside.
 _DENIED = re.compile(
     r"(?:\bnot|n['’]t|\bnever|\bnor|\bneither|(?:more|less|fewer|greater|rather) than|instead of"
     r"|!=|=\u0338|[<>]|不是|不等于|并非|\bstep)(?: be| equal(?: to)?)? ?$"
@@ -64,22 +64,18 @@ UNIT = re.compile(
 
 def given_number(text: str, *, first: bool) -> tuple[Number | None, list[Number]]:
     """The number that `text` gives as its answer, and those that it might have meant."""
-    sentences = SENTENCE_END.split(text)
-    if not first:
-        sentences.reverse()
+    sentences = [sentence for sentence in SENTENCE_END.split(text) if NUMBER.search(sentence)]
+    if not sentences:
+        return None, []
+    if first:
+        return _choose(sentences[0], first=True)
     # Digits come before words, or "Ask if you need one more" would be the answer.
-    spelled = None
-    for sentence in sentences:
-        numbers = find_numbers(sentence)
-        if any(first or not number.spelled for number in numbers):
-            return _choose(sentence, first=first)
-        if numbers and spelled is None:
-            spelled = sentence
-    return _choose(spelled, first=first) if spelled else (None, [])
+    in_digits = (s for s in reversed(sentences) if not all(n.spelled for n in find_numbers(s)))
+    return _choose(next(in_digits, sentences[-1]), first=False)
 
 
 def _choose(sentence: str, *, first: bool) -> tuple[Number | None, list[Number]]:
-    without_asides = _ASIDE.sub(lambda aside: _keep_hedge(aside[0]), sentence)
+    without_asides = _ASIDE.sub("", sentence)
     sentence = without_asides if NUMBER.search(without_asides) else sentence
     claim = REASON.split(sentence, maxsplit=1)[0]
     sentence = claim if NUMBER.search(claim) else sentence
@@ -126,10 +122,6 @@ def _side_by_side(left: Number, right: Number) -> bool:
     """As in "3 pens and 5 boxes", or "Tom has 3 and Ann has 5"."""
     verbs = [number.before.split()[-1:] for number in (left, right)]
     return bool(_BESIDE.search(right.before)) or verbs[0] == verbs[1] != []
-
-
-def _keep_hedge(aside: str) -> str:
-    return aside if aside.startswith(("(or ", "(maybe ", "(或")) else ""
 
 
 def read_quantity(text: str) -> tuple[Number, str] | None:

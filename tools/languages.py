@@ -1,6 +1,7 @@
 """Guessing a query's language, and cutting prose into sentences."""
 
 import re
+from itertools import pairwise
 
 # Kana comes first because Japanese is written with Han characters too.
 _SCRIPTS = {"ja": "[\u3041-\u30fa]", "ko": "[\uac00-\ud7a3]", "zh": "[\u3400-\u9fff]"}
@@ -18,12 +19,8 @@ def sentences(text: str) -> list[str]:
     found = []
     for paragraph in text.splitlines():
         line = " ".join(paragraph.split())
-        start = 0
-        for end in _SENTENCE_END.finditer(line):
-            if not _runs_on(line, end):
-                found.append(line[start : end.end()].strip())
-                start = end.end()
-        found.append(line[start:].strip())
+        cuts = [end.end() for end in _SENTENCE_END.finditer(line) if not _runs_on(line, end)]
+        found += [line[start:stop].strip() for start, stop in pairwise([0, *cuts, len(line)])]
     return [sentence for sentence in found if sentence]
 
 
