@@ -14,7 +14,7 @@ from mullover.parsing.lenient_json import (
     read_value,
     unfenced,
 )
-from mullover.parsing.moves import Move
+from mullover.parsing.moves import CheckedCall, Move
 from mullover.parsing.signatures import Signature, Signatures
 
 _NAME = re.compile(
@@ -30,31 +30,31 @@ def read_labelled(reply: str, tools: Signatures, *, verbatim: bool = False) -> M
     reply = unwrapped(reply)
     labels = find_labels(reply)
     ends = [label.start for label in labels[1:]] + [len(reply)]
-    move = Move(reply[: labels[0].start].strip() if labels else "")
-    thoughts, resume_at = [move.thought], 0
+    thoughts = [reply[: labels[0].start].strip() if labels else ""]
+    calls: list[CheckedCall] = []
+    answer, resume_at = None, 0
     for index, label in enumerate(labels):
         if label.start < resume_at or label.kind == "input":
             continue  # Inside the input of the action before.
-        if move.calls and label.kind != "action":
+        if calls and label.kind != "action":
             break  # What follows rests on a result that the model made up.
         if label.kind == "thought":
             thoughts.append(label.text(reply, ends[index]))
         elif label.kind == "answer":
-            move = moves.answered("", label.text(reply))
+            answer = moves.answered("", label.text(reply)).answer
             break
         elif label.kind == "action":
             given = labels[index + 1 : index + 2]
             given = given if given and given[0].kind == "input" else []
             end = ends[index + len(given)]
             step, resume_at = _action(reply, label, given, ends[index], end, tools, verbatim)
-            move = move if move.calls and not step.calls else Move("", move.calls, step.answer)
-            move.calls += step.calls
-            if move.answer or any(call["fault"] for call in step.calls):
+            calls += step.calls
+            answer = None if calls else step.answer
+            if answer or any(call["fault"] for call in step.calls):
                 break
-    if not move.calls and move.answer is None:
+    if not calls and answer is None:
         raise FormatError("it has neither an Action nor a final answer")
-    move.thought = "\n".join(filter(None, thoughts))
-    return move
+    return Move("\n".join(filter(None, thoughts)), calls, answer)
 
 
 def _action(

@@ -9,7 +9,7 @@ from mullover.parsing import moves
 from mullover.parsing.call_markup import PARAMETER, PARAMETER_END, find_markup
 from mullover.parsing.labelled_calls import read_labelled
 from mullover.parsing.labels import find_labels, shows_example, unwrapped
-from mullover.parsing.lenient_json import FormatError, Reader, TruncatedError, read_value, unfenced
+from mullover.parsing.lenient_json import FormatError, Reader, TruncatedError, unfenced
 from mullover.parsing.moves import CheckedCall, Move
 from mullover.parsing.signatures import Signature, Signatures
 
@@ -115,24 +115,19 @@ def _functions(body: str, tools: Signatures) -> list[CheckedCall]:
 
 def _whole_object(text: str, tools: Signatures) -> Move | None:
     text = unfenced(text)
+    reader = Reader(text)
     try:
-        value = read_value(text)
+        value = reader.value()
     except FormatError:
-        if _CALL_START.match(text) and not _complete_then_prose(text):
+        if _CALL_START.match(text):
             raise
+        return _whole_call_syntax(text, tools)
+    if reader.at < len(text):
         return _whole_call_syntax(text, tools)
     listed = value if isinstance(value, list) else [value]
     if listed and all(_is_call(item, tools) for item in listed):
         return moves.from_object({"calls": listed}, tools)
     return None
-
-
-def _complete_then_prose(text: str) -> bool:
-    try:
-        Reader(text).value()
-    except FormatError:
-        return False
-    return True
 
 
 def _is_call(item: Any, tools: Signatures) -> bool:

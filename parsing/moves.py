@@ -44,20 +44,19 @@ def checked(
     id_: str | None = None,
 ) -> CheckedCall:
     """A call whose arguments fit its tool, or one that says why it must not run."""
-    args: dict[str, Any] = {}
     try:
         tool = tools.find(name)
     except FormatError as fault:
         # Providers reject a history in which a tool's name has other characters.
         safe = re.sub(r"[^\w-]", "_", name[:64], flags=re.A) or "unnamed"
-        return CheckedCall(id=id_ or "", name=safe, args=args, fault=str(fault))
+        return CheckedCall(id=id_ or "", name=safe, args={}, fault=str(fault))
     try:
         return CheckedCall(
             id=id_ or "", name=tool.name, args=tool.parameters.fit(read(tool)), fault=""
         )
     except FormatError as fault:
         why = f"the input for {tool.name}({tool.parameters.signature()}) is wrong: {fault}"
-        return CheckedCall(id=id_ or "", name=tool.name, args=args, fault=why)
+        return CheckedCall(id=id_ or "", name=tool.name, args={}, fault=why)
 
 
 def from_value(value: Any, tool: Signature) -> dict[str, Any]:

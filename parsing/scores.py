@@ -32,10 +32,8 @@ def read_score(text: str, scale: int) -> float:
     """A score from 0 to 1, from a reply that was asked for one from 0 to `scale`."""
     try:
         return score_of(find_object(text, "score")["score"], scale)
-    except TruncatedError:
-        raise
-    except FormatError:
-        if text.lstrip().startswith("{"):
+    except FormatError as fault:
+        if isinstance(fault, TruncatedError) or text.lstrip().startswith("{"):
             raise
     lines = [line.strip(" \t#>") for line in re.sub(r"[*`]", "", text).splitlines() if line.strip()]
     if labelled := [match for line in lines for match in _LABELLED.finditer(line)]:
