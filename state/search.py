@@ -1,35 +1,32 @@
-"""Search strategies: pure policies that pick, from the open nodes, those to expand next."""
+"""Search strategies: policies that pick, from the open nodes, those to expand next."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 from mullover.state.tree import Tree, TreeNode, falls_short
 
-
-class Choice(NamedTuple):
-    expand: list[TreeNode]
-    drop: list[TreeNode]
+# From the tree, its open nodes (best first) and beam_width, to the nodes to expand.
+Policy = Callable[[Tree, list[TreeNode], int], list[TreeNode]]
 
 
-# From the tree, its open nodes (best first) and beam_width.
-Policy = Callable[[Tree, list[TreeNode], int], Choice]
+def best_first(tree: Tree, ranked: list[TreeNode], width: int) -> list[TreeNode]:
+    return ranked[:width]
 
 
-def best_first(tree: Tree, ranked: list[TreeNode], width: int) -> Choice:
-    return Choice(ranked[:width], [])
+def beam(tree: Tree, ranked: list[TreeNode], width: int) -> list[TreeNode]:
+    """The nodes outside the beam are dropped for good."""
+    for rank, node in enumerate(ranked[width:], width + 1):
+        reason = f"rank {rank} of {len(ranked)}, beam_width {width}"
+        tree.update(node["id"], fate="dropped", reason=reason)
+    return ranked[:width]
 
 
-def beam(tree: Tree, ranked: list[TreeNode], width: int) -> Choice:
-    return Choice(ranked[:width], ranked[width:])
-
-
-def depth_first(tree: Tree, ranked: list[TreeNode], width: int) -> Choice:
+def depth_first(tree: Tree, ranked: list[TreeNode], width: int) -> list[TreeNode]:
     """One node at a time: the best of the deepest, which after a dead end is a sibling."""
-    return Choice([max(ranked, key=lambda node: node["depth"])], [])
+    return [max(ranked, key=lambda node: node["depth"])]
 
 
-def mcts(tree: Tree, ranked: list[TreeNode], width: int) -> Choice:
+def mcts(tree: Tree, ranked: list[TreeNode], width: int) -> list[TreeNode]:
     """UCT, with the evaluator's scores in place of rollouts."""
     size = len(tree.nodes)
     total, scored, visits, left = ([0.0] * size for _ in range(4))
@@ -57,7 +54,7 @@ def mcts(tree: Tree, ranked: list[TreeNode], width: int) -> Choice:
         chosen[at] = tree.nodes[at]
         for id_ in path:  # Counted at once, so that the next descent may take another way.
             visits[id_], left[id_] = visits[id_] + 1, left[id_] - 1
-    return Choice(list(chosen.values()), [])
+    return list(chosen.values())
 
 
 POLICIES: dict[str, Policy] = {f.__name__: f for f in (best_first, beam, depth_first, mcts)}
@@ -79,13 +76,10 @@ def advance(tree: Tree, strategy: str, width: int, min_score: float, lookahead: 
                 tree.update(id_, fate="pruned", reason=reason)
         if not (ranked := sorted(tree.having("open"), key=_rank)):
             return []
-        choice = POLICIES[strategy](tree, ranked, width)
-        for rank, node in enumerate(choice.drop, len(choice.expand) + 1):
-            reason = f"rank {rank} of {len(ranked)}, beam_width {width}"
-            tree.update(node["id"], fate="dropped", reason=reason)
-        for node in choice.expand:
+        chosen = POLICIES[strategy](tree, ranked, width)
+        for node in chosen:
             tree.expand(node["id"])
-        if unproposed := [node["id"] for node in choice.expand if node["moves"] is None]:
+        if unproposed := [node["id"] for node in chosen if node["moves"] is None]:
             return unproposed
 
 
