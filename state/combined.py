@@ -10,9 +10,8 @@ class CombinedResult(Result):
     tree: Any
 
 
-class CombinedState(State):
-    plan: Any
-    tree: Any
+class CombinedState(State, CombinedResult):
+    """The keys that every pattern keeps, with `plan` and `tree`."""
 
 
 def passed_on(result: dict[str, Any]) -> Update:

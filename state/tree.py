@@ -56,15 +56,11 @@ def _merge_tree(tree: dict[str, Any], writes: Sequence[dict[str, Any]]) -> dict[
     return {"nodes": nodes, "best": best}
 
 
-TreeChannel = Annotated[dict[str, Any], delta(_merge_tree)]
-
-
 class TreeResult(Result):
-    tree: TreeChannel
+    tree: Annotated[dict[str, Any], delta(_merge_tree)]
 
 
-class TreeState(State):
-    tree: TreeChannel
+class TreeState(State, TreeResult):
     chosen: list[int]  # The nodes that this round expands, until it has.
     expansions: Annotated[dict[str, Expansion], operator.or_]  # By the id of a chosen node.
     fresh: list[int]  # The nodes that this round added or reopened.
@@ -107,7 +103,14 @@ class Tree:
         self.nodes[id_] = cast(TreeNode, self.nodes[id_] | fields)
         self._changed.add(id_)
 
-    def add(self, parent: int | None, thought: str, state: str | None, fate: str = "new") -> int:
+    def add(
+        self,
+        parent: int | None,
+        thought: str,
+        state: str | None,
+        fate: str,
+        is_answer: bool = False,
+    ) -> int:
         self._changed.add(id_ := len(self.nodes))
         self.nodes.append(
             TreeNode(
@@ -118,7 +121,7 @@ class Tree:
                 state=state,
                 score=None,
                 fate=fate,
-                is_answer=False,
+                is_answer=is_answer,
                 due=False,
                 promise=None,
                 moves=None,

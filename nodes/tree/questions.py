@@ -66,8 +66,8 @@ class Questions:
         schema = schemas.closed(thoughts=listed)
         if may_answer:
             schema = {"type": "object", "anyOf": [schema, schemas.closed(answer=schemas.text())]}
-        parts = PROPOSER_PROMPT, form, MAY_ANSWER if may_answer else ""
-        request = self._request("proposer", parts, self._situation(node), schema)
+        forms = form, MAY_ANSWER if may_answer else ""
+        request = self._request("proposer", self._situation(node), schema, PROPOSER_PROMPT, *forms)
         return Question(request, partial(_read_thoughts, count, bool(self.problem)))
 
     def _legal(self, node: TreeNode) -> list[str]:
@@ -75,8 +75,9 @@ class Questions:
         return list(moves(node["state"] or "")) if moves else []
 
     def _answer(self, node: TreeNode) -> Question[list[Proposal]]:
-        parts = ANSWER_PROMPT, output_hint(self.run)
-        request = self._request("answer", parts, self._situation(node), None)
+        request = self._request(
+            "answer", self._situation(node), None, ANSWER_PROMPT, output_hint(self.run)
+        )
         return Question(request, lambda text: [((split_answer(text) or ("", text))[1], True)])
 
     def score(self, node: TreeNode) -> Question[float]:
@@ -86,7 +87,7 @@ class Questions:
         else:
             text = f"{self._situation(node)}\n\nHow likely is this to lead to a right solution?"
         schema = schemas.closed(score={"type": "integer", "minimum": 0, "maximum": 10})
-        request = self._request("evaluator", (EVALUATOR_PROMPT, SCORE_FORM), text, schema)
+        request = self._request("evaluator", text, schema, EVALUATOR_PROMPT, SCORE_FORM)
         return Question(request, partial(read_score, scale=10))
 
     def vote(self, siblings: list[TreeNode]) -> Question[float]:
@@ -94,7 +95,7 @@ class Questions:
         listed = "\n".join(f"{n}. {node['thought']}" for n, node in enumerate(siblings, 1))
         text = f"{self._situation(parent)}\n\nCandidates for the next step:\n{listed}"
         schema = schemas.closed(best={"type": "integer", "minimum": 1, "maximum": len(siblings)})
-        request = self._request("evaluator", (EVALUATOR_PROMPT, VOTE_FORM), text, schema)
+        request = self._request("evaluator", text, schema, EVALUATOR_PROMPT, VOTE_FORM)
         return Question(request, partial(_read_vote, len(siblings)))
 
     def _situation(self, node: TreeNode) -> str:
@@ -104,10 +105,9 @@ class Questions:
         return "\n\n".join(filter(None, [*parts, node["state"] and f"State now: {node['state']}"]))
 
     def _request(
-        self, role: str, parts: tuple[str, ...], text: str, schema: dict[str, Any] | None
+        self, role: str, text: str, schema: dict[str, Any] | None, prompt: str, *forms: str
     ) -> Request:
-        own, *form = parts
-        system = self.run.prompt(role, own, self.problem.rules if self.problem else "", *form)
+        system = self.run.prompt(role, prompt, self.problem.rules if self.problem else "", *forms)
         varied = role == "evaluator" and self.run.settings.score_samples > 1
         render = partial(self.run.dialogue, system, text)
         return Request(self.model, role, render, schema=schema, varied=varied)

@@ -119,8 +119,7 @@ def _add_moves(
             if len(tree.nodes) >= run.settings.max_nodes:
                 full = True
                 continue
-            known[state] = target = tree.add(id_, move["thought"], state, move["fate"])
-            tree.update(target, is_answer=move["is_answer"])
+            known[state] = target = tree.add(id_, **move)
             added.append(target)
         links.append([move["thought"], target])
     return added + tree.link(id_, links, run.settings.max_depth), full
