@@ -148,9 +148,8 @@ def _check(step: PlanStep, steps: Mapping[str, PlanStep]) -> None:
 
 
 def sorter_for(plan: Plan) -> graphlib.TopologicalSorter[str]:
-    sorter = graphlib.TopologicalSorter[str]()
-    for id_ in plan.steps:  # First, so that steps that are ready together keep the plan's order.
-        sorter.add(id_)
+    # The ids go in first, so that steps that are ready together keep the plan's order.
+    sorter = graphlib.TopologicalSorter(dict.fromkeys(plan.steps, ()))
     for step in plan.steps.values():
         sorter.add(step.id, *step.depends_on)
     sorter.prepare()
