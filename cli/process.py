@@ -6,7 +6,6 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 
 from mullover.cli.terminal import tell
@@ -53,24 +52,6 @@ def _redirected(descriptor: int, *, to: int) -> Iterator[None]:
     finally:
         os.dup2(original, descriptor)
         os.close(original)
-
-
-def in_thread(work: Callable[[], None]) -> None:
-    """Do `work` where Ctrl-C does not unwind it: LangGraph would wait for calls that hang."""
-    ended = Future[None]()
-
-    def target() -> None:
-        try:
-            work()
-            ended.set_result(None)
-        except BaseException as error:
-            ended.set_exception(error)
-
-    worker = threading.Thread(target=target, daemon=True)
-    worker.start()
-    while worker.is_alive():
-        worker.join(0.2)  # On Windows, Ctrl-C does not end a wait that has no timeout.
-    ended.result()
 
 
 @contextmanager

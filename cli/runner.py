@@ -9,10 +9,11 @@ from langgraph.types import Command
 
 from mullover.cli import interrupts
 from mullover.cli.display import Display, show_ending
-from mullover.cli.process import exit_on_interrupt, in_thread, no_child_left, stdout_to_stderr
+from mullover.cli.process import exit_on_interrupt, no_child_left, stdout_to_stderr
 from mullover.cli.saved import SavedRuns, thread
 from mullover.cli.saved_run import SavedRun
 from mullover.cli.terminal import say_json, tell
+from mullover.evals.waiting import interruptibly
 from mullover.runtime.compiled import CompiledPattern
 
 _STUCK = (
@@ -81,7 +82,7 @@ class Runner:
             self._saved.put(run)
         with display.live():
             try:
-                in_thread(partial(_stream, graph, given, run, display))
+                interruptibly(partial(_stream, graph, given, run, display))
             except KeyboardInterrupt:
                 self._saved.freeze()
                 raise

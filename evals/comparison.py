@@ -5,7 +5,6 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -25,13 +24,14 @@ from mullover.evals.repricing import repriced
 from mullover.evals.rows import LineError
 from mullover.evals.tasks import Task, expected_answer, read_tasks, task_names, tasks_of
 from mullover.evals.trial import Trial, grade, run_trial
+from mullover.evals.waiting import interruptibly
 from mullover.graphs.builders import Builder
 from mullover.models.providers import load_model
 from mullover.parsing.answers import matches
 from mullover.parsing.text import digest
 from mullover.runtime.budget import RunCancelled
-from mullover.runtime.concurrency.modes import T, Work, run_blocking
-from mullover.runtime.concurrency.scheduler import DeadlineExceeded, Pool, gather
+from mullover.runtime.concurrency.modes import run_blocking
+from mullover.runtime.concurrency.scheduler import gather
 from mullover.runtime.judging import Judge
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.settings import saveable
@@ -131,24 +131,12 @@ def compare(
     with progress_bar(len(jobs), sum(map(bool, saved)), shown=progress) as advance:
         try:
             work = [partial(trial, *pair) for pair in zip(jobs, saved, strict=True)]
-            trials = run_blocking(_interruptibly(partial(gather, work, workers)))
+            trials = interruptibly(lambda: run_blocking(gather(work, workers)))
         finally:
             stopped.set()
     return Comparison(
         trials, {candidate.label: _setup(candidate, judge) for candidate in candidates}, notes, by
     )
-
-
-async def _interruptibly(work: Work[T]) -> T:
-    """Do `work` in another thread, so that Ctrl-C need not wait for a call that hangs."""
-    async with Pool[None, T]() as pool:
-        pool.start(None, work)
-        while True:
-            # On Windows, Ctrl-C does not end a wait without a timeout.
-            with suppress(DeadlineExceeded):
-                _, result = await pool.next(0.2)
-                break
-        return result()
 
 
 def _listed(
