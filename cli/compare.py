@@ -67,10 +67,21 @@ def compare(
 
         given = options.resolve(tool, mcp, judge, problem)
         patterns = pattern or ["direct", "cot", *(["react"] if given["tools"] else [])]
-        given |= {"limit": limit, "workers": workers, "fresh": fresh, "revision": revision}
-        # A shell passes \n on as two characters.
-        given |= {"template": template and template.replace("\\n", "\n"), "encoding": encoding}
-        comparison = compare(file, patterns, model=model, settings=settings, by=by, **given)
+        comparison = compare(
+            file,
+            patterns,
+            model=model,
+            settings=settings,
+            limit=limit,
+            workers=workers,
+            fresh=fresh,
+            revision=revision,
+            # A shell passes \n on as two characters.
+            template=template and template.replace("\\n", "\n"),
+            encoding=encoding,
+            by=by,
+            **given,
+        )
     if as_json:
         say_json(comparison.to_dict())
     else:

@@ -11,9 +11,6 @@ from mullover.views.loops import clauses
 
 Answers = dict[str, Any]
 
-_WORDS = {"a": "approve", "y": "approve", "yes": "approve", "e": "edit"}
-_WORDS |= {"r": "reject", "n": "reject", "no": "reject"}
-
 
 def as_request(id_: str, value: Any) -> Request:
     """A request of ours as it is; the value of a node's own `interrupt()` as kind `input`."""
@@ -88,16 +85,15 @@ def _ask(request: Request) -> Any:
         prompt = "Answer, as JSON or text: " if request["kind"] == "input" else "Answer: "
         return _answer(request, _read(prompt))
     while True:
-        typed = _read("[a]pprove, [e]dit or [r]eject? ").lower()
-        match _WORDS.get(typed, typed):
-            case "approve":
+        match _read("[a]pprove, [e]dit or [r]eject? ").lower():
+            case "approve" | "a" | "yes" | "y":
                 return {"decision": "approve"}
-            case "reject":
+            case "reject" | "r" | "no" | "n":
                 try:
                     return {"decision": "reject", "feedback": _read("Feedback (optional): ")}
                 except EOFError:
                     return {"decision": "reject"}
-            case "edit":
+            case "edit" | "e":
                 key = editable(request)
                 tell(f"Now: {json.dumps(request[key], ensure_ascii=False)}")
                 try:

@@ -43,13 +43,16 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(run.run)
-app.command()(run.resume)
-app.command()(show.show)
-app.command()(compare.compare)
-app.command()(lists.runs)
-app.command()(lists.lessons)
-app.command()(lists.tools)
+for command in (
+    run.run,
+    run.resume,
+    show.show,
+    compare.compare,
+    lists.runs,
+    lists.lessons,
+    lists.tools,
+):
+    app.command()(command)
 
 
 def main() -> None:

@@ -70,8 +70,10 @@ class SavedRuns:
             "checked": False,
             "confidence": None,
             "steps": [],
+            "usage": no_usage(),
+            "messages": [],
+            "output": None,
         }
-        result |= {"usage": no_usage(), "messages": [], "output": None}
         # Until `begin` has run, the thread holds nothing, or the result of the task before.
         is_new = state.config["configurable"].get("checkpoint_id") != run.after
         if is_new and not {START, "begin"} & set(state.next):
