@@ -52,7 +52,8 @@ class Budget:
         return time.monotonic() - self._meter.origin
 
     def usage(self) -> Usage:
-        return add_usage(self._meter.usage, {"seconds": round(self.seconds(), 4)})
+        usage = self._meter.usage
+        return usage | {"seconds": max(usage["seconds"], round(self.seconds(), 4))}
 
     def calls_left(self) -> float:
         return self._calls_left()[0]

@@ -21,8 +21,7 @@ from mullover.runtime.resources import Resources
 from mullover.runtime.settings import RunSettings
 from mullover.runtime.tool_calls.connections import Connections
 from mullover.runtime.tool_calls.order import Turns
-from mullover.state.contract import add_usage, no_usage
-from mullover.state.costs import with_costs
+from mullover.state.contract import Usage, add_usage, no_usage
 
 
 class Superstep:
@@ -85,15 +84,10 @@ class Session:
         rewound = None
         with self._lock:
             if self.superstep is None or self.superstep.number != number:
-                saved = state.get("usage") or no_usage()
-                usage = reduce(add_usage, appended(entries, "spent"), saved)
-                # A server's client can edit the state, and so lift the operator's budgets.
-                costs = [model["cost"] for model in with_costs(usage)["models"].values()]
-                numbers = (n for n in (*usage.values(), *costs) if isinstance(n, int | float))
-                if not all(spent >= 0 for spent in numbers):
-                    raise ValueError("The usage in this thread's state is below zero.")
+                usage = state.get("usage") or no_usage()
                 timeline = outer or Timeline(entries)
                 if first:
+                    usage = _spent_so_far(usage, entries)
                     self._origin -= usage["seconds"]
                 if first and self.goes_back:
                     rewound = timeline.rewind(internals.answers_by_id(config["configurable"]))
@@ -105,3 +99,12 @@ class Session:
         if rewound is not None:
             await journal.append("rewind", rewound)
         return self.superstep
+
+
+def _spent_so_far(saved: Usage, entries: list[Entry]) -> Usage:
+    usage = reduce(add_usage, appended(entries, "spent"), add_usage(saved, {}))
+    # A server's client can edit the state, and so lift the operator's budgets.
+    numbers = (*saved.values(), *usage.values(), *(m["cost"] for m in usage["models"].values()))
+    if not all(n >= 0 for n in numbers if isinstance(n, int | float)):
+        raise ValueError("The usage in this thread's state is below zero.")
+    return usage

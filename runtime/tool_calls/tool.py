@@ -10,7 +10,7 @@ from typing import Any, Literal, NotRequired, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
 from langgraph.runtime import get_runtime
@@ -205,6 +205,20 @@ def tool_runtime(
     )
 
 
+class _PlainTool(StructuredTool):
+    """For a function that takes no config or callbacks. LangChain looks for them at every call."""
+
+    def _run(self, *args: Any, **kwargs: Any) -> Any:
+        assert self.func is not None
+        return self.func(*args, **kwargs)
+
+
+def _is_plain(function: Callable[..., Any]) -> bool:
+    names = inspect.signature(function).parameters.keys()
+    hints = get_type_hints(inspect.unwrap(function)).values()
+    return names.isdisjoint({"callbacks", *_LANGCHAINS_OWN}) and RunnableConfig not in hints
+
+
 def _keeping_results(tool: BaseTool) -> BaseTool:
     def keep(value: Any) -> Any:
         _returned.get([]).append(value)
@@ -230,6 +244,8 @@ def _keeping_results(tool: BaseTool) -> BaseTool:
             return keep(await coroutine(*args, **kwargs | _bypassing.get({})))
 
         update["coroutine"] = kept
+    if type(tool) is StructuredTool and inspect.isfunction(function) and _is_plain(function):
+        return _PlainTool.model_construct(**dict(tool) | update)
     return tool.model_copy(update=update) if update else tool
 
 
