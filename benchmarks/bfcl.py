@@ -39,13 +39,14 @@ def solve(agent, model, case):
 
 
 def main():
-    options = live.parser(__doc__, AGENTS, count=15)
-    options.add_argument("--category", action="append", choices=bfcl_data.CATEGORIES)
+    options = live.parser(__doc__, AGENTS, count=30)
+    categories = (*bfcl_data.REPORTED, *bfcl_data.TUNING)
+    options.add_argument("--category", action="append", choices=categories)
     args = options.parse_args()
     model = live.model(args)
     for name in args.agent or AGENTS:
         marks = []
-        for category in args.category or ("multiple", "live_simple"):
+        for category in args.category or bfcl_data.REPORTED:
             cases = bfcl_data.cases(category, args.count)
             marks += (new := live.run_all(partial(solve, AGENTS[name], model), cases, args.workers))
             print(f"{name}, {category}: {live.share(new)}", flush=True)

@@ -12,7 +12,10 @@ from pathlib import Path
 
 from langchain_core.tools import StructuredTool
 
-CATEGORIES = ("simple_python", "multiple", "live_simple")
+from benchmarks import tuning_calls
+
+REPORTED, TUNING = ("multiple", "live_simple"), ("simple_python", "own")
+READ = 30  # The first cases of each reported category, whose wrong calls have been read.
 JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
 PYTHON_TYPES = {
     "string": str,
@@ -61,6 +64,8 @@ class Case:
 
 def cases(category, count):
     """The first `count` of a fixed shuffle, so a smaller count is a prefix of a larger one."""
+    if category == "own":
+        return [own_case(n, *case) for n, case in enumerate(tuning_calls.CASES[:count])]
     if (package := importlib.util.find_spec("bfcl_eval")) is None:
         raise SystemExit("The BFCL data is missing: pip install --no-deps bfcl-eval==2026.3.23")
     data, file = Path(package.submodule_search_locations[0], "data"), f"BFCL_v4_{category}.json"
@@ -70,7 +75,16 @@ def cases(category, count):
         functions = [f | {"parameters": json_schema(f["parameters"])} for f in row["function"]]
         found.append(Case(row["id"], row["question"][0], functions, answers[row["id"]]))
     random.Random(0).shuffle(found)
-    return found[:count]
+    return found[READ if category in REPORTED else 0 :][:count]
+
+
+def own_case(number, request, name, answers):
+    function = {"name": name, **tuning_calls.TOOLS[name]}
+    fields = function["parameters"]["properties"]
+    for key in (key for key in fields if "default" in fields[key]):
+        if "" in (given := answers.get(key, [""])):
+            answers = answers | {key: [*given, fields[key]["default"]]}
+    return Case(f"own_{number}", [("user", request)], [function], {name: answers})
 
 
 def rows(path):
