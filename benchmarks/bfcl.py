@@ -16,7 +16,9 @@ def first_of_ours(builder, model, case):
     """The run pauses for approval before its first call. A reply that it refuses costs a retry."""
     tools = case.tools()
     graph = builder(model, tools, approve=[t.name for t in tools], checkpointer=InMemorySaver())
-    result = graph.invoke({"messages": case.messages}, THREAD, context={"max_model_calls": 3})
+    result = graph.invoke({"messages": case.messages}, THREAD, context={"max_model_calls": 7})
+    if (replies := result["usage"]["model_calls"]) > 1:
+        print(f"retried {case.id}: {replies} replies", file=sys.stderr)
     calls = [step["data"] for step in result["steps"] if step["kind"] == "action"]
     return (calls[0]["tool"], calls[0]["args"]) if calls else (None, result["answer"])
 

@@ -126,11 +126,8 @@ def _convert(value: Any, schema: Any) -> Any:
             for name, field in fields.items()
             if name not in required and "null" not in (types_of(field) or {"null"})
         }
-        return {
-            name: _convert(item, fields.get(name))
-            for name, item in value.items()
-            if item is not None or name not in absent
-        }
+        converted = ((name, _convert(item, fields.get(name))) for name, item in value.items())
+        return {name: item for name, item in converted if item is not None or name not in absent}
     return value
 
 

@@ -11,6 +11,7 @@ from langgraph.types import Overwrite
 
 from mullover.nodes.react import loops
 from mullover.nodes.react.blocks import turn_with
+from mullover.nodes.react.guard import hold_doubtful
 from mullover.nodes.react.protocols import Protocol, choose
 from mullover.nodes.react.transcript import transcript
 from mullover.parsing.call_markup import find_markup
@@ -88,6 +89,8 @@ class ReAct:
             )
             ending["messages"][0]["response_metadata"] |= _corrections(state)
             return ending
+        if protocol.profile.guarded:
+            hold_doubtful(run, move.calls, protocol.tools, progress)
         usable = any(not call["fault"] for call in move.calls)
         progress |= {"strikes": 0 if usable else progress["strikes"] + 1, "mistakes": []}
         pending = _pending(state, run, reply, move)

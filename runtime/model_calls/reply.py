@@ -12,6 +12,7 @@ from mullover.runtime.model_calls.finish_reasons import CUT_OFF, why_unfinished
 
 _THINKING = ("thinking", "reasoning", "reasoning_content")
 _OPEN_THOUGHT = re.compile(r"\s*<(think|thinking)>")
+_CLOSED_AGAIN = re.compile(r"\A(?:\s*+</think>)++")  # By a model whose template had closed it.
 
 
 @dataclass
@@ -85,7 +86,7 @@ def _split_thinking(text: str) -> tuple[str, str]:
         thoughts.append(text[opened.end() : end if end >= 0 else None])
         at = end + len(closing) if end >= 0 else len(text)
     if thoughts:
-        return "\n".join(thoughts), text[at:]
+        return "\n".join(thoughts), _CLOSED_AGAIN.sub("", text[at:])
     # Some chat templates open the block in the prompt. A tag in quotes or code is only text.
     before, closed, after = text.partition("</think>")
     line = before.rpartition("\n")[2]

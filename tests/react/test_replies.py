@@ -68,6 +68,7 @@ MORE = [
     ("text", "Thought: I should look this up.", RETRY),
     ("text", "Final Answer:", RETRY),
     ("text", f"<think>\n{ACTION}", RETRY),
+    ("native", "<think>\n\n</think>\n</think>\n", RETRY),
     ("json", '```json\n{"thought": "t", "tool": "get_weather", "args": {"city": "Oslo"}}\n```', OSLO),
     ("json", 'Here: {"action": "get_weather", "action_input": {"city": "Oslo"}}', OSLO),
     ("json", '{"tool": "get_weather", "args": {"city": "Oslo"}}\n{"answer": "Sunny"}', OSLO),

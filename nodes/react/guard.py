@@ -1,0 +1,23 @@
+"""For a `guarded` model: a doubtful call goes back to it once, before the tool runs."""
+
+from mullover.parsing.doubts import doubts
+from mullover.parsing.moves import CheckedCall
+from mullover.runtime.run import Run
+from mullover.runtime.tool_calls.toolbox import Tools
+from mullover.state.react import Progress
+
+
+def hold_doubtful(run: Run, calls: list[CheckedCall], tools: Tools, progress: Progress) -> None:
+    """Gives each doubtful call a fault. The reply to a fault stands, so the model can insist."""
+    can_ask_again = progress["turns"] < run.settings.max_steps and run.budget.calls_left() > 1
+    if progress["strikes"] or not can_ask_again:
+        return
+
+    def said(word: str) -> bool:
+        texts = (message.text for message in run.state["messages"] if message.type != "ai")
+        return any(word in text.lower() for text in (run.prompt("reason", ""), *texts))
+
+    for call in calls:
+        if not call["fault"]:
+            schema = tools[call["name"]].parameters.schema
+            call["fault"] = "; ".join(doubts(call["args"], schema, said))
