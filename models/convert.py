@@ -22,13 +22,12 @@ _EMBEDDING = "token_embd.weight"  # It is the output layer too, which suffers mo
 class Family:
     architecture: gguf.MODEL_ARCH
     pre_tokenizer: str
-    quantization: str  # Unless the spec names another.
     template: str = ""  # A file beside this one, in place of the repository's chat template.
 
 
 _FAMILIES = {
-    ("llama", 49152): Family(gguf.MODEL_ARCH.LLAMA, "smollm", "Q8_0"),
-    ("smollm3", 128256): Family(gguf.MODEL_ARCH.SMOLLM3, "smaug-bpe", "Q4_0", "smollm3.jinja"),
+    ("llama", 49152): Family(gguf.MODEL_ARCH.LLAMA, "smollm"),
+    ("smollm3", 128256): Family(gguf.MODEL_ARCH.SMOLLM3, "smaug-bpe", "smollm3.jinja"),
 }
 
 
@@ -45,7 +44,7 @@ def family_of(config_file: Path) -> Family:
 
 def convert(folder: Path, target: Path, family: Family, quantization: str | None) -> None:
     config = json.loads((folder / "config.json").read_bytes())
-    quantization = quantization or family.quantization
+    quantization = quantization or "Q8_0"  # At 4 bits, more tool calls are wrong.
     writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[family.architecture], use_temp_file=True)
     writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quantization}"])
     _describe_model(writer, config)
