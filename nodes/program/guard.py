@@ -11,6 +11,7 @@ from mullover.parsing.text import clip
 from mullover.state.program import ProgramState, Setback
 
 NO_CALL = "The answer did not come from the functions. Call them to get the data."
+NOTHING = "The answer is None, so the code did not find the value. Look for it in another way."
 CAUGHT = "The answer came after a call that failed."
 WRONG_CALL = "So that argument is wrong. Get the right one from another function first."
 
@@ -23,6 +24,8 @@ def doubt(state: ProgramState, execution: Execution | None) -> str:
     responses = execution.block["responses"] if execution and execution.block else []
     if any("error" in response for response in responses):
         return CAUGHT
+    if execution and execution.outcome.answer in ("null", "None"):
+        return NOTHING
     worked = (block for block in state.get("blocks", ()) if block["ending"] == "ok")
     return "" if responses or any(block["responses"] for block in worked) else NO_CALL
 

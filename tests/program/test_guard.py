@@ -8,6 +8,7 @@ from mullover.tools import calculator
 from tests.program.shop import block, shop
 
 RIGHT = block("final_answer(price(2))")
+NONE = block("price(1)\nfinal_answer(None)")
 CAUGHT = block("try:\n    n = price(-1)\nexcept Exception:\n    n = 0\nfinal_answer(n)")
 
 
@@ -25,7 +26,7 @@ def test_a_fresh_start_shows_the_real_values_and_not_the_failed_code(serve, invo
     assert second["temperature"] == 0.7
 
 
-@pytest.mark.parametrize("doubtful", ["It is 7.", block("final_answer(7)"), CAUGHT])
+@pytest.mark.parametrize("doubtful", ["It is 7.", block("final_answer(7)"), CAUGHT, NONE])
 def test_an_answer_that_rests_on_no_result_counts_only_if_it_comes_again(doubtful, serve):
     def ending(model):
         result = program(model, shop([])).invoke({"task": "Price?"})
