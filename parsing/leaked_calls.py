@@ -123,9 +123,12 @@ def _whole_object(text: str, tools: Signatures) -> Move | None:
             raise
         return _whole_call_syntax(text, tools)
     if reader.at < len(text):
-        if _is_call(value, tools) and text[reader.at :].lstrip(" ").startswith("\n"):
-            raise FormatError("it has text after a tool call; to make the call, write it alone")
-        return _whole_call_syntax(text, tools)
+        rest = text[reader.at :].lstrip(" ")
+        if not (_is_call(value, tools) and rest.startswith("\n")):
+            return _whole_call_syntax(text, tools)
+        # As after a call in tags, prose that follows rests on a result that the model made up.
+        if _CALL_START.match(rest):
+            return Move("", _objects(text, tools))
     listed = value if isinstance(value, list) else [value]
     if listed and all(_is_call(item, tools) for item in listed):
         return moves.from_object({"calls": listed}, tools)

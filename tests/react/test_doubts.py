@@ -82,13 +82,16 @@ def test_the_text_null_leaves_out_an_argument_that_is_no_text():
     assert run({"urgent": "null"}, guarded=False) == ([{}], [])
 
 
-def test_a_call_with_text_after_it_is_neither_run_nor_an_answer():
+@pytest.mark.parametrize(
+    ("after", "calls"),
+    [("\n\nIt is ticket 7.", 1), ('\n{"name": "ticket", "arguments": {"title": "Ink"}}', 2)],
+)
+def test_a_bare_call_runs_and_a_made_up_result_after_it_is_no_answer(after, calls):
     def ticket(title: str) -> str:
         """Opens a ticket."""
         return title
 
-    call = '{"name": "ticket", "arguments": {"title": "Jam"}}'
-    model = scripted_model(f"{call}\n\nI will file it.", call, "Filed.")
+    model = scripted_model('{"name": "ticket", "arguments": {"title": "Jam"}}' + after, "Filed.")
     result = react(model, [ticket]).invoke({"task": "File a ticket."})
-    assert (result["answer"], result["usage"]["tool_calls"]) == ("Filed.", {"ticket": 1})
-    assert "text after a tool call" in result["steps"][0]["text"]
+    assert (result["answer"], result["usage"]["tool_calls"]) == ("Filed.", {"ticket": calls})
+    assert "ticket 7" not in str(model.requests[1])
