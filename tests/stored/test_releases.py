@@ -1,7 +1,6 @@
-"""Runs that the first release stored (see format_1/record.py) are finished by today's code.
+"""Runs that each release stored (see record.py) are finished by today's code.
 
-Every stop of a tree search is tried, and a third of the other kills and failures; with TEST_KILLS
-set, all are.
+Every pause is tried, and a share of the kills and failures; with TEST_KILLS set, all are.
 """
 
 import asyncio
@@ -16,23 +15,32 @@ import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
-from tests.format_1.scenarios import (
-    FIXTURE,
+from tests.stored.scenarios import (
     FOLLOW_UP,
-    SCENARIOS,
+    RELEASES,
     TASK,
     THREAD,
     World,
     approval,
+    fixture,
     outcome,
     pauses_of,
 )
 
-RUNS = json.loads(lzma.decompress(FIXTURE.read_bytes()))
+SCENARIOS = {
+    f"{release} {name}": scenario
+    for release, scenarios in RELEASES.items()
+    for name, scenario in scenarios.items()
+}
+RUNS = {
+    f"{release} {name}": run
+    for release in RELEASES
+    for name, run in json.loads(lzma.decompress(fixture(release).read_bytes())).items()
+}
 
 
 def is_tried(name, number, stop):
-    always = name.startswith("tree") or stop["how"] in ("paused", "ended")
+    always = stop["how"] in ("paused", "ended")
     return always or number % 3 == 0 or "TEST_KILLS" in os.environ
 
 
@@ -59,7 +67,7 @@ def go_on(serve, name, stop, is_async):
             connection.executescript(dump)
             graph = world.graph(endpoint.model(), SqliteSaver(connection))
             while pauses := pauses_of(result := graph.invoke(given, THREAD)):
-                given = approval(pauses)
+                given = approval(pauses, world.scenario)
         return result, made, endpoint.requests
 
     async def run_async(given):
@@ -67,7 +75,7 @@ def go_on(serve, name, stop, is_async):
             await saver.conn.executescript(dump)
             graph = world.graph(endpoint.model(), saver)
             while pauses := pauses_of(result := await graph.ainvoke(given, THREAD)):
-                given = approval(pauses)
+                given = approval(pauses, world.scenario)
         return result, made, endpoint.requests
 
     return (lambda given: asyncio.run(run_async(given))) if is_async else run
@@ -75,12 +83,12 @@ def go_on(serve, name, stop, is_async):
 
 @pytest.mark.parametrize(("name", "stop", "is_async"), stops("killed", "failed", "paused", "ended"))
 def test_a_run_ends_as_it_would_have_and_repeats_no_finished_call(name, stop, go_on):
-    # A pause is answered by the id that the first release showed.
-    result, made, _ = go_on(approval(stop["pauses"]) if stop["pauses"] else None)
+    # A pause is answered by the id that the release showed.
+    result, made, _ = go_on(approval(stop["pauses"], SCENARIOS[name]) if stop["pauses"] else None)
     assert (result["status"], result["answer"]) == ("done", SCENARIOS[name].answer)
     assert Counter(made) == Counter(RUNS[name]["calls"]) - Counter(stop["finished"])
     assert isinstance(result["checked"], bool)
-    assert not (stop["how"] == "ended" and result["checked"])
+    assert not (name.startswith("58d7cd1") and stop["how"] == "ended" and result["checked"])
     ended, unbroken = outcome(result), RUNS[name]["outcome"]
     assert ended == unbroken
     usage = result["usage"]

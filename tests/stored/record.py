@@ -1,32 +1,34 @@
-"""Writes runs.json.xz. It must run on the first release, commit 58d7cd1:
+"""Writes the runs that a release stores. It must run on that release's code:
 
-    git worktree add ../first 58d7cd1 && make -C ../first .venv/with-dev
-    ../first/.venv/bin/python -m tests.format_1.record
+    git worktree add ../release 023c62c && make -C ../release .venv/with-dev
+    ../release/.venv/bin/python -m tests.stored.record 023c62c
 
 Each scenario runs once, and its SQLite database is dumped wherever a kill could leave it: in each
 call, and before and after each checkpoint. It is also dumped at each pause and at the end. Further
 runs end in a ModelError, one at each model call. Dumps share their SQL statements, by number.
 """
 
-import importlib.util
 import json
 import lzma
 import sqlite3
+import subprocess
 import sys
 import time
 from contextlib import closing
+from pathlib import Path
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 
+import mullover
 from harness.endpoint import Endpoint, Error
 from mullover import ModelError
-from tests.format_1.scenarios import (
-    FIXTURE,
-    SCENARIOS,
+from tests.stored.scenarios import (
+    RELEASES,
     TASK,
     THREAD,
     World,
     approval,
+    fixture,
     outcome,
     pauses_of,
 )
@@ -74,7 +76,7 @@ class Recorder(SqliteSaver):
                 result = graph.invoke(TASK, THREAD, context=world.settings)
                 while pauses := pauses_of(result):
                     self.stop("paused", result["__interrupt__"][0].value["kind"], pauses)
-                    result = graph.invoke(approval(pauses), THREAD)
+                    result = graph.invoke(approval(pauses, self.scenario), THREAD)
             except ModelError:
                 return self.stop("failed", f"in call {self.failing}")
             self.stop("ended")
@@ -86,7 +88,7 @@ def record(scenario):
     result, stops = whole.run(), whole.stops
     assert (result["status"], result["answer"]) == ("done", scenario.answer), result
     for number, name in enumerate(() if scenario.slow else whole.finished):
-        if name.split()[0] not in ("add", "propose", "score"):
+        if name.split()[0] not in ("add", "numbers", "propose", "score"):
             (broken := Recorder(scenario, failing=number)).run()
             stops.append(broken.stops[-1])
     numbers = {}
@@ -96,9 +98,12 @@ def record(scenario):
 
 
 if __name__ == "__main__":
-    if importlib.util.find_spec("mullover.runtime"):
-        sys.exit("This is not the first release: run it with the Python of commit 58d7cd1.")
-    runs = {name: record(scenario) for name, scenario in SCENARIOS.items()}
-    FIXTURE.write_bytes(lzma.compress(json.dumps(runs).encode()))
+    release, source = sys.argv[1], Path(mullover.__file__).parent
+    if not subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=source, text=True).startswith(
+        release
+    ):
+        sys.exit(f"This is not the code of commit {release}: run it with that commit's Python.")
+    runs = {name: record(scenario) for name, scenario in RELEASES[release].items()}
+    fixture(release).write_bytes(lzma.compress(json.dumps(runs).encode()))
     for name, run in runs.items():
         print(f"{name}: {len(run['calls'])} calls, {len(run['stops'])} stops")

@@ -1,4 +1,4 @@
-"""The runs in runs.json.xz. The first release and today's code both import this file.
+"""The runs that each release stored. Those releases and today's code all import this file.
 
 Every reply depends on its request alone, so a run can be taken up at any point.
 """
@@ -7,14 +7,15 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from langgraph.graph import START
 from langgraph.types import Command
 
 import mullover
+import mullover.tools
 from harness.endpoint import calls
 from harness.solver import build, solver
 from mullover.graphs.direct import direct
 
-FIXTURE = Path(__file__).with_name("runs.json.xz")
 THREAD = {"configurable": {"thread_id": "stored"}}
 TASK, FOLLOW_UP = {"task": "What is 20 plus 22?"}, {"task": "And 20 plus 5?"}
 
@@ -51,6 +52,34 @@ SCENARIOS = {
     "tree, slow function": Scenario("functions", answer=PATH, slow="propose t2"),
     "tree, nested": Scenario("nested tree"),
 }
+CONFIDENT, ONCE = {"confidence": 0.9}, {"once": ["add"]}
+LATER_SCENARIOS = {
+    "program": Scenario("program"),
+    "program, approval": Scenario("program", APPROVE),
+    "program, loop": Scenario("program", APPROVE, {"instructions": "Loop."}),
+    "program, once": Scenario("program", ONCE, {"instructions": "Loop."}),
+    "program, judge": Scenario("program", {"judge": lambda task, answer: True}),
+    "cot, confidence": Scenario("cot", settings=CONFIDENT),
+    "vote": Scenario("vote", APPROVE, {"samples": 3}),
+    "vote, confidence": Scenario("vote", APPROVE, CONFIDENT),
+    "cascade": Scenario("cascade", APPROVE),
+    "cascade, judge": Scenario("cascade", {"judge": lambda task, answer: answer != "A guess"}),
+    "react, once": Scenario("react", ONCE | APPROVE),
+    "react, question": Scenario("question"),
+    "react, pattern as tool": Scenario("as tool", APPROVE),
+    "react, typed": Scenario("react", {"output_type": int}),
+    "plan, loop": Scenario("plan", APPROVE, {"instructions": "Loop.", "max_observation": 100}),
+    "plan, judge": Scenario("plan", {"judge": lambda task, answer: True}),
+    "reflexion, judge": Scenario("reflexion", {"judge": lambda task, answer: answer != "A guess"}),
+    "own": Scenario("own", APPROVE),
+}
+# By the commit of each release.
+RELEASES = {"58d7cd1": SCENARIOS, "023c62c": SCENARIOS | LATER_SCENARIOS}
+LOOP = "```python\nsums = [add(a=a, b={b}) for a in (18, 19, 20)]\nprint(sums[-1])\n```"
+
+
+def fixture(release):
+    return Path(__file__).with_name(f"{release}.json.xz")
 
 
 class World:
@@ -67,6 +96,11 @@ class World:
             self.on_call(f"add {a} {b}")
             return a + b
 
+        def numbers() -> dict:
+            """List some numbers."""
+            self.on_call("numbers")
+            return {"some": [18, 19, 20], "about": "A long result. " * 20}
+
         def propose(state):
             self.on_call(f"propose {state}")
             return [f"{state}1", f"{state}2"]
@@ -80,6 +114,19 @@ class World:
             return direct(model, **options)
         if pattern == "nested tree":
             return mullover.reflexion(model, actor=mullover.tree_of_thoughts(model), **options)
+        if pattern == "vote":
+            voters = mullover.chain_of_thought(model), mullover.react(model, [add])
+            return mullover.vote(*voters, **options)
+        if pattern == "cascade":
+            weak = mullover.react(model, [add], settings=mullover.Settings(max_steps=1))
+            return mullover.cascade(weak, mullover.program(model, [add]), **options)
+        if pattern == "question":
+            return mullover.react(model, [mullover.tools.ask_user], **options)
+        if pattern == "as tool":
+            inner = mullover.as_tool(mullover.react(model, [add]), "delegate", "Hand over a task.")
+            return mullover.react(model, [inner], **options)
+        if pattern == "own":
+            return _own(model, add, **options)
         if pattern in ("problem", "functions"):
             problem = mullover.Problem(
                 start=lambda task: "t",
@@ -88,7 +135,8 @@ class World:
                 **({"propose": propose, "score": score} if pattern == "functions" else {}),
             )
             return mullover.tree_of_thoughts(model, problem=problem, **options)
-        return build(pattern, model, [add], **options)
+        looping = pattern == "plan" and self.settings.get("instructions") == "Loop."
+        return build(pattern, model, [add, numbers] if looping else [add], **options)
 
     def reply(self, request):
         # A thought is named by its path: t21 is the first child of t2.
@@ -99,7 +147,21 @@ class World:
         b = int(re.findall(r"plus (\d+)", request.text)[-1])
         if "Stumble." in request.text and thought in ("t1", "t21") and "{oops" not in request.text:
             return "{oops"
+        offered = [tool["function"]["name"] for tool in request.get("tools", ())]
         match request.role:
+            case "programmer" if "Loop." in request.system and "sums" not in request.last:
+                return solver(request) if "sums" in request.text else LOOP.format(b=b)
+            case "planner" if "Loop." in request.system:
+                args = {"a": "${item}", "b": b}
+                listed = {"id": "list", "tool": "numbers", "args": {}}
+                loop = {"id": "sums", "tool": "add", "for_each": "${list.some}", "args": args}
+                return {"steps": [listed, loop | {"when": "${item} > 18"}]}
+            case "reason" if "ask_user" in offered and not request.observations:
+                return calls(("ask_user", {"question": "In digits?"}))
+            case "reason" if "delegate" in offered and not request.observations:
+                return calls(("delegate", {"task": f"What is 20 plus {b}?"}))
+            case "reason" if self.scenario.pattern == "cascade" and not offered:
+                return "A guess"
             case "proposer" if len(thought) == 3 and self.scenario.pattern != "problem":
                 return {"answer": str(20 + b)}
             case "proposer":
@@ -123,12 +185,37 @@ class World:
         return solver(request)
 
 
+def _own(model, add, **options):
+    """A user's pattern that calls every method which saves its work."""
+    inner = mullover.react(model, [add])
+
+    class Own(mullover.State):
+        sums: list[int]
+
+    async def work(state, run):
+        b = await run.save("b", lambda: int(re.findall(r"plus (\d+)", run.task)[-1]))
+        await run.ask(run.task, role="opener")
+        sums = await run.gather([run.call_tool("add", {"a": a, "b": b}) for a in (19, 20)])
+        await run.run_graph(inner, run.task)
+        reply = await run.ask_next(role="player")
+        return {"sums": sums, "messages": run.turn(reply, "Go on.")}
+
+    async def end(state, run):
+        answer, verdict = await run.judge(lambda task, answer: True, state["sums"][-1])
+        return await run.finish(answer, checked=verdict.score == 1)
+
+    pattern = mullover.Pattern("own", model, [add], state=Own, **options)
+    pattern.add_node("work", work).add_node("end", end)
+    return pattern.add_edge(START, "work").add_edge("work", "end").compile()
+
+
 def _score(thought):
     return 3 + 2 * thought.count("2") + thought.startswith("t2")
 
 
-def approval(pauses):
-    return Command(resume={id_: {"decision": "approve"} for id_ in pauses})
+def approval(pauses, scenario):
+    answer = "Yes." if scenario.pattern == "question" else {"decision": "approve"}
+    return Command(resume=dict.fromkeys(pauses, answer))
 
 
 def pauses_of(result):
