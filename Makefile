@@ -32,7 +32,7 @@ cluster: .venv/with-dev
 	$(BIN)/python -m deploy.cluster
 
 cluster-test: .venv/with-dev
-	TEST_CLUSTER=1 $(BIN)/pytest -q tests/servers -k aegra
+	TEST_CLUSTER=1 $(BIN)/pytest -q tests/deploy -k aegra
 	$(BIN)/python -m benchmarks.cluster
 
 bench: bench-speed bench-model cluster-test

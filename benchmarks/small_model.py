@@ -9,7 +9,7 @@ from langchain.agents.middleware import ModelCallLimitMiddleware, ToolRetryMiddl
 
 import mullover
 from benchmarks import library_tasks, live, tuning_tasks
-from mullover.parsing.answers import matches
+from mullover.parsing.answers.matching import matches
 
 CALLS = 7
 

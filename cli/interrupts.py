@@ -5,25 +5,25 @@ import sys
 from typing import Any
 
 from mullover.cli.terminal import tell
-from mullover.parsing.pauses import Request, editable
 from mullover.parsing.text import plain
+from mullover.tools.pauses import Pause, editable
 from mullover.views.loops import clauses
 
 Answers = dict[str, Any]
 
 
-def as_request(id_: str, value: Any) -> Request:
+def as_request(id_: str, value: Any) -> Pause:
     """A request of ours as it is; the value of a node's own `interrupt()` as kind `input`."""
     is_approval = isinstance(value, dict) and value.get("id") == id_
     return value if is_approval else {"id": id_, "kind": "input", "value": plain(value)}
 
 
-def takes_answer(request: Request) -> bool:
+def takes_answer(request: Pause) -> bool:
     """Whether it waits for an answer rather than a decision."""
     return request["kind"] in ("input", "question")
 
 
-def ask(requests: list[Request]) -> Answers:
+def ask(requests: list[Pause]) -> Answers:
     """The answers given before the input ends. Every request is shown even so."""
     answers: Answers = {}
     listening = True
@@ -38,7 +38,7 @@ def ask(requests: list[Request]) -> Answers:
 
 
 def from_flags(
-    requests: list[Request],
+    requests: list[Pause],
     decision: str | None,
     ids: list[str],
     edit: str | None,
@@ -71,7 +71,7 @@ def from_flags(
     return {ids[0]: _edited(waiting[ids[0]], edit)}
 
 
-def _answer(request: Request, typed: str) -> Any:
+def _answer(request: Pause, typed: str) -> Any:
     if request["kind"] == "question":  # As typed: 1.10 is not 1.1.
         return plain(typed)
     try:
@@ -80,7 +80,7 @@ def _answer(request: Request, typed: str) -> Any:
         return plain(typed)
 
 
-def _ask(request: Request) -> Any:
+def _ask(request: Pause) -> Any:
     if takes_answer(request):
         prompt = "Answer, as JSON or text: " if request["kind"] == "input" else "Answer: "
         return _answer(request, _read(prompt))
@@ -112,7 +112,7 @@ def _read(prompt: str) -> str:
     return line.strip()
 
 
-def _edited(request: Request, text: str) -> dict[str, Any]:
+def _edited(request: Pause, text: str) -> dict[str, Any]:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -122,7 +122,7 @@ def _edited(request: Request, text: str) -> dict[str, Any]:
     return {"decision": "edit", editable(request): value}
 
 
-def _described(request: Request) -> str:
+def _described(request: Pause) -> str:
     """In full, and each value as JSON: nobody should approve what they were not shown."""
 
     def quoted(value: object) -> str:

@@ -14,7 +14,7 @@ from mullover.cli.saved import SavedRuns, thread
 from mullover.cli.saved_run import SavedRun
 from mullover.cli.terminal import say_json, tell
 from mullover.evals.waiting import interruptibly
-from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.graph.compiled import CompiledPattern
 
 _STUCK = (
     "The graph stopped without a result: it reached a breakpoint, or it no longer has the nodes "

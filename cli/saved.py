@@ -16,7 +16,7 @@ from mullover.cli import databases
 from mullover.cli.interrupts import as_request
 from mullover.cli.saved_run import SavedRun
 from mullover.evals.home import home
-from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.state.contract import no_usage
 
 _RUNS = ("mullover-runs",)

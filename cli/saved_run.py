@@ -20,9 +20,9 @@ from mullover.graphs.builders import Builder, settings_class
 from mullover.graphs.catalog import BUILDERS
 from mullover.models.providers import PROVIDERS, default_spec, load_model, split_spec
 from mullover.parsing.text import plain
-from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.settings import saveable
-from mullover.runtime.spelling import check_roles
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.names import check_roles
+from mullover.runtime.running.settings import saveable
 from mullover.state.roles import ROLES
 from mullover.state.settings import Settings
 

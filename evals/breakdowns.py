@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from mullover.evals.rows import column_name
 from mullover.evals.statistics import interval
-from mullover.evals.tasks import Task
+from mullover.evals.task_files.rows import column_name
+from mullover.evals.task_files.tasks import Task
 from mullover.evals.trial import Trial
 from mullover.state.tally import Tally
 

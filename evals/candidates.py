@@ -11,15 +11,15 @@ from mullover.evals.combinations import Combination, builder_of
 from mullover.evals.graders import Grader, for_pattern
 from mullover.evals.setting_values import read_values
 from mullover.evals.specs import read_labelled
-from mullover.evals.tasks import Task
+from mullover.evals.task_files.tasks import Task
 from mullover.graphs.builders import Builder, settings_class
 from mullover.graphs.judges import match_judge
 from mullover.models.providers import load_model
-from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.names import check_roles
+from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.options import Subgraph
-from mullover.runtime.settings import has_own_fields
-from mullover.runtime.spelling import check_roles
+from mullover.runtime.running.settings import has_own_fields
 from mullover.state.contract import Verdict
 from mullover.state.settings import Settings, chosen
 

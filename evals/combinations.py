@@ -12,10 +12,10 @@ from mullover.graphs.builders import Builder, settings_class
 from mullover.graphs.cascade import cascade
 from mullover.graphs.vote import vote
 from mullover.models.providers import load_model
-from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.judging import Judge
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.names import check_roles
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.spelling import check_roles
+from mullover.runtime.nesting.judging import Judge
 from mullover.state.settings import Settings
 
 _COMBINERS: dict[str, Callable[..., CompiledPattern]] = {"vote": vote, "cascade": cascade}

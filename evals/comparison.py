@@ -17,24 +17,24 @@ from mullover.evals.combinations import Combination
 from mullover.evals.fingerprints import fingerprint
 from mullover.evals.graders import Grader, needs_expected, takes_expected
 from mullover.evals.home import home
-from mullover.evals.json_rows import json_rows
 from mullover.evals.progress import progress_bar
 from mullover.evals.report import Comparison
 from mullover.evals.repricing import repriced
-from mullover.evals.rows import LineError
-from mullover.evals.tasks import Task, expected_answer, read_tasks, task_names, tasks_of
+from mullover.evals.task_files.json_rows import json_rows
+from mullover.evals.task_files.rows import LineError
+from mullover.evals.task_files.tasks import Task, expected_answer, read_tasks, task_names, tasks_of
 from mullover.evals.trial import Trial, grade, run_trial
 from mullover.evals.waiting import interruptibly
 from mullover.graphs.builders import Builder
 from mullover.models.providers import load_model
-from mullover.parsing.answers import matches
+from mullover.parsing.answers.matching import matches
 from mullover.parsing.text import digest
-from mullover.runtime.budget import RunCancelled
 from mullover.runtime.concurrency.modes import run_blocking
 from mullover.runtime.concurrency.scheduler import gather
-from mullover.runtime.judging import Judge
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.settings import saveable
+from mullover.runtime.nesting.judging import Judge
+from mullover.runtime.running.budget import RunCancelled
+from mullover.runtime.running.settings import saveable
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.problem import Problem
 from mullover.state.settings import DEFAULTS, Settings

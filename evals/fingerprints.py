@@ -16,7 +16,7 @@ from mullover.graphs.builders import Builder
 from mullover.models.client import CompatibleChat
 from mullover.models.traits import Traits
 from mullover.parsing.text import digest
-from mullover.runtime.judging import Judge
+from mullover.runtime.nesting.judging import Judge
 from mullover.runtime.tool_calls.connections import ToolSource
 from mullover.runtime.tool_calls.tool import Tool
 from mullover.runtime.tool_calls.toolbox import ToolLike

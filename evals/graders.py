@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from mullover.evals.tasks import Task
+from mullover.evals.task_files.tasks import Task
 from mullover.runtime.concurrency.modes import call
-from mullover.runtime.judging import Judge, as_verdict
+from mullover.runtime.nesting.judging import Judge, as_verdict
 from mullover.state.contract import Verdict
 
 Grader = Callable[..., Any]

@@ -12,15 +12,15 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 
 from mullover.evals.graders import Grader, for_grading, needs_expected
-from mullover.evals.tasks import Task
+from mullover.evals.task_files.tasks import Task
 from mullover.graphs.builders import settings_class
 from mullover.graphs.judges import NoGrade
 from mullover.models.errors import ModelError
 from mullover.parsing.text import plain
-from mullover.runtime.budget import RunCancelled
 from mullover.runtime.concurrency.modes import call
-from mullover.runtime.judging import as_verdict
-from mullover.runtime.options import Subgraph
+from mullover.runtime.graph.options import Subgraph
+from mullover.runtime.nesting.judging import as_verdict
+from mullover.runtime.running.budget import RunCancelled
 from mullover.state.contract import add_usage, no_usage
 from mullover.state.settings import Settings
 

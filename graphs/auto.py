@@ -19,11 +19,11 @@ from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.nodes.auto import Auto
 from mullover.nodes.cascade import Cascade
 from mullover.nodes.program.sandbox import monty
-from mullover.parsing.typed import OutputType
-from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.judging import Judge
+from mullover.parsing.schemas.typed import OutputType
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
-from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
+from mullover.runtime.nesting.judging import Judge
 from mullover.runtime.pattern import Checkpointer
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.cascade import CascadeState

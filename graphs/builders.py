@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mullover.graphs.catalog import BUILDERS
-from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.options import Subgraph
 from mullover.state.settings import Settings
 from mullover.tools.catalog import load_object
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from mullover.runtime.node import NodeBody
-from mullover.runtime.options import Subgraph
+from mullover.runtime.graph.node import NodeBody
+from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.pattern import Pattern
 from mullover.runtime.run import Run
 from mullover.state.contract import Input, Result, Update

@@ -10,12 +10,12 @@ from langgraph.store.base import BaseStore
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.cascade import Cascade
-from mullover.parsing.typed import OutputType
-from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.judging import Judge
+from mullover.parsing.schemas.typed import OutputType
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.members import checked_graphs, model_of
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
+from mullover.runtime.nesting.judging import Judge
 from mullover.runtime.pattern import Checkpointer
 from mullover.state.cascade import CascadeState
 from mullover.state.combined import CombinedResult

@@ -12,7 +12,7 @@ from mullover.graphs.program import program
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
-from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.graph.compiled import CompiledPattern
 
 BUILDERS: dict[str, Callable[..., CompiledPattern]] = {
     "cot": chain_of_thought,

@@ -7,10 +7,10 @@ from langgraph.store.base import BaseStore
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.chain_of_thought import ChainOfThought, begin
-from mullover.parsing.typed import OutputType
-from mullover.runtime.compiled import CompiledPattern
+from mullover.parsing.schemas.typed import OutputType
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.options import Middleware, SettingsLike
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.options import Middleware, SettingsLike
 from mullover.runtime.pattern import Checkpointer
 from mullover.state.examples import Example, checked_examples
 from mullover.state.tally import VoteState

@@ -11,11 +11,11 @@ from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.nodes.deliberate import CHOICE, Deliberate, begin
-from mullover.parsing.typed import OutputType
-from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.judging import Judge
+from mullover.parsing.schemas.typed import OutputType
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.options import Approve, Middleware, SettingsLike
 from mullover.runtime.model_calls.model import Model, ModelLike
-from mullover.runtime.options import Approve, Middleware, SettingsLike
+from mullover.runtime.nesting.judging import Judge
 from mullover.runtime.pattern import Checkpointer
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.combined import CombinedResult

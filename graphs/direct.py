@@ -7,10 +7,10 @@ from langgraph.store.base import BaseStore
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.direct import answer_directly
-from mullover.parsing.typed import OutputType
-from mullover.runtime.compiled import CompiledPattern
+from mullover.parsing.schemas.typed import OutputType
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.options import Middleware, SettingsLike
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.options import Middleware, SettingsLike
 from mullover.runtime.pattern import Checkpointer
 
 

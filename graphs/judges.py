@@ -8,11 +8,11 @@ from langgraph.graph import END, START
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.rubric import grade_by
-from mullover.parsing.answers import matches
-from mullover.runtime import internals
+from mullover.parsing.answers.matching import matches
 from mullover.runtime.grading import to_grade
+from mullover.runtime.graph import internals
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.nesting import input_for
+from mullover.runtime.nesting.graphs import input_for
 from mullover.state.contract import Verdict
 
 

@@ -14,14 +14,14 @@ from mullover.nodes.plan.executor import Executor
 from mullover.nodes.plan.planner import Planner
 from mullover.nodes.plan.reflector import Reflector
 from mullover.nodes.plan.stages import after_executor
-from mullover.parsing.typed import OutputType
-from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.judging import Judge
+from mullover.parsing.schemas.typed import OutputType
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
-from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
+from mullover.runtime.nesting.judging import Judge
 from mullover.runtime.pattern import Checkpointer
 from mullover.runtime.tool_calls.toolbox import ToolLike
-from mullover.state.planning import PlanInput, PlanResult, PlanState, with_ready_plan
+from mullover.state.plan.records import PlanInput, PlanResult, PlanState, with_ready_plan
 
 
 def plan_execute_reflect(

@@ -9,10 +9,10 @@ from langgraph.store.base import BaseStore
 from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.react.nodes import ReAct, after_reason, begin
 from mullover.nodes.react.protocols import PROTOCOLS
-from mullover.parsing.typed import OutputType
-from mullover.runtime.compiled import CompiledPattern
+from mullover.parsing.schemas.typed import OutputType
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.options import Approve, Middleware, SettingsLike
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.options import Approve, Middleware, SettingsLike
 from mullover.runtime.pattern import Checkpointer
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.examples import Example, checked_examples

@@ -9,11 +9,11 @@ from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.react import react
 from mullover.nodes.reflexion.nodes import Reflexion, begin
-from mullover.parsing.typed import OutputType
-from mullover.runtime.compiled import CompiledPattern
-from mullover.runtime.judging import Judge
+from mullover.parsing.schemas.typed import OutputType
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
-from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
+from mullover.runtime.nesting.judging import Judge
 from mullover.runtime.pattern import Checkpointer
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.combined import CombinedResult

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mullover.graphs.builders import Builder
-from mullover.runtime.compiled import CompiledPattern
+from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.state.settings import Limits
 from mullover.tools.catalog import load_object, load_problem, load_tools
 from mullover.tools.mcp_tools import mcp_tools

@@ -9,10 +9,10 @@ from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.tree.branches import Branches
 from mullover.nodes.tree.fan_out import send_branches
 from mullover.nodes.tree.rounds import Rounds
-from mullover.parsing.typed import OutputType
-from mullover.runtime.compiled import CompiledPattern
+from mullover.parsing.schemas.typed import OutputType
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.options import Middleware, SettingsLike
 from mullover.runtime.model_calls.model import Model, ModelLike
-from mullover.runtime.options import Middleware, SettingsLike
 from mullover.runtime.pattern import Checkpointer
 from mullover.state.problem import Problem
 from mullover.state.tree import TreeResult, TreeState

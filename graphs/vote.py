@@ -7,11 +7,11 @@ from langgraph.store.base import BaseStore
 
 from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.vote import Vote, begin
-from mullover.parsing.typed import OutputType
-from mullover.runtime.compiled import CompiledPattern
+from mullover.parsing.schemas.typed import OutputType
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.members import checked_graphs, model_of
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.pattern import Checkpointer
 from mullover.state.combined import CombinedResult
 from mullover.state.vote import GraphVoteState

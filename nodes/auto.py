@@ -4,13 +4,14 @@ import re
 from dataclasses import dataclass
 from functools import partial
 
-from mullover.parsing.arguments import types_of
-from mullover.parsing.lenient_json import FormatError, find_object
+from mullover.parsing.errors import FormatError
+from mullover.parsing.lenient_json import find_object
+from mullover.parsing.schemas.arguments import types_of
 from mullover.parsing.text import as_text
+from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.asking import ask
 from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.request import Request
-from mullover.runtime.options import Subgraph
 from mullover.runtime.run import Run
 from mullover.state import schemas
 from mullover.state.cascade import CascadeState

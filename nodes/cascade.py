@@ -6,15 +6,15 @@ from functools import partial
 from typing import Any
 
 from mullover.parsing.text import clip
-from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.effects import earlier_calls, keep
-from mullover.runtime.ending import Unfit, finish, finish_as, fit, output_hint
-from mullover.runtime.judging import Judge, call_judge
+from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.members import usable_output
 from mullover.runtime.model_calls.model import Model
-from mullover.runtime.nesting import run_graph
-from mullover.runtime.options import Subgraph
+from mullover.runtime.nesting.effects import earlier_calls, keep
+from mullover.runtime.nesting.graphs import run_graph
+from mullover.runtime.nesting.judging import Judge, call_judge
 from mullover.runtime.run import Run
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.ending import Unfit, finish, finish_as, fit, output_hint
 from mullover.state.cascade import CascadeState
 from mullover.state.combined import passed_on
 from mullover.state.contract import Update

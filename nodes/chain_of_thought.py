@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from mullover.parsing.errors import FormatError
 from mullover.parsing.labels import list_items, split_answer
-from mullover.parsing.lenient_json import FormatError, find_object, read_value, unfenced
+from mullover.parsing.lenient_json import find_object, read_value, unfenced
 from mullover.parsing.text import as_text
-from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.ending import finish, output_hint
 from mullover.runtime.model_calls.asking import Question, ask_each
 from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.ending import finish, output_hint
 from mullover.runtime.voting import count_votes, draw_votes, most_samples
 from mullover.state import schemas
 from mullover.state.contract import Status, Update

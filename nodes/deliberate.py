@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from mullover.parsing.labels import list_items
-from mullover.runtime.ending import finish_as, output_hint
-from mullover.runtime.nesting import run_graph
-from mullover.runtime.options import Subgraph
+from mullover.runtime.graph.options import Subgraph
+from mullover.runtime.nesting.graphs import run_graph
 from mullover.runtime.run import Run
+from mullover.runtime.running.ending import finish_as, output_hint
 from mullover.state.combined import passed_on
 from mullover.state.contract import Update
 from mullover.state.deliberate import DeliberateState

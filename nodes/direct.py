@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from mullover.parsing.lenient_json import FormatError
-from mullover.runtime.ending import finish
+from mullover.parsing.errors import FormatError
 from mullover.runtime.model_calls.asking import ask
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
+from mullover.runtime.running.ending import finish
 from mullover.state.contract import State, Update
 
 DIRECT_PROMPT = "Give only the answer, with no explanation."

@@ -1,6 +1,6 @@
 """The rubric judge's node."""
 
-from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.errors import FormatError
 from mullover.runtime.grading import grade
 from mullover.runtime.run import Run
 from mullover.state.contract import State, Update

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency.scheduler import gather
-from mullover.runtime.ending import finish, output_hint
+from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.members import usable_output
 from mullover.runtime.model_calls.model import Model
-from mullover.runtime.nesting import run_graph
-from mullover.runtime.options import Subgraph
+from mullover.runtime.nesting.graphs import run_graph
 from mullover.runtime.run import Run
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.ending import finish, output_hint
 from mullover.runtime.voting import count_votes, draw_votes, most_samples
 from mullover.state.combined import passed_on
 from mullover.state.contract import Update

@@ -9,8 +9,8 @@ from typing import Any
 
 from simpleeval import EvalWithCompoundTypes, InvalidExpression
 
-from mullover.parsing.claims import VERDICTS
-from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.answers.claims import VERDICTS
+from mullover.parsing.errors import FormatError
 from mullover.parsing.references import as_template, has_reference, resolve
 from mullover.parsing.text import as_text, clip
 

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from mullover.parsing.errors import FormatError, TruncatedError
 from mullover.parsing.text import MAX_NESTING, plain
 
 _GAP = re.compile(r"(?:\s+|//[^\n]*)*+")
@@ -24,15 +25,6 @@ _WORD = re.compile(r"\w+")
 _KEYWORD = re.compile(r"(\w++)\s*+[=:]")
 _OBJECT_START = re.compile(r"""\{(?=\s*+(?:["'“}/]|\w++\s*+[:：]|\Z))""")
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
-
-
-class FormatError(ValueError):
-    """A reply that cannot be used. The message tells the model what was wrong."""
-
-
-class TruncatedError(FormatError):
-    def __init__(self) -> None:
-        super().__init__("it is cut off before its end")
 
 
 class Reader:

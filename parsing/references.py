@@ -5,10 +5,11 @@ from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from mullover.parsing.json_types import schema_of
-from mullover.parsing.lenient_json import FormatError, read_value, unfenced
+from mullover.parsing.errors import FormatError
+from mullover.parsing.lenient_json import read_value, unfenced
+from mullover.parsing.schemas.json_types import schema_of
+from mullover.parsing.schemas.type_text import type_text
 from mullover.parsing.text import as_text, clip
-from mullover.parsing.type_text import type_text
 
 ITEM = "item"  # In a step with `for_each`, the element that it runs for.
 SKIPPED = object()  # In place of a result: it is null, and so is each of its fields.

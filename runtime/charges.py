@@ -6,8 +6,8 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage
 
 from mullover.models.prices import Offer, Prices, Tokens
-from mullover.runtime.budget import Budget
 from mullover.runtime.model_calls.tokens import tokens_used
+from mullover.runtime.running.budget import Budget
 
 
 class Charge:

@@ -6,8 +6,8 @@ from typing import Any
 
 from mullover.runtime.context.results import restored
 from mullover.runtime.durability.paused import with_progress
-from mullover.runtime.node_run import Enclosing
-from mullover.runtime.session import Session
+from mullover.runtime.running.node_run import Enclosing
+from mullover.runtime.running.session import Session
 
 
 class Chunks:

@@ -2,13 +2,14 @@
 
 from functools import partial
 
-from mullover.parsing.lenient_json import FormatError, find_object
-from mullover.parsing.scores import read_score
+from mullover.parsing.answers.scores import read_score
+from mullover.parsing.errors import FormatError
+from mullover.parsing.lenient_json import find_object
 from mullover.parsing.text import as_text
 from mullover.runtime.model_calls.asking import ask
 from mullover.runtime.model_calls.model import Model
 from mullover.runtime.model_calls.request import Request
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.node_run import NodeRun
 from mullover.state import schemas
 from mullover.state.contract import Verdict
 

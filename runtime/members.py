@@ -5,10 +5,10 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 
-from mullover.runtime.ending import wanted_type
+from mullover.runtime.graph.options import Subgraph, options_of
 from mullover.runtime.model_calls.model import Model, ModelLike
-from mullover.runtime.node_run import NodeRun
-from mullover.runtime.options import Subgraph, options_of
+from mullover.runtime.running.ending import wanted_type
+from mullover.runtime.running.node_run import NodeRun
 
 
 def checked_graphs(builder: str, graphs: Sequence[object]) -> list[Subgraph]:

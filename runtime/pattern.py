@@ -10,15 +10,14 @@ from langgraph.graph import START
 from langgraph.store.base import BaseStore
 from langgraph.types import Overwrite
 
-from mullover.parsing.typed import OutputType, Typed
-from mullover.runtime import internals
-from mullover.runtime.compiled import CompiledPattern, PatternGraph
+from mullover.parsing.schemas.typed import OutputType, Typed
 from mullover.runtime.durability.recent_threads import RecentThreads
-from mullover.runtime.edges import PathMap, Router, add_edge, returned_names, targets
-from mullover.runtime.middleware.hooks import checked_middleware
-from mullover.runtime.model_calls.model import Model, ModelLike
-from mullover.runtime.node import BeginRunner, NodeBody, NodeRunner
-from mullover.runtime.options import (
+from mullover.runtime.graph import internals
+from mullover.runtime.graph.compiled import CompiledPattern, PatternGraph
+from mullover.runtime.graph.edges import PathMap, Router, add_edge, returned_names, targets
+from mullover.runtime.graph.names import check_tools
+from mullover.runtime.graph.node import BeginRunner, NodeBody, NodeRunner
+from mullover.runtime.graph.options import (
     Approve,
     Middleware,
     Options,
@@ -28,8 +27,9 @@ from mullover.runtime.options import (
     graphs_in,
     tool_names,
 )
+from mullover.runtime.middleware.hooks import checked_middleware
+from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.run import Run
-from mullover.runtime.spelling import check_tools
 from mullover.runtime.tool_calls.toolbox import Toolbox, ToolLike
 from mullover.state.contract import Input, Result, State, Update
 from mullover.state.settings import Limits, Settings
@@ -156,7 +156,7 @@ class Pattern:
         self._edges.clear()
         if not (self._graph.branches.get("begin") or "begin" in dict(self._graph.edges)):
             raise ValueError("The pattern has no first node: add an edge from START.")
-        if self._options.guarded:
+        if self._options.controlled:
             check_tools(self._options)
         saver = self._checkpointer if checkpointer is None else checkpointer
         options = {"name": self._name, "store": self._store if store is None else store} | options

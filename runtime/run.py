@@ -7,23 +7,25 @@ from functools import cached_property, partial
 from typing import Any, TypeVar, overload
 
 from mullover.models.profile import Profile
-from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.errors import FormatError
+from mullover.parsing.schemas.typed import OutputType, Typed
 from mullover.parsing.text import as_text, plain
-from mullover.parsing.typed import OutputType, Typed
-from mullover.runtime import ending, nesting, own_turns
-from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.calls import Calls, in_branch
 from mullover.runtime.concurrency import scheduler
 from mullover.runtime.concurrency.modes import T, call
+from mullover.runtime.context import written_turns as own_turns
 from mullover.runtime.context.reading import with_reader
 from mullover.runtime.context.results import restored
-from mullover.runtime.judging import Judge, call_judge, checked_score
+from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls import asking
 from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.model_calls.request import Request
-from mullover.runtime.node_run import NodeRun
-from mullover.runtime.options import Subgraph
+from mullover.runtime.nesting import graphs as nesting
+from mullover.runtime.nesting.judging import Judge, call_judge, checked_score
+from mullover.runtime.running import ending
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.calls import Calls, in_branch
+from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.calling import note_action, outcome_data, stored_outcome
 from mullover.runtime.tool_calls.tool import ToolInfo
 from mullover.state.contract import Status, Update, Verdict

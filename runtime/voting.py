@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.node_run import NodeRun
 from mullover.state.contract import Update
 from mullover.state.tally import Tally
 

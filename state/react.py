@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typing_extensions import TypedDict
 
-from mullover.parsing.moves import CheckedCall
+from mullover.parsing.calls.moves import CheckedCall
 from mullover.state.channels import delta, extend
 from mullover.state.contract import State
 

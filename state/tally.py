@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 
-from mullover.parsing.answers import vote_key
+from mullover.parsing.answers.matching import vote_key
 from mullover.parsing.lenient_json import unfenced
 from mullover.state.contract import State
 

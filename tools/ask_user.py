@@ -1,6 +1,6 @@
 """A question for the person who runs the agent."""
 
-from mullover.parsing.pauses import pause
+from mullover.tools.pauses import pause
 
 
 def ask_user(question: str) -> str:

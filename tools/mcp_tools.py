@@ -13,7 +13,7 @@ from typing import Any
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from mullover.parsing.functions import RETURNS
+from mullover.tools.functions import RETURNS
 from mullover.tools.mcp_results import result_schema, value_of
 
 # Tools that a model thinks with: the named argument is shown among the steps as a thought.

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from mullover.parsing.functions import SEQUENTIAL, as_langchain_tool
+from mullover.tools.functions import SEQUENTIAL, as_langchain_tool
 
 
 def sequential(tool: BaseTool | Callable[..., Any]) -> BaseTool:

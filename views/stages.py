@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from mullover.state.planning import PlanRecord
+from mullover.state.plan.records import PlanRecord
 from mullover.views.steps import Steps, drawn_as
 
 

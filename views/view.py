@@ -16,7 +16,7 @@ from mullover.evals.report import Comparison
 from mullover.parsing.text import as_text
 from mullover.state.contract import no_usage
 from mullover.state.costs import with_costs
-from mullover.state.plan_items import items_of
+from mullover.state.plan.items import items_of
 from mullover.views import labels, loops, steps, votes
 from mullover.views.chart import draw_chart
 from mullover.views.plan_layout import draw_plan

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mullover.parsing.answers import vote_key
+from mullover.parsing.answers.matching import vote_key
 
 _MOST_ANSWERS, _MOST_VOTES = 8, 6
 _MOVE = re.compile(r"Moving up to [^:]*: (.+?) ended (\w+) \((.*)\), and budget is left", re.S)

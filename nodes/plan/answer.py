@@ -7,20 +7,20 @@ from langchain_core.messages import BaseMessage
 from mullover.nodes.plan.planner import REJECTED
 from mullover.nodes.plan.reflector import IMPOSSIBLE, noted, repair
 from mullover.nodes.plan.report import earlier_report, result_of, results, shown_result
-from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.errors import FormatError
 from mullover.parsing.text import as_text
-from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.context.excerpts import Excerpts
-from mullover.runtime.effects import keep
-from mullover.runtime.ending import Unfit, finish, fit, output_hint
-from mullover.runtime.judging import Judge, call_judge
 from mullover.runtime.model_calls.asking import ask
 from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.request import Request
+from mullover.runtime.nesting.effects import keep
+from mullover.runtime.nesting.judging import Judge, call_judge
 from mullover.runtime.run import Run
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.ending import Unfit, finish, fit, output_hint
 from mullover.state.contract import Status, Update, Verdict
-from mullover.state.plan_items import item_records
-from mullover.state.planning import (
+from mullover.state.plan.items import item_records
+from mullover.state.plan.records import (
     PlanState,
     Review,
     earlier_steps,

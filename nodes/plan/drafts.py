@@ -4,16 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from mullover.nodes.plan.near_references import respelled
 from mullover.nodes.plan.report import result_of
-from mullover.parsing.lenient_json import FormatError, find_object, read_value, unfenced
-from mullover.parsing.near_references import respelled
+from mullover.parsing.errors import FormatError
+from mullover.parsing.lenient_json import find_object, read_value, unfenced
 from mullover.parsing.references import ITEM, has_reference
 from mullover.runtime.middleware.hooks import may_change_results
 from mullover.runtime.run import Run
 from mullover.runtime.tool_calls.toolbox import Tools
-from mullover.state.plan import Plan, PlanStep, read_plan, steps_named, wants_more
-from mullover.state.plan_types import Schemas, type_faults
-from mullover.state.planning import (
+from mullover.state.plan.records import (
     PlanRecord,
     Review,
     StepRecord,
@@ -24,6 +23,8 @@ from mullover.state.planning import (
     steps_of,
     with_status,
 )
+from mullover.state.plan.steps import Plan, PlanStep, read_plan, steps_named, wants_more
+from mullover.state.plan.types import Schemas, type_faults
 
 NOTHING_TO_SEE = (
     '"more" is true, but there is no new step whose result you could wait for. List the steps '

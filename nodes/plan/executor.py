@@ -7,19 +7,19 @@ from typing import Any
 from mullover.nodes.plan.progress import Progress, Unit, names
 from mullover.nodes.plan.report import shown_args
 from mullover.nodes.plan.step_task import StepTask, step_task
-from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.errors import FormatError
 from mullover.parsing.references import resolve
-from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency.modes import Work
 from mullover.runtime.concurrency.scheduler import schedule
-from mullover.runtime.nesting import run_graph
-from mullover.runtime.options import Subgraph
+from mullover.runtime.graph.options import Subgraph
+from mullover.runtime.nesting.graphs import run_graph
 from mullover.runtime.run import Run
+from mullover.runtime.running.budget import BudgetExceeded
 from mullover.runtime.tool_calls.calling import call_key, note_action, run_tool
 from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state.contract import Update
-from mullover.state.plan_reuse import Reusable
-from mullover.state.planning import PlanState, StepRecord, reusable
+from mullover.state.plan.records import PlanState, StepRecord, reusable
+from mullover.state.plan.reuse import Reusable
 from mullover.state.turns import recorded_calls
 
 

@@ -8,18 +8,17 @@ from mullover.nodes.plan.constrained import tool_steps_schema
 from mullover.nodes.plan.drafts import Draft, Ignored, from_model, from_user, wrong_references
 from mullover.nodes.plan.planner_prompt import planner_messages
 from mullover.nodes.plan.stages import goes_on, stage, standing
-from mullover.parsing.lenient_json import FormatError
-from mullover.runtime.budget import BudgetExceeded
+from mullover.parsing.errors import FormatError
 from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.model_calls.asking import ask
 from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.model import Model
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
+from mullover.runtime.running.budget import BudgetExceeded
 from mullover.runtime.tool_calls.approval import decide
 from mullover.state.contract import Update
-from mullover.state.plan_reuse import remembered
-from mullover.state.planning import (
+from mullover.state.plan.records import (
     PlanRecord,
     PlanState,
     Repair,
@@ -30,6 +29,7 @@ from mullover.state.planning import (
     reusable,
     with_status,
 )
+from mullover.state.plan.reuse import remembered
 
 REJECTED = "the user rejected the plan"
 EDITED = "The user edited the plan."

@@ -10,7 +10,7 @@ from mullover.nodes.plan.stages import goes_on, stage, standing
 from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.run import Run
 from mullover.runtime.tool_calls.toolbox import Tools
-from mullover.state.planning import (
+from mullover.state.plan.records import (
     PlanState,
     StepRecord,
     reusable,

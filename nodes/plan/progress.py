@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from mullover.nodes.plan.report import result_of
 from mullover.parsing.conditions import holds
-from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.errors import FormatError
 from mullover.parsing.references import ITEM, SKIPPED, elements, referenced_steps
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.run import Run
-from mullover.state.plan import MAX_STEPS, sorter_for
-from mullover.state.plan_items import Item, item_record, items_of, pending_item, tally, with_items
-from mullover.state.planning import StepRecord, plan_of
+from mullover.state.plan.items import Item, item_record, items_of, pending_item, tally, with_items
+from mullover.state.plan.records import StepRecord, plan_of
+from mullover.state.plan.steps import MAX_STEPS, sorter_for
 
 _BRIEF = 200
 

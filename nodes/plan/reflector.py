@@ -4,20 +4,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from mullover.nodes.plan.report import results
-from mullover.parsing.lenient_json import FormatError, find_object
-from mullover.parsing.scores import score_of
+from mullover.parsing.answers.scores import score_of
+from mullover.parsing.errors import FormatError
+from mullover.parsing.lenient_json import find_object
 from mullover.parsing.text import as_text
-from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.model_calls.asking import ask
 from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.model import Model
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
+from mullover.runtime.running.budget import BudgetExceeded
 from mullover.state import schemas
 from mullover.state.contract import Update
-from mullover.state.plan import read_id
-from mullover.state.planning import (
+from mullover.state.plan.records import (
     PlanState,
     Review,
     StepRecord,
@@ -27,6 +27,7 @@ from mullover.state.planning import (
     settled,
     with_status,
 )
+from mullover.state.plan.steps import read_id
 
 REFLECTOR_PROMPT = "Review a plan that has run. Are its results enough to answer the task rightly?"
 FORM = """Reply with one JSON object:

@@ -7,8 +7,8 @@ from mullover.parsing.text import as_text
 from mullover.runtime.context.excerpts import Entry, Excerpts
 from mullover.runtime.context.results import is_reference
 from mullover.runtime.run import Run
-from mullover.state.plan_items import item_records, tally
-from mullover.state.planning import PlanState, StepRecord, removals
+from mullover.state.plan.items import item_records, tally
+from mullover.state.plan.records import PlanState, StepRecord, removals
 
 _SHORT = 2000  # Characters of an error, or of an argument that is a long result.
 _SAMPLE = 5  # How many of a loop's results a review is shown.

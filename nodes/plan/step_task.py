@@ -9,9 +9,9 @@ from mullover.parsing.references import ITEM, referenced_steps, resolve
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.context.excerpts import Entry
 from mullover.runtime.run import Run
-from mullover.state.plan import PlanStep
-from mullover.state.plan_items import item_records
-from mullover.state.planning import StepRecord, pending
+from mullover.state.plan.items import item_records
+from mullover.state.plan.records import StepRecord, pending
+from mullover.state.plan.steps import PlanStep
 
 STEP_TASK = "Do only this step of the task below: {step}"
 NEEDS = "Results that this step needs:"

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from mullover.nodes.program.advice import explain
-from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.errors import FormatError
 
 __all__ = ["PRELUDE", "aliases", "explain", "prepare"]
 

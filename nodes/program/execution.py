@@ -9,9 +9,9 @@ from mullover import Run
 from mullover.nodes.program.dialect import explain, prepare
 from mullover.nodes.program.functions import OWN, Functions
 from mullover.nodes.program.hosts import DIVERGED, Live, Replay
-from mullover.nodes.program.sandbox import CLOCK, SLEEP, Bounds, End, Request, Sandbox, Stopped
+from mullover.nodes.program.sandbox import CLOCK, SLEEP, Bounds, End, HostCall, Sandbox, Stopped
 from mullover.nodes.program.values import as_data, check_size
-from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.errors import FormatError
 from mullover.parsing.text import as_text, clip
 from mullover.state.program import Block, Ending, ProgramState
 
@@ -116,7 +116,7 @@ async def _drive(
     raise Stopped(f"it asked {most} times for the clock, a tool, or something that is missing")
 
 
-async def _system(sandbox: Sandbox, request: Request, host: Live | Replay) -> Request | End:
+async def _system(sandbox: Sandbox, request: HostCall, host: Live | Replay) -> HostCall | End:
     if request.name in SLEEP:
         await host.clock(float(request.args[0]))
         return await sandbox.give(None)
@@ -139,7 +139,7 @@ def _echo(value: Any, limit: int) -> str:
         return f"(The last line's value is not shown: {error}.)"
 
 
-def _answer(request: Request) -> str:
+def _answer(request: HostCall) -> str:
     values: list[Any] = [*request.args, *request.kwargs.values()]
     if len(values) != 1:
         raise TypeError(f"final_answer() takes one value, but {len(values)} were given")

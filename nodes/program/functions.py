@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from mullover import ToolInfo
 from mullover.nodes.program.values import as_data, check_size
-from mullover.parsing.python_signatures import listing, python_name, signatures
+from mullover.parsing.schemas.signatures import listing, python_name, signatures
 from mullover.parsing.text import clip
 
 OWN = ("parallel", "final_answer")

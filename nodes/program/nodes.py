@@ -10,11 +10,11 @@ from langgraph.types import Overwrite
 
 from mullover import Run
 from mullover.nodes.program import guard, prompts
+from mullover.nodes.program.code_blocks import find_block
 from mullover.nodes.program.execution import Execution, execute
 from mullover.nodes.program.functions import Functions
 from mullover.nodes.program.sandbox import monty
-from mullover.parsing.code_blocks import find_block
-from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.errors import FormatError
 from mullover.parsing.text import clip, digest
 from mullover.state.contract import Update
 from mullover.state.program import Pending, ProgramState

@@ -44,7 +44,7 @@ class Bounds:
 
 
 @dataclass(frozen=True)
-class Request:
+class HostCall:
     """The code waits for a function that it does not define, or for the system."""
 
     name: str
@@ -100,16 +100,16 @@ class Sandbox:
         if isinstance(end, End) and end.error:
             raise RuntimeError(f"The sandbox could not start: {end.error}")
 
-    async def feed(self, code: str) -> Request | End:
+    async def feed(self, code: str) -> HostCall | End:
         return await self._in_thread(partial(self._feed, code))
 
-    async def give(self, value: Any) -> Request | End:
+    async def give(self, value: Any) -> HostCall | End:
         return await self._in_thread(partial(self._waiting.resume, {"return_value": value}))
 
-    async def throw(self, error: BaseException) -> Request | End:
+    async def throw(self, error: BaseException) -> HostCall | End:
         return await self._in_thread(partial(self._waiting.resume, {"exception": error}))
 
-    async def refuse(self) -> Request | End:
+    async def refuse(self) -> HostCall | End:
         """Answer a request for a file, say, or an unknown name, with the error that fits it."""
         return await self._in_thread(self._waiting.resume_auto)
 
@@ -150,14 +150,14 @@ class Sandbox:
         if self._room < 0:
             raise MemoryError
 
-    async def _in_thread(self, step: Callable[[], Any]) -> Request | End:
+    async def _in_thread(self, step: Callable[[], Any]) -> HostCall | End:
         with self._lock:
             if self._closed:
                 raise asyncio.CancelledError
             self._turn = turn = self._thread.submit(self._advance, step)
         return await asyncio.wrap_future(turn)
 
-    def _advance(self, step: Callable[[], Any]) -> Request | End:
+    def _advance(self, step: Callable[[], Any]) -> HostCall | End:
         library, self._waiting = monty(), None
         try:
             at = step()
@@ -166,8 +166,8 @@ class Sandbox:
                 return End(at.output)
             self._waiting = at
             if isinstance(at, library.NameLookupSnapshot):
-                return Request("", (), {}, to_system=False)
-            return Request(at.function_name, at.args, at.kwargs, at.is_os_function)
+                return HostCall("", (), {}, to_system=False)
+            return HostCall(at.function_name, at.args, at.kwargs, at.is_os_function)
         except (library.MontyRuntimeError, library.MontySyntaxError) as error:
             self._check_output()
             cause = error.exception()

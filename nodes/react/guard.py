@@ -1,7 +1,7 @@
 """For a `guarded` model: a doubtful call goes back to it once, before the tool runs."""
 
-from mullover.parsing.doubts import doubts
-from mullover.parsing.moves import CheckedCall
+from mullover.nodes.react.doubts import doubts
+from mullover.parsing.calls.moves import CheckedCall
 from mullover.runtime.run import Run
 from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state.react import Progress

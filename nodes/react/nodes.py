@@ -14,21 +14,21 @@ from mullover.nodes.react.blocks import turn_with
 from mullover.nodes.react.guard import hold_doubtful
 from mullover.nodes.react.protocols import Protocol, choose
 from mullover.nodes.react.transcript import transcript
-from mullover.parsing.call_markup import find_markup
+from mullover.parsing.calls.markup import find_markup
+from mullover.parsing.calls.moves import CheckedCall, Move
+from mullover.parsing.errors import FormatError
 from mullover.parsing.labels import find_labels
-from mullover.parsing.lenient_json import FormatError
-from mullover.parsing.moves import CheckedCall, Move
 from mullover.parsing.text import as_text, clip, digest, plain
-from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency.scheduler import gather
 from mullover.runtime.context.reading import with_reader
-from mullover.runtime.ending import finish
 from mullover.runtime.model_calls.asking import correction
 from mullover.runtime.model_calls.calling import call_model, loaded
 from mullover.runtime.model_calls.exchange import ToolsRefused
 from mullover.runtime.model_calls.reply import Reply
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.ending import finish
 from mullover.runtime.tool_calls.calling import note_action, outcome_data, stored_outcome
 from mullover.runtime.tool_calls.tool import Outcome
 from mullover.runtime.tool_calls.toolbox import Tools

@@ -6,12 +6,13 @@ from functools import partial
 from typing import Any
 
 from mullover.models.traits import Traits
-from mullover.parsing import moves
-from mullover.parsing.labelled_calls import read_labelled
+from mullover.parsing.calls import moves
+from mullover.parsing.calls.labelled import read_labelled
+from mullover.parsing.calls.leaked import leaked_calls, tagged_calls
+from mullover.parsing.calls.moves import Move
+from mullover.parsing.errors import FormatError, TruncatedError
 from mullover.parsing.labels import find_labels, shows_example
-from mullover.parsing.leaked_calls import leaked_calls, tagged_calls
-from mullover.parsing.lenient_json import FormatError, TruncatedError, find_object
-from mullover.parsing.moves import Move
+from mullover.parsing.lenient_json import find_object
 from mullover.parsing.text import as_text
 from mullover.runtime.model_calls.asking import EMPTY
 from mullover.runtime.model_calls.finish_reasons import CUT_OFF

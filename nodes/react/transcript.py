@@ -8,8 +8,8 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from mullover.nodes.react.protocols import Calls, Protocol
 from mullover.parsing.text import as_text, clip
-from mullover.runtime.ending import output_hint
 from mullover.runtime.run import Run
+from mullover.runtime.running.ending import output_hint
 from mullover.state.attachments import with_text
 from mullover.state.examples import Example, steps_of
 from mullover.state.turns import Turn, as_prose

@@ -8,20 +8,21 @@ from typing import Any, Literal
 from langchain_core.messages import BaseMessage
 
 from mullover.nodes.reflexion.memory import TASK_LENGTH, MemoryCollection
-from mullover.parsing.lenient_json import FormatError, find_object
+from mullover.parsing.errors import FormatError
+from mullover.parsing.lenient_json import find_object
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.context.excerpts import Entry, Excerpts
-from mullover.runtime.effects import earlier_calls, keep
-from mullover.runtime.ending import Unfit, finish, fit, output_hint
 from mullover.runtime.grading import FORM, GRADER_PROMPT, grade, read_grade, to_grade
-from mullover.runtime.judging import Judge, call_judge
+from mullover.runtime.graph.options import Subgraph, options_of
 from mullover.runtime.model_calls.asking import ask
 from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.model import Model
 from mullover.runtime.model_calls.request import Request
-from mullover.runtime.nesting import run_graph
-from mullover.runtime.options import Subgraph, options_of
+from mullover.runtime.nesting.effects import earlier_calls, keep
+from mullover.runtime.nesting.graphs import run_graph
+from mullover.runtime.nesting.judging import Judge, call_judge
 from mullover.runtime.run import Run
+from mullover.runtime.running.ending import Unfit, finish, fit, output_hint
 from mullover.state.combined import passed_on
 from mullover.state.contract import Step, Update, Verdict
 from mullover.state.reflexion import ReflexionState

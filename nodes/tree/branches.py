@@ -8,14 +8,14 @@ from typing import Any
 
 from mullover.nodes.tree.fan_out import TRIES, scoring_groups, to_score
 from mullover.nodes.tree.questions import Proposal, Questions
-from mullover.parsing.lenient_json import FormatError
-from mullover.runtime.budget import BudgetExceeded
+from mullover.parsing.errors import FormatError
 from mullover.runtime.concurrency.scheduler import gather
-from mullover.runtime.judging import call_own, checked_score
 from mullover.runtime.model_calls.asking import Question, ask_each
 from mullover.runtime.model_calls.calling import profile_of
 from mullover.runtime.model_calls.model import Model
+from mullover.runtime.nesting.judging import call_own, checked_score
 from mullover.runtime.run import Run
+from mullover.runtime.running.budget import BudgetExceeded
 from mullover.state.contract import Update
 from mullover.state.problem import Problem
 from mullover.state.tree import Expansion, Move, TreeNode, checked_text, falls_short

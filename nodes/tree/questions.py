@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from mullover.parsing.answers.scores import read_score
+from mullover.parsing.errors import FormatError
 from mullover.parsing.labels import find_labels, list_items, split_answer
-from mullover.parsing.lenient_json import FormatError, find_object, read_value, unfenced
-from mullover.parsing.scores import read_score
+from mullover.parsing.lenient_json import find_object, read_value, unfenced
 from mullover.parsing.text import as_text
-from mullover.runtime.ending import output_hint
 from mullover.runtime.model_calls.asking import Question
 from mullover.runtime.model_calls.model import Model
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.run import Run
+from mullover.runtime.running.ending import output_hint
 from mullover.state import schemas
 from mullover.state.problem import Problem
 from mullover.state.tree import TreeNode, path_to

@@ -6,9 +6,9 @@ from typing import Any
 from langgraph.types import Overwrite
 
 from mullover.nodes.tree.fan_out import next_batch, scoring_groups, to_score
-from mullover.runtime.budget import BudgetExceeded
-from mullover.runtime.ending import Unfit, finish, fit
 from mullover.runtime.run import Run
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.ending import Unfit, finish, fit
 from mullover.state.contract import Status, Update
 from mullover.state.problem import Problem
 from mullover.state.search import advance

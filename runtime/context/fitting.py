@@ -11,7 +11,7 @@ from mullover.runtime.context.excerpts import Entry, Quotation, Section
 from mullover.runtime.context.summarizer import Summarizer
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.model_calls.tokens import characters_in, estimate, tokens_in
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.node_run import NodeRun
 from mullover.state.turns import Turn
 
 # The shares of the free room that stay filled. A conversation grows on, so it is compacted in

@@ -7,13 +7,13 @@ from langchain_core.tools import StructuredTool, ToolException
 from langgraph.config import get_config
 from pydantic import Field
 
-from mullover.parsing.moves import checked, from_json
-from mullover.parsing.passages import matching
+from mullover.parsing.calls.moves import checked, from_json
 from mullover.parsing.text import as_text
-from mullover.runtime import internals
 from mullover.runtime.context.excerpts import Entry
+from mullover.runtime.context.passages import matching
+from mullover.runtime.graph import internals
 from mullover.runtime.model_calls.tokens import characters_in
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.calling import note_action, outcome_data, run_tool
 from mullover.runtime.tool_calls.tool import Tool
 from mullover.runtime.tool_calls.toolbox import Tools

@@ -7,13 +7,13 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from mullover.models.errors import ModelError
 from mullover.parsing.text import clip, digest
-from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.context.conversation import Notes
 from mullover.runtime.context.excerpts import Entry
 from mullover.runtime.model_calls.exchange import ContextOverflow
 from mullover.runtime.model_calls.reply import Reply
 from mullover.runtime.model_calls.tokens import characters_in, tokens_in
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.node_run import NodeRun
 
 SUMMARIZER_PROMPT = (
     "You keep the notes for a long task. They replace the text that you are shown, so keep every "

@@ -11,7 +11,7 @@ from mullover.models.providers import is_hosted
 from mullover.models.server_window import ServerWindow
 from mullover.runtime.concurrency.modes import call, mode, one_at_a_time
 from mullover.runtime.model_calls.model import Loaded
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.node_run import NodeRun
 
 _log = logging.getLogger("mullover")
 _SHORT = 1000  # Tokens that fit any window, so that the server need not be asked.

@@ -17,9 +17,9 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import ExecutionInfo
 
-from mullover.runtime import internals
 from mullover.runtime.concurrency.modes import T, Work, either, setting
 from mullover.runtime.durability.timeline import Entry, Timeline
+from mullover.runtime.graph import internals
 
 _CHANNEL = "mullover:journal"
 

@@ -9,11 +9,11 @@ from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
 from mullover.parsing.text import clip
-from mullover.runtime import internals
 from mullover.runtime.concurrency.modes import either
 from mullover.runtime.durability.journal import entries_of
 from mullover.runtime.durability.timeline import appended
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.graph import internals
+from mullover.runtime.running.node_run import NodeRun
 from mullover.state.costs import with_costs
 
 

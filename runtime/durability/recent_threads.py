@@ -15,9 +15,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
-from mullover.runtime import internals
 from mullover.runtime.concurrency.modes import either
-from mullover.runtime.internals import Histories
+from mullover.runtime.graph import internals
+from mullover.runtime.graph.internals import Histories
 from mullover.state.channels import merge, merge_messages
 
 _LONG = 100  # Messages. A checkpointer loads a shorter thread as fast by itself.

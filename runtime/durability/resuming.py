@@ -9,12 +9,12 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
-from mullover.runtime import internals
 from mullover.runtime.concurrency.modes import call, either, sleep
-from mullover.runtime.session import Session
+from mullover.runtime.graph import internals
+from mullover.runtime.running.session import Session
 
 _IDLE_SECONDS = 2  # A stream that nobody has read for this long gives up its turn.
-_turns: dict[tuple[Any, ...], "Resume"] = {}
+_holders: dict[tuple[Any, ...], "Resume"] = {}
 _lock = threading.Lock()
 
 
@@ -70,8 +70,8 @@ class Resume:
                 await either(self._saver, "put_writes", *internals.sole_answer_erasure(self._keys))
         finally:
             with _lock:
-                if _turns.get(self._run) is self:
-                    del _turns[self._run]
+                if _holders.get(self._run) is self:
+                    del _holders[self._run]
             try:
                 if self._session.resources.used:
                     await call(self._session.resources.close)
@@ -84,10 +84,10 @@ class Resume:
         self._run, waited = (str(self._keys["thread_id"]), run), False
         while True:
             with _lock:
-                other = _turns.get(self._run)
+                other = _holders.get(self._run)
                 idle = other and other._idle_since and time.monotonic() - other._idle_since
                 if not other or (idle or 0) > _IDLE_SECONDS:
-                    _turns[self._run] = self
+                    _holders[self._run] = self
                     # One that was left at an interrupt has shown it, and this resume answers it.
                     return waited and not other
             waited = True

@@ -8,7 +8,6 @@ from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langgraph.config import get_config
 
 from mullover.models.errors import ModelError, diagnose
-from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency.modes import Escape, escaping
 from mullover.runtime.middleware.hooks import Handler, rewritten, wrapped
 from mullover.runtime.middleware.outside_calls import OutsideCalls
@@ -16,7 +15,8 @@ from mullover.runtime.model_calls.exchange import ToolsRefused, exchange
 from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.model_calls.reply import Reply
 from mullover.runtime.model_calls.request import Request
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.tool import Tool
 from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state.attachments import with_text

@@ -10,13 +10,14 @@ from langgraph.config import get_config
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from mullover.parsing.lenient_json import FormatError, read_value
+from mullover.parsing.errors import FormatError
+from mullover.parsing.lenient_json import read_value
 from mullover.parsing.text import as_text, digest, plain
-from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency.modes import Escape, Work
 from mullover.runtime.middleware.hooks import Handler, wrapped
 from mullover.runtime.middleware.outside_calls import OutsideCalls
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.tool import Outcome, Tool, tool_runtime
 from mullover.runtime.tool_calls.values import ResultReader
 

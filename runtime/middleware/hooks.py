@@ -12,8 +12,8 @@ from langgraph.types import Command
 
 from mullover.runtime.concurrency.modes import blocking, call, mode, run_blocking
 from mullover.runtime.concurrency.threads import in_thread
-from mullover.runtime.node_run import NodeRun
-from mullover.runtime.options import Middleware
+from mullover.runtime.graph.options import Middleware
+from mullover.runtime.running.node_run import NodeRun
 
 Handler = Callable[[Any], Awaitable[Any]]
 

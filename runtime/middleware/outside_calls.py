@@ -14,10 +14,10 @@ from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
 from mullover.models.prices import offer_in
-from mullover.runtime.budget import BudgetExceeded, UnknownPrice
 from mullover.runtime.charges import Charge
 from mullover.runtime.concurrency.modes import Escape, escaping, mode, run_blocking, setting
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.budget import BudgetExceeded, UnknownPrice
+from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.approval import PauseError
 from mullover.state.contract import add_usage, no_usage
 from mullover.state.costs import UNKNOWN
@@ -111,7 +111,7 @@ class OutsideCalls(BaseCallbackHandler):
                 raise self.escape
         try:
             for level in self._run.levels():
-                if level.options.guarded and level.options.opaque:
+                if level.options.controlled and level.options.opaque:
                     level.met([name])
         except ValueError as misspelt:
             self.escape = Escape(misspelt)

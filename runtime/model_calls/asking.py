@@ -7,10 +7,9 @@ from typing import Any, Generic, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from mullover.parsing.call_markup import find_markup
-from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.calls.markup import find_markup
+from mullover.parsing.errors import FormatError
 from mullover.parsing.text import clip
-from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency.scheduler import gather
 from mullover.runtime.context.excerpts import Entry, Excerpts
 from mullover.runtime.context.reading import read_for
@@ -18,7 +17,8 @@ from mullover.runtime.model_calls.calling import call_model
 from mullover.runtime.model_calls.finish_reasons import CUT_OFF
 from mullover.runtime.model_calls.reply import Reply
 from mullover.runtime.model_calls.request import Request
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.node_run import NodeRun
 from mullover.state.turns import USED_TOOLS
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from langchain_core.globals import get_llm_cache
 from langchain_core.messages import BaseMessage
 
 from mullover.parsing.text import digest
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.node_run import NodeRun
 
 
 def keyed(run: NodeRun, draw: str, chat: Any, messages: list[BaseMessage]) -> list[BaseMessage]:

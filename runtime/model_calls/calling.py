@@ -8,13 +8,12 @@ from itertools import count
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
 from mullover.models.profile import Profile
-from mullover.runtime import internals
-from mullover.runtime.budget import BudgetExceeded
 from mullover.runtime.concurrency.modes import call, one_at_a_time
 from mullover.runtime.context.fitting import make_room, rendered
 from mullover.runtime.context.reading import reader
 from mullover.runtime.context.summarizer import Summarizer
 from mullover.runtime.context.window import prompt_limit
+from mullover.runtime.graph import internals
 from mullover.runtime.middleware.around_models import exchange_through_middleware
 from mullover.runtime.model_calls.exchange import ContextOverflow, ToolsRefused, exchange
 from mullover.runtime.model_calls.finish_reasons import PAUSED
@@ -22,7 +21,8 @@ from mullover.runtime.model_calls.model import Loaded, Model
 from mullover.runtime.model_calls.reply import Reply
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.model_calls.tokens import estimate
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.node_run import NodeRun
 
 _TOO_LONG = (
     "This prompt has about {size} tokens, and cannot be shortened to {limit}. The server may drop "

@@ -15,10 +15,10 @@ from pydantic import SecretStr
 from mullover.models.errors import Fault, ModelError, diagnose, in_words
 from mullover.models.prices import offers_of
 from mullover.models.traits import Traits
-from mullover.runtime import internals
 from mullover.runtime.charges import Charge
 from mullover.runtime.concurrency.modes import either, sleep
 from mullover.runtime.context.window import learn_from_refusal, learn_from_reply
+from mullover.runtime.graph import internals
 from mullover.runtime.middleware.outside_calls import unwatched
 from mullover.runtime.model_calls.caching import keyed
 from mullover.runtime.model_calls.hidden import Marker, marked, with_handlers
@@ -26,7 +26,7 @@ from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.model_calls.refusals import note_left_out, to_leave_out
 from mullover.runtime.model_calls.reply import Reply, StreamedCalls
 from mullover.runtime.model_calls.request import Request
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.images import ToolImages
 from mullover.runtime.tool_calls.names import safe_choice, with_own_names, with_safe_names
 from mullover.state.attachments import with_text

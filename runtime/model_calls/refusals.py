@@ -5,7 +5,7 @@ from typing import Any
 from mullover.models.errors import Fault
 from mullover.models.traits import OPTIONAL, Traits
 from mullover.runtime.model_calls.request import Request
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.node_run import NodeRun
 
 
 def to_leave_out(

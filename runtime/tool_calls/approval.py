@@ -10,15 +10,15 @@ from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Command
 
-from mullover.parsing.pauses import Decision as Decision
-from mullover.parsing.pauses import PauseError as PauseError
-from mullover.parsing.pauses import Request, by_position, pause
 from mullover.parsing.text import plain
-from mullover.runtime import internals
 from mullover.runtime.concurrency.modes import call, either
-from mullover.runtime.node_run import NodeRun
-from mullover.runtime.options import ApprovalRule
+from mullover.runtime.graph import internals
+from mullover.runtime.graph.options import ApprovalRule
+from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.tool import Tool
+from mullover.tools.pauses import Decision as Decision
+from mullover.tools.pauses import Pause, by_position, pause
+from mullover.tools.pauses import PauseError as PauseError
 
 _NO_CHECKPOINTER = (
     "The run must pause for {}, but has no checkpointer: build the graph with "
@@ -54,7 +54,7 @@ async def _applies(rule: ApprovalRule, tool: Tool, args: dict[str, Any]) -> bool
         ) from error
 
 
-def decide(run: NodeRun, request: Request, args_schema: dict[str, Any] | None = None) -> Decision:
+def decide(run: NodeRun, request: Pause, args_schema: dict[str, Any] | None = None) -> Decision:
     """Pause until `request` is answered. Call it inside `run.journal.durable`."""
     if not run.journal.saver:
         raise PauseError(_NO_CHECKPOINTER.format("a decision"))

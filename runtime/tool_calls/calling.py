@@ -12,15 +12,15 @@ from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 
 from mullover.models.errors import ModelError
-from mullover.parsing.lenient_json import FormatError
+from mullover.parsing.errors import FormatError
 from mullover.parsing.text import as_text, clip, digest, plain
-from mullover.runtime.budget import BudgetExceeded, UnknownPrice
 from mullover.runtime.concurrency.modes import run_blocking
 from mullover.runtime.concurrency.scheduler import DeadlineExceeded, result_within, within
 from mullover.runtime.concurrency.threads import in_thread
 from mullover.runtime.middleware.around_tools import perform_through_middleware
 from mullover.runtime.middleware.outside_calls import unwatched
-from mullover.runtime.node_run import Enclosing, NodeRun
+from mullover.runtime.running.budget import BudgetExceeded, UnknownPrice
+from mullover.runtime.running.node_run import Enclosing, NodeRun
 from mullover.runtime.tool_calls.approval import (
     Decision,
     PauseError,
@@ -66,7 +66,7 @@ async def run_tool(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str)
 
     async def perform(tool: Tool, args: dict[str, Any]) -> Outcome:
         # After a resume, the journal may hold the verdict of a rule that has since been removed.
-        if not (run.journal.entries or any(level.options.guarded for level in run.levels())):
+        if not (run.journal.entries or any(level.options.controlled for level in run.levels())):
             return await _invoke(run, tool, args, call_id, None, None)
         if (key := call_key(tool, args)) not in asks:
             asks[key] = await needs_approval(run, tool, args, f"{call_id} {key}")

@@ -7,7 +7,7 @@ from typing import Protocol, runtime_checkable
 
 from langchain_core.tools import BaseTool
 
-from mullover.runtime.resources import Resources
+from mullover.runtime.running.resources import Resources
 from mullover.runtime.tool_calls.tool import Tool
 
 

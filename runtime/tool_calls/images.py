@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 
 from mullover.models.errors import Fault
 from mullover.models.traits import Traits
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.values import IMAGE_NOTE
 
 _FEATURE = "tool_images"

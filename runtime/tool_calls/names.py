@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
-from mullover.parsing.signatures import safe_name
+from mullover.parsing.calls.by_name import safe_name
 from mullover.runtime.model_calls.reply import Reply
 
 M = TypeVar("M", bound=BaseMessage)

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from mullover.runtime.concurrency.modes import one_at_a_time
-from mullover.runtime.node_run import NodeRun
+from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.tool import Outcome
 
 # By run and call. They belong to the process, since a call's thread outlives a cancelled run.

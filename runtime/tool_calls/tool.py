@@ -18,14 +18,14 @@ from langgraph.types import Command
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from mullover.parsing.annotations import annotation_schema
-from mullover.parsing.arguments import Parameters
-from mullover.parsing.functions import RETURNS, SEQUENTIAL, as_langchain_tool
-from mullover.parsing.signatures import safe_name
-from mullover.parsing.type_text import type_text
+from mullover.parsing.calls.by_name import safe_name
+from mullover.parsing.schemas.annotations import annotation_schema
+from mullover.parsing.schemas.arguments import Parameters
+from mullover.parsing.schemas.type_text import type_text
 from mullover.runtime.concurrency.modes import blocking, call, setting
 from mullover.runtime.tool_calls.values import drained
 from mullover.state.contract import Step
+from mullover.tools.functions import RETURNS, SEQUENTIAL, as_langchain_tool
 
 # LangChain hands back a tool's result as text, but a plan needs the value itself.
 _returned: ContextVar[list[Any]] = ContextVar("returned")

@@ -6,11 +6,11 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from mullover.parsing.signatures import ByName
+from mullover.parsing.calls.by_name import ByName
 from mullover.parsing.text import as_text
-from mullover.runtime.budget import Budget
 from mullover.runtime.concurrency.modes import call
 from mullover.runtime.model_calls.tokens import tokens_in
+from mullover.runtime.running.budget import Budget
 from mullover.runtime.tool_calls.connections import Connections, ToolSource
 from mullover.runtime.tool_calls.tool import Tool
 

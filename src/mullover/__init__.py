@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mullover.graphs.judges import rubric_judge as rubric_judge
     from mullover.graphs.plan_execute_reflect import plan_execute_reflect as plan_execute_reflect
     from mullover.graphs.program import program as program
-    from mullover.runtime.compiled import CompiledPattern as CompiledPattern
+    from mullover.runtime.graph.compiled import CompiledPattern as CompiledPattern
     from mullover.runtime.tool_calls.tool import ToolInfo as ToolInfo
     from mullover.graphs.react import react as react
     from mullover.graphs.reflexion import reflexion as reflexion
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from mullover.models.providers import with_profile as with_profile
     from mullover.nodes.reflexion.memory import Memory as Memory
     from mullover.state.contract import Verdict as Verdict
-    from mullover.state.plan import Plan as Plan
+    from mullover.state.plan.steps import Plan as Plan
     from mullover.state.problem import Problem as Problem
     from mullover.state.settings import Limits as Limits
     from mullover.state.settings import Settings as Settings
@@ -34,17 +34,17 @@ if TYPE_CHECKING:
     from mullover.runtime.run import Run as Run
     from mullover.runtime.run import ToolError as ToolError
     from mullover.state.contract import State as State
-    from mullover.runtime.as_tool import as_tool as as_tool
+    from mullover.runtime.nesting.as_tool import as_tool as as_tool
     from mullover.state.tree import tree_to_mermaid as tree_to_mermaid
 
 # Names load at first use: LangGraph takes a second to import, and `mullover --help` needs none.
 _MODULES = {
-    "CompiledPattern": "runtime.compiled",
+    "CompiledPattern": "runtime.graph.compiled",
     "Limits": "state.settings",
     "Memory": "nodes.reflexion.memory",
     "ModelError": "models.errors",
     "Pattern": "runtime.pattern",
-    "Plan": "state.plan",
+    "Plan": "state.plan.steps",
     "Problem": "state.problem",
     "Profile": "models.profile",
     "Run": "runtime.run",
@@ -53,7 +53,7 @@ _MODULES = {
     "ToolError": "runtime.run",
     "ToolInfo": "runtime.tool_calls.tool",
     "Verdict": "state.contract",
-    "as_tool": "runtime.as_tool",
+    "as_tool": "runtime.nesting.as_tool",
     "auto": "graphs.auto",
     "cascade": "graphs.cascade",
     "chain_of_thought": "graphs.chain_of_thought",

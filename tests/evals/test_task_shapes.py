@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 
 from mullover import compare
-from mullover.evals.tasks import Task, read_tasks
+from mullover.evals.task_files.tasks import Task, read_tasks
 
 CHOICE = Task("Q?\n\n(A) x\n(B) y\n(C) z", "B")
 LABELLED = [{"label": label, "text": text} for label, text in zip("ABC", "xyz", strict=True)]

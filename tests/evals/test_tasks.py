@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mullover.evals.tasks import MAX_BYTES, Task, read_tasks
+from mullover.evals.task_files.tasks import MAX_BYTES, Task, read_tasks
 
 GSM8K = Path(__file__).parents[3] / "shared/data/gsm8k-200.jsonl"
 

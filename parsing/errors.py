@@ -1,0 +1,10 @@
+"""What a reader raises for text that it cannot use."""
+
+
+class FormatError(ValueError):
+    """A reply that cannot be used. The message tells the model what was wrong."""
+
+
+class TruncatedError(FormatError):
+    def __init__(self) -> None:
+        super().__init__("it is cut off before its end")

@@ -1,0 +1,76 @@
+"""A JSON schema as a short type in Python's style, such as `list[{id: int, name: str}]`."""
+
+import json
+from typing import Any
+
+from mullover.parsing.schemas.json_types import Schema, target
+
+_NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
+_FORMATS = ("date", "date-time", "time", "duration", "uuid", "uri")
+_DEPTH = 12
+_FIELDS = 100
+
+
+def type_text(schema: Schema, root: Schema | None = None) -> str:
+    """`root` is the schema that holds the definitions, if `schema` is a part of it.
+
+    `name?` is a field that may be absent, and `...` stands for further fields. A definition that
+    is used twice, as a recursive one is, is written once as `Name{...}`, and then as `Name`.
+    """
+    first = _Writer(root or schema, set())
+    first.text(schema)
+    return _Writer(root or schema, first.repeated).text(schema)
+
+
+class _Writer:
+    def __init__(self, root: Schema, named: set[str]) -> None:
+        self.root, self.named = root, named
+        self.seen: set[str] = set()
+        self.repeated: set[str] = set()
+
+    def text(self, schema: Any, depth: int = 0) -> str:
+        if not isinstance(schema, dict) or depth > _DEPTH:
+            return "Any"
+        if "$ref" in schema:
+            return self._definition(schema["$ref"], depth)
+        if values := [schema["const"]] if "const" in schema else schema.get("enum"):
+            return f"Literal{json.dumps(values, ensure_ascii=False)}"
+        kind, parts = schema.get("type"), schema.get("allOf", ())
+        options = schema.get("anyOf") or schema.get("oneOf") or (parts if len(parts) == 1 else ())
+        if isinstance(kind, list):
+            options = [schema | {"type": each} for each in kind]
+        if options and (isinstance(kind, list) or "properties" not in schema):
+            return " | ".join(dict.fromkeys(self.text(each, depth + 1) for each in options))
+        if kind == "array":
+            if fixed := schema.get("prefixItems"):
+                return f"tuple[{', '.join(self.text(each, depth + 1) for each in fixed)}]"
+            return f"list[{self.text(schema.get('items'), depth + 1)}]"
+        if kind == "object" or "properties" in schema:
+            return self._object(schema, depth + 1)
+        name = _NAMES.get(str(kind), "Any")
+        return f"{name} ({schema['format']})" if schema.get("format") in _FORMATS else name
+
+    def _definition(self, pointer: str, depth: int) -> str:
+        name = "Self" if pointer == "#" else pointer.rpartition("/")[2]
+        if pointer in self.seen:
+            self.repeated.add(pointer)
+            return name
+        self.seen.add(pointer)
+        text = self.text(target(pointer, self.root), depth)
+        if pointer not in self.named:
+            return text
+        return f"{name}{text}" if text.startswith("{") else f"{name}({text})"
+
+    def _object(self, schema: Schema, depth: int) -> str:
+        fields, others = schema.get("properties"), schema.get("additionalProperties")
+        if not fields:
+            return "{}" if others is False else f"dict[str, {self.text(others, depth)}]"
+        required = set(schema.get("required", ()))
+        shown = [
+            (key if key.isidentifier() else json.dumps(key, ensure_ascii=False))
+            + ("" if key in required or (isinstance(field, dict) and "default" in field) else "?")
+            + f": {self.text(field, depth)}"
+            for key, field in list(fields.items())[:_FIELDS]
+        ]
+        is_open = others not in (None, False) or len(fields) > _FIELDS
+        return f"{{{', '.join([*shown, *(['...'] if is_open else [])])}}}"

@@ -1,0 +1,1 @@
+"""From a `Pattern` to a LangGraph graph."""

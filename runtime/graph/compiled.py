@@ -1,0 +1,201 @@
+"""The compiled graph of every pattern. Every way to run one ends up in `stream` or `astream`."""
+
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import aclosing, closing
+from typing import Any, Self
+
+from langchain_core.messages import convert_to_messages
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import DEFAULT_RECURSION_LIMIT, ensure_config
+from langgraph.graph import StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.types import Command, StateSnapshot
+
+from mullover.runtime.chunks import Chunks, with_results
+from mullover.runtime.concurrency.modes import mode, run_blocking, setting
+from mullover.runtime.concurrency.slots import ANY_CONCURRENCY
+from mullover.runtime.durability.paused import state_with_progress
+from mullover.runtime.durability.recent_threads import RecentThreads
+from mullover.runtime.durability.resuming import Resume
+from mullover.runtime.graph import internals
+from mullover.runtime.graph.options import Options, Subgraph
+from mullover.runtime.model_calls.model import Model, ModelLike
+from mullover.runtime.running.session import Session
+from mullover.runtime.running.settings import read_context, without_server_keys
+from mullover.runtime.tool_calls.approval import addressed
+from mullover.state.contract import Result, read_task
+from mullover.state.settings import Settings
+
+_NO_RECURSION_LIMIT = 10**7  # The budget bounds a built-in pattern's run.
+_CUSTOM_RECURSION_LIMIT = 10**4  # A user's loop may spend nothing.
+_FILLED_IN = {"tags", "metadata", "callbacks", "configurable"}
+
+
+class PatternGraph(StateGraph[Any, Settings, Any, Any]):
+    """A StateGraph with what its pattern was built with, which so survives a copy of the graph."""
+
+    options: Options
+    nested: dict[str, list[Subgraph]]
+    recent: RecentThreads
+    read_input: Callable[[Mapping[str, Any]], Mapping[str, Any]]
+
+    def compile(self, *args: Any, **kwargs: Any) -> "CompiledPattern":
+        return internals.recast(super().compile(*args, **kwargs), CompiledPattern, self.nested)
+
+
+class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
+    """What every builder and `Pattern.compile` return: a compiled LangGraph graph."""
+
+    builder: PatternGraph
+
+    @property
+    def uses_default_model(self) -> bool:
+        swapped = internals.OTHER_MODEL in (self.config or {}).get("configurable", {})
+        return self.builder.options.model.is_default and not swapped
+
+    def with_model(self, model: ModelLike) -> Self:
+        """A copy whose runs use `model` in place of the builder's."""
+        swap = self.builder.options.model, Model.of(model)
+        return self.with_config(configurable={internals.OTHER_MODEL: swap})
+
+    def stream(self, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
+        """Run the graph, and yield what `stream_mode` asks for."""
+        input = run_blocking(addressed(self, self._checked(input), config))
+        session, resume, view, config = self._prepare(input, config, kwargs)
+        try:
+            input = run_blocking(resume.start(input))
+            with closing(super().stream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
+                for chunk in chunks:
+                    with resume.idle():
+                        yield view.shown(chunk)
+            self._check_ending(session, kwargs)
+        finally:
+            session.loop.close()
+            run_blocking(resume.end())
+
+    async def astream(self, input: Any, config: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
+        """`stream`, for async code."""
+        with setting(mode, "async"):
+            input = await addressed(self, self._checked(input), config)
+        session, resume, view, config = self._prepare(input, config, kwargs)
+        try:
+            with setting(mode, "async"):
+                input = await resume.start(input)
+            async with aclosing(super().astream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
+                async for chunk in chunks:
+                    with resume.idle():
+                        yield view.shown(chunk)
+            self._check_ending(session, kwargs)
+        finally:
+            with setting(mode, "async"):
+                await resume.end()
+
+    def get_state(self, config: RunnableConfig, **kwargs: Any) -> StateSnapshot:
+        """The thread's state, with the steps and usage of a paused node."""
+        return run_blocking(self._shown(config, super().get_state(config, **kwargs)))
+
+    async def aget_state(self, config: RunnableConfig, **kwargs: Any) -> StateSnapshot:
+        """`get_state`, for async code."""
+        with setting(mode, "async"):
+            state = await super().aget_state(config, **kwargs)
+            return await self._shown(config, state)
+
+    async def _shown(self, config: RunnableConfig, state: StateSnapshot) -> StateSnapshot:
+        values = with_results(state.values, self._own_keys, state.values.get("results", {}))
+        return await state_with_progress(self, config, state._replace(values=values))
+
+    @property
+    def _own_keys(self) -> list[str]:
+        """What the pattern adds to the result."""
+        return [key for key in self.output_channels if key not in Result.__annotations__]
+
+    def batch(self, inputs: list[Any], config: Any = None, **kwargs: Any) -> list[Any]:
+        """Run the graph on each input."""
+        return super().batch(inputs, _marked(config), **kwargs)
+
+    async def abatch(self, inputs: list[Any], config: Any = None, **kwargs: Any) -> list[Any]:
+        """`batch`, for async code."""
+        return await super().abatch(inputs, _marked(config), **kwargs)
+
+    def batch_as_completed(self, inputs: Any, config: Any = None, **kwargs: Any) -> Any:
+        """`batch`, which yields each input's index and result as its run ends."""
+        return super().batch_as_completed(inputs, _marked(config), **kwargs)
+
+    def abatch_as_completed(self, inputs: Any, config: Any = None, **kwargs: Any) -> Any:
+        """`batch_as_completed`, for async code."""
+        return super().abatch_as_completed(inputs, _marked(config), **kwargs)
+
+    def astream_events(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        """Run the graph, and yield LangChain's events."""
+        return super().astream_events(input, _marked(config), **kwargs)
+
+    def _checked(self, input: Any) -> Any:
+        """Refuse a bad input before it is saved on the thread."""
+        if input is None or isinstance(input, Command):
+            return input
+        given: Mapping[str, Any] = input if isinstance(input, Mapping) else {}
+        messages = given.get("messages") or []
+        # LangGraph saves a string or a pair without an id, so it would get a new one at each load.
+        messages = convert_to_messages(messages if isinstance(messages, list) else [messages])
+        read_task(given.get("task"), messages)
+        return self.builder.read_input({**given, "messages": messages} if messages else given)
+
+    def _prepare(
+        self, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
+    ) -> tuple[Session, Resume, Chunks, RunnableConfig]:
+        config, built, options = config or {}, self.config or {}, self.builder.options
+        own = config.get("configurable") or {}
+        # A graph that is given a thread of its own is a run of its own, even inside a tool.
+        inherited = {} if "thread_id" in own else ensure_config()["configurable"]
+        keys = {**built.get("configurable", {}), **inherited, **own}
+        session = Session(keys.get(internals.SESSION))
+        if enclosing := keys.get(internals.ENCLOSING):
+            enclosing.entered = True
+            if id_ := enclosing.run.journal.timeline.paused_checkpoint(keys["checkpoint_ns"]):
+                own = {**keys, "checkpoint_id": id_}
+        if isinstance(input, Command) and input.resume is not None:
+            session.sole_answer = [input.resume]
+        default = _CUSTOM_RECURSION_LIMIT if options.custom else _NO_RECURSION_LIMIT
+        limit = _recursion_limit(config) or _recursion_limit(built) or default
+        config = {**config, "recursion_limit": _Given(limit)}
+        if not (config.get("max_concurrency") or built.get("max_concurrency")):
+            config["max_concurrency"] = ensure_config().get("max_concurrency") or ANY_CONCURRENCY
+        config["configurable"] = {**own, internals.SESSION: session}
+        config["configurable"] |= self.builder.recent.config_keys(self.checkpointer, keys)
+        partial = bool(enclosing) or input is None or isinstance(input, Command)
+        context = without_server_keys(options.schema, kwargs.get("context"), keys)
+        kwargs["context"] = read_context(options.schema, options.settings, context, partial=partial)
+        # The journal hangs on a node's checkpoint, which must be saved before the node starts.
+        if internals.checkpointer(keys, self.checkpointer) and not kwargs.get("durability"):
+            kwargs["durability"] = internals.durability(keys) or "sync"
+        view = Chunks(session, enclosing, self._own_keys, kwargs)
+        return session, Resume(self.checkpointer, session, keys), view, config
+
+    def _check_ending(self, session: Session, kwargs: Mapping[str, Any]) -> None:
+        breakpoints = kwargs.get("interrupt_before") or kwargs.get("interrupt_after")
+        if breakpoints or self.interrupt_before_nodes or self.interrupt_after_nodes:
+            return
+        if self.builder.options.custom and session.superstep and not session.stopped:
+            raise ValueError(
+                f"The pattern {self.name} reached its end with no result: its last node must "
+                "return `await run.finish(answer)`."
+            )
+
+
+class _Given(int):
+    """A recursion_limit that is known to be the caller's."""
+
+
+def _marked(config: Any) -> Any:
+    if isinstance(config, list | tuple):
+        return [_marked(each) for each in config]
+    limit = _recursion_limit(config or {})
+    return {**config, "recursion_limit": _Given(limit)} if limit else config
+
+
+def _recursion_limit(config: Mapping[str, Any]) -> int | None:
+    """The caller's limit. A chain or a batch fills in every key of a config, this one with 25,
+    and leaves no sign of whether its own caller had given that."""
+    limit = config.get("recursion_limit")
+    filled_in = config.keys() >= _FILLED_IN and type(limit) is int
+    return None if filled_in and limit == DEFAULT_RECURSION_LIMIT else limit

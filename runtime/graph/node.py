@@ -1,0 +1,156 @@
+"""From a function of the state and the `Run` to a LangGraph node."""
+
+import inspect
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.types import Command, Overwrite
+
+from mullover.parsing.errors import FormatError
+from mullover.runtime.concurrency.modes import blocking, call, mode, run_blocking, setting
+from mullover.runtime.concurrency.slots import ANY_CONCURRENCY
+from mullover.runtime.durability.paused import note_restart, save_progress
+from mullover.runtime.graph import internals
+from mullover.runtime.graph.options import Options
+from mullover.runtime.middleware.outside_calls import OutsideCalls, unwatched
+from mullover.runtime.run import Run
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.calls import in_branch
+from mullover.runtime.running.ending import finish
+from mullover.runtime.running.node_run import Enclosing
+from mullover.state.contract import Update, last_question, read_task
+
+NodeBody = Callable[..., Any]  # From the state and the Run to an update.
+
+_GRACE = 0.5  # After max_seconds, for a user's node to end with what a nested graph hands back.
+
+
+class NodeRunner(Runnable[Any, Any]):
+    """Runs `body(state, run)`. A budget that runs out ends the run with its best answer so far."""
+
+    def __init__(self, name: str, body: NodeBody, options: Options) -> None:
+        self._label, self._body, self._options = name, body, options
+        self._arity = min(len(inspect.signature(body).parameters), 2)
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        return run_blocking(self._run(input, config or {}))
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        with setting(mode, "async"):
+            return await self._run(input, config or {})
+
+    async def _run(self, input: Any, config: RunnableConfig) -> Any:
+        state = internals.whole_state(config, input, self._options.state_keys)
+        if state.get("status", "running") != "running":  # An earlier node ended the run.
+            config["configurable"][internals.SESSION].stopped = True
+            return {}
+        if config.get("max_concurrency") == ANY_CONCURRENCY:  # Not for a batch inside the node.
+            config = {**config, "max_concurrency": None}
+        run = await Run(self._options, state, config).entered()
+        if run.superstep.restarted:
+            note_restart(run)
+        try:
+            with setting(var_child_runnable_config, run.config), unwatched():
+                result = await self._result(input, run)
+        except Exception as error:  # A pause or an outage: the time until now still counts.
+            run.session.stopped |= isinstance(error, GraphBubbleUp)
+            # A user's node may have a retry policy, so its error need not end the run.
+            if not (self._options.custom or isinstance(error, GraphBubbleUp)):
+                await run.superstep.slots.close(error)
+            await run.journal.append("spent", {"seconds": run.budget.seconds()})
+            if isinstance(error, GraphInterrupt):
+                await save_progress(run, error)
+            raise
+        finally:
+            run.budget.closed = True
+        if run.outer:  # Its checkpoint may hold ids that the outermost graph's does not have yet.
+            await run.results.save(run.root.journal)
+        update = _update_of(result, self._label)
+        run.session.stopped |= update.get("status", "running") != "running"
+        update = run.changes() | update
+        if isinstance(update.get("steps"), list) and update["steps"] is not run.steps:
+            update["steps"] = run.steps + update["steps"]
+        return replace(result, update=update) if isinstance(result, Command) else update
+
+    async def _result(self, input: Any, run: Run) -> Any:
+        best = run.state.get("answer", "")
+        try:
+            if not self._options.custom:
+                return await self._body(input, run)
+            work = partial(run.calls.of_node, partial(self._custom, input, run))
+            result = await run.budget.in_time(work, _GRACE)
+        except BudgetExceeded as spent:
+            result, run.calls.spent = {}, str(spent)
+        except FormatError as fault:
+            return await finish(run, "failed", best, f"the model's replies were unusable: {fault}")
+        if not run.calls.spent or "status" in (update := _update_of(result, self._label)):
+            return result
+        if run.superstep.ended:  # By a node beside this one.
+            return update
+        run.superstep.ended = True
+        return update | await finish(run, "exhausted", update.get("answer", best), run.calls.spent)
+
+    async def _custom(self, input: Any, run: Run) -> Any:
+        async def work() -> Any:
+            return await in_branch("", call(self._body, *(input, run)[: self._arity]))
+
+        async with OutsideCalls(run, self._label):
+            with Enclosing(run, self._label, shows_steps=False)():
+                result = run.session.loop.run(work) if blocking() else await work()
+        unknown = _update_of(result, self._label).keys() - self._options.state_keys
+        if unknown and not getattr(result, "graph", None):
+            raise ValueError(
+                f"The node {self._label} set {sorted(unknown)}, which the state lacks."
+            )
+        return result
+
+
+def _update_of(result: Any, node: str) -> Update:
+    update = (result.update if isinstance(result, Command) else result) or {}
+    if not isinstance(update, dict):
+        hint = " Is an `await` missing?" if inspect.isawaitable(update) else ""
+        raise TypeError(f"The node {node} must return a dict of updates, not {update!r}.{hint}")
+    return update
+
+
+class BeginRunner(NodeRunner):
+    """The first node: it reads the task, and clears what the thread's last task left."""
+
+    def __init__(self, own: NodeBody, options: Options) -> None:
+        super().__init__("begin", own, options)
+
+    async def _run(self, input: Mapping[str, Any], config: RunnableConfig) -> Any:
+        stale = ("status", "answer", "confidence", "usage", "settings", "origin")
+        return await super()._run({k: v for k, v in input.items() if k not in stale}, config)
+
+    async def _result(self, input: Any, run: Run) -> Any:
+        messages = input.get("messages", [])
+        task = read_task(input.get("task"), messages)
+        asked = last_question(messages) == task
+        question = {"type": "human", "content": task, "id": str(uuid.uuid4())}
+        start = {"goal": task, "asked_at": len(messages) - asked}
+        if info := run.runtime.execution_info:
+            start["origin"] = info.checkpoint_id
+        run.state = {**input, **start, "messages": messages, "steps": []}
+        update = start | {
+            "messages": [] if asked else [question],
+            "status": "running",
+            "answer": "",
+            "reason": "",
+            "checked": False,
+            "confidence": None,
+            "output": None,
+            "kept_answer": {},
+            "steps": Overwrite([]),
+            "once": Overwrite({}),
+        }
+        try:
+            return update | await self._body(input, run)
+        except BudgetExceeded as spent:
+            return update | await finish(run, "exhausted", "", str(spent))

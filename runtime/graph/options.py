@@ -1,0 +1,133 @@
+"""What a pattern was built with."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.runnables import Runnable
+from langchain_core.runnables.base import RunnableBindingBase
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
+
+from mullover.parsing.schemas.typed import Typed
+from mullover.runtime.graph import internals
+from mullover.runtime.model_calls.model import Model
+from mullover.runtime.tool_calls.toolbox import Toolbox
+from mullover.state.settings import Settings
+
+if TYPE_CHECKING:
+    from langchain.agents.middleware import AgentMiddleware
+
+    Middleware = AgentMiddleware[Any, Any, Any]
+else:  # `langchain` is an extra.
+    Middleware = Any
+
+Subgraph = Runnable[Any, Any]
+ApprovalRule = bool | Callable[[dict[str, Any]], Any]
+Approve = Iterable[str] | Mapping[str, ApprovalRule]
+SettingsLike = Settings | type[Settings] | None
+
+
+@dataclass
+class Options:
+    model: Model
+    toolbox: Toolbox
+    output_type: Typed | None
+    schema: type[Settings]
+    settings: Settings | None
+    once: frozenset[str]
+    approve: dict[str, ApprovalRule]
+    middleware: list[Middleware]
+    # Whether the nodes are a user's: they may await anything, and call any model, role or graph.
+    custom: bool
+    state_keys: list[str]
+    roles: frozenset[str] | None = None  # Those of a user's pattern, if it has declared them.
+    nested: list[Subgraph] = field(default_factory=list)
+
+    @cached_property
+    def controlled(self) -> frozenset[str]:
+        """The tools that `once` and `approve` name."""
+        return self.once.union(self.approve)
+
+    @cached_property
+    def _within(self) -> list[Subgraph]:
+        """The graphs that its nodes and tools run. `as_tool` may hold a wrapper."""
+        graphs = list(self.nested)
+        for tool in self.toolbox.fixed.values():
+            graphs += graphs_in(tool.function, Runnable if tool.is_graph else Pregel)
+        return graphs
+
+    @cached_property
+    def family(self) -> list["Options | None"]:
+        """These options and those of each graph within; None for a graph that is not ours."""
+        inner = map(options_of, self._within)
+        return [self, *(each for own in inner for each in (own.family if own else [None]))]
+
+    @cached_property
+    def visible_tools(self) -> frozenset[str]:
+        """The tools that can be found before a run, behind wrappers and in agents too."""
+        names: set[str] = set()
+        todo: list[Any] = [self]
+        visited: dict[int, Any] = {}
+        while todo:
+            if (part := todo.pop()) is None or id(part) in visited:
+                continue
+            visited[id(part)] = part
+            if isinstance(part, Options):
+                names.update(part.toolbox.fixed)
+                todo += part._within
+            elif isinstance(part, ToolNode):
+                names.update(part.tools_by_name)
+            elif isinstance(part, Pregel):
+                own = options_of(part)
+                todo += [own] if own else internals.node_bodies(part)
+            else:  # A binding, a chain or a function.
+                todo += [getattr(part, "bound", None), *getattr(part, "steps", ())]
+                todo += [
+                    g for key in ("func", "afunc") for g in graphs_in(getattr(part, key, None))
+                ]
+        return frozenset(names)
+
+    @cached_property
+    def opaque(self) -> bool:
+        """Whether it may use tools or roles that are not known before it runs."""
+        return any(each is None or (each.custom and each.roles is None) for each in self.family)
+
+
+def options_of(graph: Subgraph) -> Options | None:
+    found = getattr(getattr(unbound(graph), "builder", None), "options", None)
+    return found if isinstance(found, Options) else None
+
+
+def unbound(graph: Subgraph) -> Subgraph:
+    return unbound(graph.bound) if isinstance(graph, RunnableBindingBase) else graph
+
+
+def graphs_in(function: Any, kind: type[Any] = Pregel) -> Iterator[Subgraph]:
+    """The graphs that `function` names."""
+    function = inspect.unwrap(function)
+    if inspect.isfunction(function):
+        try:
+            named = inspect.getclosurevars(function)
+        except ValueError:  # It names a variable that has no value yet.
+            return
+        values = (*named.nonlocals.values(), *named.globals.values())
+        yield from (value for value in values if isinstance(value, kind))
+
+
+def tool_names(given: Iterable[str]) -> list[str]:
+    names = list(given)
+    if isinstance(given, str) or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"`once` and `approve` are lists of tool names, not {given!r}.")
+    return names
+
+
+def approval_rules(approve: Approve) -> dict[str, ApprovalRule]:
+    rules: dict[str, ApprovalRule] = dict.fromkeys(tool_names(approve), True)
+    rules |= approve if isinstance(approve, Mapping) else {}
+    for name, rule in rules.items():
+        if not (isinstance(rule, bool) or callable(rule)):
+            raise TypeError(f"approve[{name!r}] is True or a function of the arguments: {rule!r}.")
+    return rules

@@ -1,0 +1,1 @@
+"""Other graphs, and judges, inside a run."""

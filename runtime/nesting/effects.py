@@ -1,0 +1,49 @@
+"""What tools have done: told to the next try, and to the user whose answer is older than that."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from mullover.runtime.running.node_run import NodeRun
+from mullover.state.contract import Step
+from mullover.state.turns import recorded_calls
+
+EARLIER_CALLS = "Earlier attempts made these tool calls, and nothing that they changed was undone:"
+_CALLS_SHOWN, _LENGTH = 30, 300
+
+
+def earlier_calls(run: NodeRun, steps: Iterable[Step]) -> str:
+    """For a prompt: the latest tool calls among `steps` with their outcomes, or ""."""
+    calls = recorded_calls(steps)
+    lines = [
+        " -> ".join(" ".join(run.results.shown(text, _LENGTH).split()) for text in call)
+        for call in calls[-_CALLS_SHOWN:]
+    ]
+    if older := calls[:-_CALLS_SHOWN]:
+        id_ = run.results.keep("\n".join(map(" -> ".join, older)))
+        lines.insert(0, f'({len(older)} earlier calls are left out; read_result has id="{id_}")')
+    return "\n- ".join([EARLIER_CALLS, *lines]) if lines else ""
+
+
+def keep(run: NodeRun, answer: str, source: str, steps: Sequence[Step] = ()) -> dict[str, Any]:
+    """The state's `kept_answer`, for an answer that stands unless later work betters it.
+
+    `steps` are those of the nested graph that gave it, where it may have been outdated already.
+    """
+    calls = Counter(run.budget.usage()["tool_calls"])
+    calls -= Counter(steps[-1]["data"].get("later_tool_calls", {}) if steps else {})
+    return {"answer": answer, "source": source, "tool_calls": dict(calls)}
+
+
+def note_if_outdated(run: NodeRun, kept: dict[str, Any], answer: str) -> str:
+    """If `answer` is the kept one and tools have run since, add a step and return its text."""
+    if not answer or kept.get("answer") != answer:
+        return ""
+    if not (later := Counter(run.budget.usage()["tool_calls"]) - Counter(kept["tool_calls"])):
+        return ""
+    text = (
+        f"the best answer is from {kept['source']}, which was not the last to use tools: "
+        f"{', '.join(later)} ran later, so the world may differ from what the answer says"
+    )
+    run.note("warning", f"{text[0].upper()}{text[1:]}.", later_tool_calls=dict(later))
+    return text

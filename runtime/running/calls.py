@@ -1,0 +1,104 @@
+"""The calls that a user's node makes through `Run`, however it runs them side by side."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt
+
+from mullover.parsing.text import digest
+from mullover.runtime.concurrency.modes import (
+    Escape,
+    T,
+    Work,
+    blocking,
+    escaping,
+    result_of,
+    setting,
+)
+from mullover.runtime.concurrency.order import Turns
+from mullover.runtime.running.budget import BudgetExceeded
+
+# A line of calls made one after another: the asyncio task that makes them, and its name.
+_branch: ContextVar[tuple[object, str]] = ContextVar("branch", default=(None, ""))
+
+
+def _task() -> object:
+    return None if blocking() else asyncio.current_task()
+
+
+async def in_branch(name: str, work: Awaitable[T]) -> T:
+    with setting(_branch, (_task(), name)):
+        return await work
+
+
+class Calls:
+    def __init__(self) -> None:
+        self.spent = ""  # Which budget has refused the node a call.
+        self._seen: Counter[str] = Counter()
+        self._pauses: list[Interrupt] = []
+        self._under_way: set[Future[None]] = set()
+        self._ended = False
+        self.turns = Turns(holds_at_pause=True)
+
+    def name(self, kind: str, *parts: Any) -> str:
+        """A journal name that goes by what is asked, and in which branch: parallel work keeps no
+        order. A task that the node started itself is named after its first call."""
+        task, branch = _branch.get()
+        self._seen[key := digest(kind, branch, *parts)] += 1
+        name = f"{kind} {key} {self._seen[key]}"
+        if task is not _task():
+            _branch.set((_task(), name))
+        return name
+
+    @contextmanager
+    def one(self) -> Iterator[None]:
+        """Around a call. The node can catch neither a pause nor a spent budget for good."""
+        if self._ended:
+            raise Escape(RuntimeError("A call was made after its node had ended."))
+        if self._pauses and _branch.get() == (_task(), ""):
+            raise Escape(GraphInterrupt(self._pauses))
+        self._under_way.add(done := Future[None]())
+        with escaping(BudgetExceeded, GraphInterrupt):
+            try:
+                yield
+            except BudgetExceeded as spent:
+                self.spent = str(spent)
+                raise
+            except GraphInterrupt as pause:
+                self._pauses += pause.args[0]
+                raise
+            finally:
+                self._under_way.remove(done)
+                done.set_result(None)
+
+    async def of_node(self, node: Work[T]) -> T:
+        """The node's result. `asyncio.gather` passes on only its first error, at once: so the
+        calls under way are waited for, to be saved, and all pauses are raised as one."""
+        try:
+            result = await node()
+            if not self._pauses:
+                return result
+        except GraphInterrupt as pause:
+            self._pauses += pause.args[0]
+        except Exception:
+            await self._settle()
+            raise
+        await self._settle()
+        pauses = list({id(each): each for each in self._pauses}.values())
+        if len({each.id for each in pauses}) < len(pauses):
+            raise ValueError(
+                "Several interrupt() calls at once in one node share an id, so their answers "
+                "could be swapped. Call them in turn, or each in a node of its own."
+            )
+        raise GraphInterrupt(pauses)
+
+    async def _settle(self) -> None:
+        self._ended = True
+        for done in list(self._under_way):
+            await result_of(done)

@@ -1,0 +1,164 @@
+"""How a run ends: its status, its last message, and its typed output."""
+
+import uuid
+from types import EllipsisType
+from typing import Any, cast
+
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.graph.message import push_message
+
+from mullover.parsing.errors import FormatError
+from mullover.parsing.schemas.typed import Typed
+from mullover.parsing.text import as_text
+from mullover.runtime.concurrency.modes import setting
+from mullover.runtime.graph.names import unseen_tools, unused_roles
+from mullover.runtime.model_calls.asking import ask, correction
+from mullover.runtime.model_calls.finish_reasons import with_last_stop
+from mullover.runtime.model_calls.request import Request
+from mullover.runtime.nesting.effects import note_if_outdated
+from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.running.node_run import NodeRun
+from mullover.state.contract import Status, Update
+from mullover.state.turns import CALLS, WRITTEN, recorded_calls
+
+OUTPUT_PROMPT = "Give the answer to the task as one JSON object that fits this schema."
+
+
+def output_hint(run: NodeRun) -> str:
+    """For the prompt of a role that writes the answer; it can save a call."""
+    if not (output_type := run.options.output_type):
+        return ""
+    form = "object" if output_type.is_object else "value"
+    schema = as_text(output_type.schema)
+    return f"The final answer must be a JSON {form} that fits this schema: {schema}"
+
+
+class Unfit(FormatError):
+    """An answer could not be made to fit `output_type`."""
+
+
+async def fit(run: NodeRun, answer: str) -> tuple[str, Any]:
+    """The answer as it would be returned, and its output: what a judge must be shown.
+
+    Raises Unfit or BudgetExceeded.
+    """
+    if not (output_type := wanted_type(run)):
+        return answer, None
+    try:
+        return await _typed(run, output_type, answer)
+    except BudgetExceeded as spent:
+        raise BudgetExceeded(f"{spent} before the answer fitted output_type") from spent
+    except FormatError as fault:
+        raise Unfit(f"the answer kept failing output_type: {fault}") from fault
+
+
+def wanted_type(run: NodeRun) -> Typed | None:
+    """The run's own `output_type`, else that of the nearest run which may return its answer."""
+    for level in run.levels():
+        if level.options.output_type or not (level.enclosing and level.enclosing.gives_answer):
+            break
+    return level.options.output_type
+
+
+async def finish_as(run: NodeRun, result: dict[str, Any]) -> Update:
+    """End as a nested graph did, which has no `output_type` but this run's."""
+    ending = result["status"], result["answer"], result["reason"]
+    same = {key: result.get(key) for key in ("checked", "output", "confidence")}
+    return await finish(run, *ending, **cast(dict[str, Any], same), kept={})
+
+
+async def finish(
+    run: NodeRun,
+    status: Status,
+    answer: str,
+    reason: str = "",
+    *,
+    streamed: bool | str = False,
+    checked: bool = False,
+    confidence: float | EllipsisType | None = ...,
+    output: Any = None,
+    kept: dict[str, Any] | None = None,
+) -> Update:
+    """The update that ends a run.
+
+    `streamed` says that the answer's tokens have gone out as such, with the message's id if known.
+    `checked` says that a judge or exact rules passed `answer`. `output` is from `fit`, if that has
+    run. `kept` stands for the state's `kept_answer`, if this node has replaced it.
+    `confidence` is by default the state's, if `answer` is the state's.
+    """
+    given = answer
+    if confidence is ...:
+        confidence = run.state.get("confidence") if answer == run.state.get("answer") else None
+    if status == "done" and run.options.output_type and output is None:
+        try:
+            answer, output = await fit(run, answer)
+        except (BudgetExceeded, Unfit) as fault:
+            status, reason = "exhausted", str(fault)
+    elif status != "done":
+        kept = run.state.get("kept_answer", {}) if kept is None else kept
+        reason = "; ".join(filter(None, [reason, note_if_outdated(run, kept, answer)]))
+    checked = bool(checked) and status == "done" and answer == given
+    if checked and run.enclosing:
+        run.enclosing.passed.add(answer)
+    if confidence is not None and run.enclosing:
+        run.enclosing.voted[answer] = confidence
+    if status != "done":
+        reason = with_last_stop(reason, [*run.state.get("steps", ()), *run.steps])
+    if run.root is run and (unused := unused_roles(run.settings.prompts, run.budget.usage())):
+        text = f"`prompts` has text for {', '.join(map(repr, unused))}, but no call had that role."
+        run.note("warning", text, roles=unused)
+    if unseen := unseen_tools(
+        run.options, [*run.session.tools_met, *run.budget.usage()["tool_calls"]]
+    ):
+        text = f"`once` or `approve` names {unseen}, but the run met no such tool."
+        run.note("warning", text, tools=unseen)
+    streamed = not run.reply_altered and streamed
+    id_ = streamed if isinstance(streamed, str) else str(uuid.uuid4())
+    message = AIMessage(answer, id=run.message_id(id_))
+    if run.root is run and answer and (not streamed or run.options.output_type):
+        metadata = {**run.config["metadata"], "mullover_answer": True}
+        config: RunnableConfig = {**run.config, "metadata": metadata}
+        with setting(var_child_runnable_config, config):
+            push_message(message, state_key=None)
+    return {
+        "status": status,
+        "answer": answer,
+        "reason": reason,
+        "checked": checked,
+        "confidence": confidence,
+        "output": output if status == "done" else None,
+        # As a dict, which LangGraph does not stream a second time.
+        "messages": [
+            {"type": "ai", "content": answer, "id": message.id, "response_metadata": _calls(run)}
+        ],
+    }
+
+
+def _calls(run: NodeRun) -> dict[str, Any]:
+    """What tools said, for a follow-up, unless the pattern has put that in `messages` itself."""
+    own = run.state["messages"][run.state["asked_at"] :]
+    if run.outer or any(m.type == "tool" and WRITTEN not in m.response_metadata for m in own):
+        return {}
+    calls = recorded_calls([*run.state.get("steps", ()), *run.steps])
+    return {CALLS: calls} if calls else {}
+
+
+async def _typed(run: NodeRun, output_type: Typed, answer: str) -> tuple[str, Any]:
+    read = output_type.read_json
+    try:
+        return answer, read(answer)
+    except FormatError as fault:
+        rejected = correction(answer, str(fault))
+    schema = output_type.object_schema
+    system = run.prompt("output", OUTPUT_PROMPT, as_text(schema))
+    request = Request(
+        run.output_model or run.options.model,
+        "output",
+        lambda: [*run.dialogue(system, run.task), AIMessage(answer), rejected[1]],
+        schema=schema,
+    )
+    output = await ask(run, request, read)
+    # The earlier text is what the validators turned down, so it must not stand as the answer.
+    return as_text(output), output

@@ -1,0 +1,110 @@
+"""What lives as long as one `invoke` or `stream` of one graph."""
+
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from functools import reduce
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from mullover.runtime.concurrency.modes import EventLoop
+from mullover.runtime.concurrency.order import Turns
+from mullover.runtime.concurrency.slots import Caller, Slots
+from mullover.runtime.context.conversation import Reading
+from mullover.runtime.context.results import Results
+from mullover.runtime.durability.journal import Journal
+from mullover.runtime.durability.timeline import Entry, Timeline, appended
+from mullover.runtime.graph import internals
+from mullover.runtime.running.budget import Meter
+from mullover.runtime.running.resources import Resources
+from mullover.runtime.running.settings import RunSettings
+from mullover.runtime.tool_calls.connections import Connections
+from mullover.state.contract import Usage, add_usage, no_usage
+
+
+class Superstep:
+    """What the nodes that run side by side share, since none sees another's update."""
+
+    def __init__(
+        self,
+        number: int,
+        entries: list[Entry],
+        timeline: Timeline,
+        meter: Meter,
+        results: Results,
+        caller: Caller,
+    ) -> None:
+        self.number, self.timeline, self.meter = number, timeline, meter
+        self.entries = {entry.id: entry for entry in timeline.current(entries)}
+        self.slots, self.turns = Slots(caller), Turns()
+        self.draws: dict[str, Iterator[int]] = {}  # Numbers for equal requests to a cache.
+        # What nodes had done at an interrupt before `update_state` made them start again.
+        self.restarted: list[dict[str, Any]] = appended(entries, "restarted")
+        self.results = results  # Only the outermost graph's are used.
+        self.compaction: dict[str, Any] = {}  # If a node has made a new one.
+        self.ended = False  # Whether a node has ended the run for want of budget.
+        # The outermost graph's alone: the latest outcomes of `once` calls that its state lacks.
+        once = sorted(appended(entries, "once"), key=lambda saved: saved[2:])
+        self.once: dict[str, Any] = {key: outcome for key, outcome, *_ in once}
+
+
+class Session:
+    def __init__(self, enclosing: "Session | None" = None) -> None:
+        self.connections: Connections = enclosing.connections if enclosing else Connections()
+        self.outermost = enclosing is None
+        self.sole_answer: list[Any] = enclosing.sole_answer if enclosing else []
+        # Tools' images by their notes, and the notes whose images a model was not given.
+        self.images: dict[str, str] = enclosing.images if enclosing else {}
+        self.images_refused: set[tuple[int, str]] = enclosing.images_refused if enclosing else set()
+        self.goes_back = False  # Whether it answers an interrupt that the thread has moved past.
+        self.loop, self.resources = EventLoop(), Resources()
+        self.readings: list[Reading] = []
+        self.prompt_limit: int | None = None  # The latest that a model call was fitted to.
+        self.compacting: dict[None, Future[None]] = {}
+        self.settings: RunSettings | None = None
+        self.tools_met: set[str] = set()  # Here or in a graph within, for `once` and `approve`.
+        self.stopped = False  # Whether a node has ended or paused the run.
+        self.paused: list[dict[str, Any]] = []  # What each paused node has done so far.
+        self.superstep: Superstep | None = None
+        self._origin = time.monotonic()  # When the run would have started, had it never stopped.
+        self._lock, self._caller = threading.Lock(), Caller()
+
+    async def enter(
+        self,
+        config: RunnableConfig,
+        state: Mapping[str, Any],
+        journal: Journal,
+        outer: Timeline | None,
+    ) -> Superstep:
+        number, first = config["metadata"]["langgraph_step"], self.superstep is None
+        # Only the first superstep can have been under way before.
+        entries = await journal.load(None if outer else state.get("origin")) if first else []
+        rewound = None
+        with self._lock:
+            if self.superstep is None or self.superstep.number != number:
+                usage = state.get("usage") or no_usage()
+                timeline = outer or Timeline(entries)
+                if first:
+                    usage = _spent_so_far(usage, entries)
+                    self._origin -= usage["seconds"]
+                if first and self.goes_back:
+                    rewound = timeline.rewind(internals.answers_by_id(config["configurable"]))
+                results = Results(state.get("results", {}), appended(entries, "result"))
+                self.superstep = Superstep(
+                    number, entries, timeline, Meter(usage, self._origin), results, self._caller
+                )
+        journal.entries, journal.timeline = self.superstep.entries, self.superstep.timeline
+        if rewound is not None:
+            await journal.append("rewind", rewound)
+        return self.superstep
+
+
+def _spent_so_far(saved: Usage, entries: list[Entry]) -> Usage:
+    usage = reduce(add_usage, appended(entries, "spent"), add_usage(saved, {}))
+    # A server's client can edit the state, and so lift the operator's budgets.
+    numbers = (*saved.values(), *usage.values(), *(m["cost"] for m in usage["models"].values()))
+    if not all(n >= 0 for n in numbers if isinstance(n, int | float)):
+        raise ValueError("The usage in this thread's state is below zero.")
+    return usage

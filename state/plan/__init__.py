@@ -1,0 +1,1 @@
+"""Plans: their steps, their records in a run, and what repairs do to them."""

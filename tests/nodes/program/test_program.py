@@ -1,0 +1,178 @@
+"""The conversation of `program`: blocks, observations, answers and endings."""
+
+import sys
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+
+from harness.endpoint import Reply
+from mullover import Verdict, program, reflexion
+from mullover.nodes.program.code_blocks import find_block
+from tests.nodes.program.shop import block, outputs, shop
+
+
+def test_blocks_share_variables_and_leave_steps(serve, invoke):
+    server = serve(block("a = price(2)\nprint(a)"), block("final_answer({'total': a + 1})"))
+    result = invoke(program(server.model(), shop([])), "Total?")
+    assert (result["status"], result["answer"]) == ("done", '{"total": 21}')
+    assert [(s["kind"], s["data"].get("block")) for s in result["steps"][:5]] == [
+        ("thought", None),
+        ("code", 1),
+        ("action", None),
+        ("observation", None),
+        ("observation", 1),
+    ]
+    assert result["usage"]["tool_calls"] == {"price": 1} and not result["checked"]
+    first, second = server.requests
+    assert first.role == "programmer"
+    assert "def price(item: int, times: int = 1) -> int" in first.system
+    assert second["messages"][:2] == first["messages"] and second.last == "20"
+
+
+CASES = {
+    "print(price(1, 2), price(times=3, item=1), depot_count('abc'))": "20 30 3",
+    "print(parallel(price, [{'item': n} for n in (3, 1, 2)]))": "[30, 10, 20]",
+    "print(parallel(price, []))": "[]",
+    "try:\n    price(-1)\nexcept Exception as e:\n    print('caught', e)": "no such item",
+    "parallel(price, [{'item': -1}, {'item': 1}])": "1 of the 2 calls failed",
+    "parallel(price, [1, 2])": "a list of dicts",
+    "price('many')": "not of type 'integer'",
+    "price(1, 2, 3)": "takes 2 arguments",
+    "price(1, item=1)": "multiple values",
+    "missing(1)": "NameError",
+    "1 +": "SyntaxError",
+    "price(4)": "40",
+    "x = 1": "(no output)",
+    "print('before')\n1 / 0": "before\n",
+    "pay(5)\n1 / 0": "pay(amount=5) -> receipt",
+    "final_answer()": "takes one value",
+    "x = [0]\nfor _ in range(40):\n    x = [x, x]\nfinal_answer(x)": "too large",
+    "10 ** 9000": "not shown",
+    "print(open('/etc/hostname').read())": "Error",
+    "import os\nprint(os.environ)": "Error",
+    "import socket": "socket",
+}
+
+
+def test_what_a_block_is_told(serve, invoke):
+    server = serve(*map(block, CASES), "Done.")
+    result = invoke(program(server.model(), shop([])), "Try.")
+    assert result["answer"] == "Done."
+    for (code, expected), output in zip(CASES.items(), outputs(result), strict=True):
+        assert expected in output, code
+
+
+@pytest.mark.parametrize(
+    ("reply", "code"),
+    [
+        ("Use `x`.", None),
+        ("```json\n{}\n```", None),
+        ("So: ```py\nx = 1```\nmore", "x = 1"),
+        ("  ```Python\r\n  x = 1\r\n  ```\r\n", "x = 1"),
+        ("```python print(1)```", "print(1)"),
+        ('```python\nx = """\n```\n"""\n```\n```python\ny\n```', 'x = """\n```\n"""'),
+        ("```python\nprint('```')\n```", "print('```')"),
+    ],
+)
+def test_the_block_is_found(reply, code):
+    assert (found.code if (found := find_block(reply)) else None) == code
+
+
+@pytest.mark.parametrize("finish_reason", ["length", "stop"])
+def test_a_cut_off_block_never_runs(serve, invoke, finish_reason):
+    cut, made = Reply({"content": "```python\npay(1)"}, finish_reason), []
+    result = invoke(program(serve(cut, "No.").model(), shop(made)), "Pay.")
+    assert (result["answer"], made) == ("No.", [])
+    assert [step["kind"] for step in result["steps"]] == ["correction"]
+
+
+def test_what_follows_the_block_is_dropped(serve, invoke):
+    server, made = serve(f"{block('print(1)')}\nOutput: 999\n{block('pay(999)')}", "1"), []
+    result = invoke(program(server.model(), shop(made)), "Print.")
+    assert not made and "999" not in server.requests[1].text
+    assert "warning" in [step["kind"] for step in result["steps"]]
+
+
+@pytest.mark.parametrize(
+    ("codes", "status", "reason"),
+    [
+        (["1 / 0"], "exhausted", "a loop"),
+        (["print(1)"], "exhausted", "max_steps (7)"),
+        (["1 / 0", "a = 1", "1 / 0", "a = 2", "1 / 0", "final_answer(a)"], "done", ""),
+    ],
+)
+def test_endings(serve, invoke, codes, status, reason):
+    result = invoke(program(serve(*map(block, codes)).model()), "Go.", max_steps=7)
+    assert result["status"] == status and reason in result["reason"] and len(outputs(result)) <= 7
+
+
+def test_feedback_goes_back_and_variables_outlast_an_answer(serve, invoke):
+    first = "x = 1\ntry:\n    final_answer(x)\nexcept:\n    pay(1)"
+    server, made = serve(block(first), "7", block("final_answer(x + 1)")), []
+    graph = program(
+        server.model(), shop(made), judge=lambda task, answer: Verdict(answer == "2", "Be even.")
+    )
+    result = invoke(graph, "A number?")
+    assert (result["answer"], result["checked"], made) == ("2", True, [])
+    assert all("Be even." in request.last for request in server.requests[1:])
+
+
+def test_the_best_answer_stands_if_none_passes(serve, invoke):
+    graph = program(serve("5", "1").model(), judge=lambda task, answer: int(answer) / 10)
+    result = invoke(graph, "A number?")
+    assert (result["status"], result["answer"], result["checked"]) == ("exhausted", "5", False)
+
+
+def test_the_judge_sees_the_typed_answer(serve, invoke):
+    server = serve(block("final_answer('two')"), {"value": 2})
+    graph = program(server.model(), output_type=int, judge=lambda task, answer: answer == "2")
+    result = invoke(graph, "A number?")
+    assert (result["output"], result["checked"]) == (2, True)
+
+
+def test_a_follow_up_knows_what_happened_and_starts_afresh(serve, invoke, thread):
+    server = serve(block("x = pay(3)"), block("final_answer('Paid.')"), block("x"), "Yes.")
+    graph = program(server.model(), shop(made := []), checkpointer=InMemorySaver())
+    invoke(graph, "Pay.", thread)
+    result = invoke(graph, "Which receipt?", thread)
+    assert all(part in server.requests[2].text for part in ("x = pay(3)", "receipt-1", "Paid."))
+    assert "NameError" in outputs(result)[0] and len(made) == 1
+
+
+def test_long_output_can_be_read(serve, invoke):
+    def read(request):
+        id_ = request.last.split('id="')[1].split('"')[0]
+        return block(f"print(read_result({id_!r}, query='needle'))")
+
+    server = serve(block("print('hay ' * 900, 'needle', 'hay ' * 900)"), read, "Found.")
+    cut, found = outputs(invoke(program(server.model()), "Find.", max_observation=1000))
+    assert len(cut) < 1100 and "needle" not in cut and "needle" in found
+
+
+def test_old_turns_are_compacted(serve, invoke):
+    blocks = iter([*(block(f"print('word{n} ' * 200)") for n in range(10)), "Done."])
+    server = serve(lambda request: "Notes." if request.role == "summarizer" else next(blocks))
+    result = invoke(program(server.model()), "Talk.", max_context=2000)
+    assert result["answer"] == "Done." and "word0" not in server.requests[-1].text
+    assert "Talk." in server.requests[-1].text and "word9" in server.requests[-1].last
+
+
+def test_it_is_an_actor(serve, invoke):
+    model = serve(block("final_answer(price(2))")).model()
+    graph = reflexion(model, actor=program(model, shop([])), judge=lambda task, a: a == "20")
+    assert invoke(graph, "Price?")["checked"]
+
+
+def test_misspelt_names_are_refused(serve, invoke):
+    with pytest.raises(ValueError, match="refund"):
+        program(tools=shop([]), approve=["refund"])
+    with pytest.raises(ValueError, match="did you mean 'programmer'"):
+        invoke(program(serve("Hi.").model()), "Hi.", prompts={"programer": "Be brief."})
+
+
+def test_without_the_extra_a_run_says_what_to_install(serve, invoke, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydantic_monty", None)
+    graph = program((server := serve("Hi.")).model())
+    with pytest.raises(ImportError, match=r"mullover\[program\]"):
+        invoke(graph, "Hi.")
+    assert not server.requests
