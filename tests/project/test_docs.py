@@ -16,7 +16,7 @@ from tests.postgres import postgres_url  # noqa: F401
 from tests.tools.test_web_tools import mediawiki, open_meteo, server  # noqa: F401
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("README*.md"), ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")])
 
 
 def blocks(page):
