@@ -31,7 +31,9 @@ studio: .venv/with-local .venv/with-program .venv/with-studio
 cluster: .venv/with-dev
 	$(BIN)/python -m deploy.cluster
 
+# The tests trust no certificate, so they cannot install what the cluster needs.
 cluster-test: .venv/with-dev
+	$(BIN)/python -m deploy.install
 	TEST_CLUSTER=1 $(BIN)/pytest -q tests/deploy -k aegra
 	$(BIN)/python -m benchmarks.cluster
 

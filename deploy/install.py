@@ -66,3 +66,7 @@ def _from_conda_forge(package: str, program: str) -> Path:
         command = ["micromamba", "create", "-q", "-y", "-p", str(prefix), *channel, package]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return path
+
+
+if __name__ == "__main__":
+    print(aegra_python(), postgres_programs(), redis_server(), sep="\n")
