@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from cassetter import NoMatchError
 
 from harness import api_reference
 from harness.endpoint import call
@@ -17,6 +18,8 @@ from tests.tools.test_web_tools import mediawiki, open_meteo, server  # noqa: F4
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("README*.md"), ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")])
+AGENT_GUIDE, TESTING_GUIDE = ROOT / "docs/guides/agent.md", ROOT / "docs/guides/testing.md"
+SCRIPTED = [AGENT_GUIDE, TESTING_GUIDE]  # `solver` cannot play these, so each has its own test.
 
 
 def blocks(page):
@@ -36,23 +39,62 @@ def default_model(serve, monkeypatch, tmp_path):
     return use
 
 
-@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def run_page(page):
+    """Runs the page's code, and then the tests that it defines. Returns its names."""
+    names = {"__name__": "__main__"}
+    for block in blocks(page):
+        exec(compile(block, name_of(page), "exec"), names)
+    for name in [name for name in names if name.startswith("test_")]:
+        names[name]()
+    return names
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page) and page not in SCRIPTED], ids=name_of
+)
 def test_the_code_of_a_page_runs(page, default_model, monkeypatch, request):
     default_model(solver)
     if any("DATABASE_URL" in block for block in blocks(page)):
         monkeypatch.setenv("DATABASE_URL", request.getfixturevalue("postgres_url"))
-    names = {"__name__": "__main__"}
-    for block in blocks(page):
-        exec(compile(block, page.name, "exec"), names)
+    run_page(page)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_agent_of_the_guide_orders_once_after_its_approval(default_model):
+    order = call("place_order", item="pen", quantity=7)
+    endpoint = default_model(call("get_stock", item="pen"), order, "Ordered 7.")
+    names = run_page(AGENT_GUIDE)
+    assert names["orders"] == [("pen", 7)]
+    assert (names["result"]["status"], names["result"]["answer"]) == ("done", "Ordered 7.")
+    assert endpoint.requests[-1].observations == ["3", "Order 1 is placed."]
+
+
+def test_the_recording_of_the_guide_replays_until_a_request_changes(default_model, monkeypatch):
+    look_up = call("get_stock", item="pen")
+    look_up.message["tool_calls"][0]["id"] = "call_1"
+    endpoint = default_model(look_up, "There are 3.")
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "sk-secret")
+    names = run_page(TESTING_GUIDE)
+    assert "sk-secret" not in Path("stock.yaml").read_text(encoding="utf-8")
+
+    monkeypatch.setenv("DEEPSEEK_API_KEY", "any")
+    names["test_a_recorded_run"]()
+    names["get_stock"].__doc__ = "Another description."
+    with pytest.raises(NoMatchError):
+        names["test_a_recorded_run"]()
+    assert len(endpoint.requests) == 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_to_sections(page):
     for file, anchor in re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text(encoding="utf-8")):
         text = (page.parent / (file or page.name)).read_text(encoding="utf-8")
