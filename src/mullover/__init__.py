@@ -1,8 +1,11 @@
 """Reasoning patterns as LangGraph graphs with one input, one result and one budget."""
 
+import ast
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# The public names. Each loads at first use, from the module given here: LangGraph takes a second
+# to import, and `mullover --help` needs none.
 if TYPE_CHECKING:
     from mullover.views.view import view as view
     from mullover.evals.comparison import compare as compare
@@ -36,50 +39,19 @@ if TYPE_CHECKING:
     from mullover.state.contract import State as State
     from mullover.runtime.nesting.as_tool import as_tool as as_tool
     from mullover.state.tree import tree_to_mermaid as tree_to_mermaid
-
-# Names load at first use: LangGraph takes a second to import, and `mullover --help` needs none.
-_MODULES = {
-    "CompiledPattern": "runtime.graph.compiled",
-    "Limits": "state.settings",
-    "Memory": "nodes.reflexion.memory",
-    "ModelError": "models.errors",
-    "Pattern": "runtime.pattern",
-    "Plan": "state.plan.steps",
-    "Problem": "state.problem",
-    "Profile": "models.profile",
-    "Run": "runtime.run",
-    "Settings": "state.settings",
-    "State": "state.contract",
-    "ToolError": "runtime.run",
-    "ToolInfo": "runtime.tool_calls.tool",
-    "Verdict": "state.contract",
-    "as_tool": "runtime.nesting.as_tool",
-    "auto": "graphs.auto",
-    "cascade": "graphs.cascade",
-    "chain_of_thought": "graphs.chain_of_thought",
-    "compare": "evals.comparison",
-    "deliberate": "graphs.deliberate",
-    "load_model": "models.providers",
-    "match_judge": "graphs.judges",
-    "plan_execute_reflect": "graphs.plan_execute_reflect",
-    "program": "graphs.program",
-    "react": "graphs.react",
-    "reflexion": "graphs.reflexion",
-    "rubric_judge": "graphs.judges",
-    "tree_of_thoughts": "graphs.tree_of_thoughts",
-    "tree_to_mermaid": "state.tree",
-    "view": "views.view",
-    "vote": "graphs.vote",
-    "with_profile": "models.providers",
-}
-__all__ = list(_MODULES)
-
-if not TYPE_CHECKING:
+else:
+    _MODULES = {
+        alias.name: node.module
+        for node in ast.walk(ast.parse(__spec__.loader.get_source(__name__)))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("mullover.")
+        for alias in node.names
+    }
+    __all__ = sorted(_MODULES)
 
     def __getattr__(name: str) -> Any:
         if name not in _MODULES:
             raise AttributeError(f"module 'mullover' has no attribute {name!r}")
-        return getattr(import_module(f"mullover.{_MODULES[name]}"), name)
+        return getattr(import_module(_MODULES[name]), name)
 
     def __dir__() -> list[str]:
         return __all__
