@@ -27,6 +27,7 @@ from pydantic_core import to_json
 from mullover.models import extra_fields
 from mullover.models.connections import Completions, PerLoop
 from mullover.models.errors import BadResponse, FailedResponse
+from mullover.models.short_path import post
 from mullover.models.traits import OPTIONAL, Traits
 
 # The SDK's typed layer handles these. `input` marks a request to the Responses API.
@@ -83,7 +84,7 @@ class Corrections(_Chat):
         if not (self.root_client and (body := self._plain_body(messages, stop, kwargs))):
             return _unless_failed(super()._generate(messages, stop, run_manager, **kwargs))
         with _langchain_errors():
-            return self._create_chat_result(_post(self.root_client, body))
+            return self._create_chat_result(post(self.root_client, body))
 
     async def _agenerate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
@@ -91,19 +92,19 @@ class Corrections(_Chat):
         if not (body := self._plain_body(messages, stop, kwargs)):
             return _unless_failed(await super()._agenerate(messages, stop, run_manager, **kwargs))
         with _langchain_errors():
-            return self._create_chat_result(await _post(self.root_async_client, body))
+            return self._create_chat_result(await post(self.root_async_client, body))
 
     def _plain_body(
         self, messages: list[BaseMessage], stop: Any, kwargs: dict[str, Any]
-    ) -> bytes | None:
-        """A usual request, as JSON both ways: the SDK's typed layer costs a fifth of a step."""
+    ) -> dict[str, Any] | None:
+        """The body of a usual request, which can take the short path."""
         if type(self) is not CompatibleChat:  # A subclass may make its calls in its own way.
             return None
         payload = self._get_request_payload(messages, stop=stop, **kwargs)
         if payload.keys() & _TYPED or self.include_response_headers:
             return None
         extra = payload.pop("extra_body")
-        return to_json({**payload, "stream": False, **extra})
+        return {**payload, "stream": False, **extra}
 
     def _get_request_payload(
         self, input_: LanguageModelInput, *, stop: list[str] | None = None, **kwargs: Any
@@ -122,13 +123,14 @@ class Corrections(_Chat):
             return payload  # The Responses API needs no more.
         body = dict(payload.get("extra_body") or {})
         if "max_completion_tokens" in payload and "max_tokens" not in refused:
-            body["max_tokens"] = payload.pop("max_completion_tokens")
+            payload["max_tokens"] = payload.pop("max_completion_tokens")
         elif "max_tokens" in payload and "max_tokens" in refused:
             payload["max_completion_tokens"] = payload.pop("max_tokens")
         if json_format:
             body["response_format"] = json_format
         if payload.get("tools"):
-            body["tools"] = payload.pop("tools")
+            if "response_format" in payload:  # The SDK would refuse tools that are not strict.
+                body["tools"] = payload.pop("tools")
             if "thinking_with_tools" in refused:
                 payload.setdefault("reasoning_effort", "none")
         earlier = [m for m in prompt.to_messages() if vars(m).get("role", m.type) in _ASSISTANT]
@@ -140,9 +142,7 @@ class Corrections(_Chat):
             body["response_format"] = {"type": "json_object"}
             ask = f"Reply with one JSON object that fits this schema: {to_json(schema).decode()}"
             payload["messages"].append({"role": "user", "content": ask})
-        # extra_body overrides the arguments, and skips the SDK's slow transform of them.
-        body["messages"] = payload["messages"]
-        return {**payload, "messages": [], "extra_body": body}
+        return {**payload, "extra_body": body}
 
     def _create_chat_result(
         self, response: Any, generation_info: dict[str, Any] | None = None
@@ -240,12 +240,6 @@ def _is_typed_well(choice: Any) -> bool:
     functions = [getattr(call, "function", None) for call in choice.message.tool_calls or ()]
     texts = all(isinstance(getattr(function, "arguments", None), str) for function in functions)
     return texts and isinstance(choice.message.content, str | list | None)
-
-
-def _post(client: Any, body: bytes) -> Any:
-    url = f"{client.base_url}chat/completions"  # Joining a relative one would parse it twice more.
-    options = {"security": {"bearer_auth": True}}
-    return client.post(url, content=body, cast_to=object, options=options)
 
 
 @contextmanager
