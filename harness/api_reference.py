@@ -7,13 +7,17 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from langgraph.graph.state import CompiledStateGraph
+
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 MODULES = ("mullover", "mullover.tools", "mullover.testing")
 HEAD = """# API reference
 
-`python -m harness.api_reference` generates this page from the docstrings. The builders share the
-arguments of [`Pattern`](#pattern), and each returns a compiled LangGraph graph.
-The fields of `Settings` and `Limits` are listed under [settings](settings.md)."""
+`python -m harness.api_reference` generates this page. A builder's `model` and `tools` are those of
+[`Pattern`](#pattern), and `...` stands for its keywords from `middleware` on, with `once` and
+`approve` if the builder takes tools or graphs. [Settings](settings.md) have their own page."""
+SHARED = r"(once=\(\), approve=\(\), )?middleware=\(\), output_type=.*, store=None\)"
+SEE_PATTERN = "\n\nThe other arguments are those of `Pattern`."
 INHERITED = {"Run": ["note"]}  # Public methods that come from a private base class.
 NO_CONSTRUCTOR = ("Limits", "ModelError", "Run", "Settings", "State", "ToolError")
 
@@ -39,11 +43,22 @@ def parameters(name: str, found: Any) -> list[inspect.Parameter]:
 
 def entry(name: str, found: Any) -> str:
     shown = "" if name in NO_CONSTRUCTOR else str(inspect.Signature(parameters(name, found)))
+    shown = re.sub(r"<class '[\w.]*?(\w+)'>", r"\1", shown)
     prefix = "class " if inspect.isclass(found) else "await " * inspect.iscoroutinefunction(found)
-    heading = "####" if "." in name else "###"
-    return (
-        f"{heading} {name}\n\n`{prefix}{name}{shown}`\n\n{_markdown(inspect.getdoc(found) or '')}"
-    )
+    text = _markdown(inspect.getdoc(found) or "")
+    if "." in name:
+        method = name.partition(".")[2]
+        return f"**`{prefix}{method}{shown}`** {text}"
+    if name != "Pattern":
+        shown = re.sub(SHARED, "...)", shown)
+    signature = f"`{prefix}{name}{shown}`\n\n" if shown else ""
+    return f"### {name}\n\n{signature}{text.replace(SEE_PATTERN, '')}"
+
+
+def is_langgraphs(name: str) -> bool:
+    """Whether `name` only overrides a method that every LangGraph graph has."""
+    owner, _, method = name.partition(".")
+    return owner == "CompiledPattern" and hasattr(CompiledStateGraph, method)
 
 
 def _markdown(docstring: str) -> str:
@@ -56,7 +71,8 @@ def _markdown(docstring: str) -> str:
 def page() -> str:
     parts = [HEAD]
     for module in MODULES:
-        parts += [f"## {module}", *(entry(name, found) for name, found in public(module))]
+        parts.append(f"## {module}")
+        parts += [entry(name, found) for name, found in public(module) if not is_langgraphs(name)]
     return "\n\n".join(parts) + "\n"
 
 
