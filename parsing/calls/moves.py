@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 from mullover.parsing.calls.by_name import Signature, Signatures
 from mullover.parsing.errors import FormatError, TruncatedError
 from mullover.parsing.lenient_json import Reader, read_value, unfenced
+from mullover.parsing.schemas.signatures import parameters
 from mullover.parsing.text import as_text, clip
 
 NOTHING = {"", "none", "null", "n/a", "no", "no action", "no tool", "{}", "()", "无"}
@@ -56,7 +57,7 @@ def checked(
             id=id_ or "", name=tool.name, args=tool.parameters.fit(read(tool)), fault=""
         )
     except FormatError as fault:
-        why = f"the input for {tool.name}({tool.parameters.signature()}) is wrong: {fault}"
+        why = f"the input for {tool.name}({parameters(tool.parameters.schema)}) is wrong: {fault}"
         return CheckedCall(id=id_ or "", name=tool.name, args={}, fault=why)
 
 

@@ -69,12 +69,6 @@ class Parameters:
         """For constrained decoding, which would otherwise allow made-up arguments."""
         return {"type": "object", "properties": {}, "additionalProperties": False, **self.schema}
 
-    def signature(self) -> str:
-        return ", ".join(
-            f"{name}{'' if name in self.required else '?'}: {_type_name(field)}"
-            for name, field in self.properties.items()
-        )
-
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
     """Schemas use ECMAScript's patterns, of which `re` lacks Unicode properties and more."""
@@ -137,12 +131,3 @@ def _from_text(text: str) -> Any:
         return read_value(re.sub(r"\A\s*\+(?=\d)", "", text))
     except FormatError:
         return text  # The validator says what is wrong with it.
-
-
-def _type_name(schema: Any) -> str:
-    if not isinstance(schema, dict):
-        return "any"
-    if schema.keys() - {"type", "description", "default", "title"}:
-        return as_text({key: value for key, value in schema.items() if key != "title"})
-    name = " | ".join(sorted(types_of(schema))) or "any"
-    return f"{name} ({schema['description']})" if schema.get("description") else name

@@ -1,13 +1,13 @@
-"""Tools as the Python functions that a program calls."""
+"""A tool's signature, as every prompt shows it. A program sees it with Python's names."""
 
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import Any, Protocol
+from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 from mullover.parsing.schemas.json_types import Schema
-from mullover.parsing.schemas.type_text import type_text
+from mullover.parsing.schemas.type_text import remarks, type_text
 
 _PLAIN_DATA = '# A {...} is a plain dict: write row["id"], not row.id. A key with ? may be absent.'
 
@@ -36,7 +36,7 @@ def python_name(name: str) -> str:
 def signatures(tools: Iterable[Described]) -> str:
     """Each tool's header and docstring. Positional arguments follow the order of its schema."""
     tools = list(tools)
-    shown = [_definition(*_signature(tool)) for tool in tools]
+    shown = [_definition(tool) for tool in tools]
     if any("{" in type_text(tool.returns or {}) for tool in tools):
         shown.insert(0, _PLAIN_DATA)
     return "\n\n".join(shown)
@@ -44,35 +44,50 @@ def signatures(tools: Iterable[Described]) -> str:
 
 def listing(tools: Iterable[Described]) -> str:
     """A line for each tool. A small model that is shown `def` writes the function's body."""
-    return "\n".join(
-        f"- {header}: {text}" if text else f"- {header}" for header, text in map(_signature, tools)
-    )
+    return "\n".join(f"- {line(tool, python=True)}" for tool in tools)
 
 
-def _definition(header: str, text: str) -> str:
-    text = text.replace('"""', "'''")
+def line(tool: Described, *, typed: bool = True, python: bool = False) -> str:
+    header = _header(tool, typed, python)
+    text = " ".join([*tool.description.split(), "; ".join(_notes(tool.schema, python))]).strip()
+    return f"{header}: {text}" if text else header
+
+
+def parameters(schema: Schema, python: bool = False) -> str:
+    """`= ...` marks one that may be left out, and has no stated default."""
+    shown: list[str] = []
+    after_optional = False
+    for key, given in (schema.get("properties") or {}).items():
+        field = given if isinstance(given, dict) else {}
+        text = f"{python_name(key) if python else key}: {type_text(field, schema)}"
+        if key not in (schema.get("required") or ()):
+            after_optional = True
+            text += f" = {field['default']!r}" if "default" in field else " = ..."
+        elif python and after_optional and "*" not in shown:
+            shown.append("*")
+        shown.append(text)
+    if others := schema.get("additionalProperties"):
+        shown.append(f"**others: {type_text(others, schema)}")
+    return ", ".join(shown)
+
+
+def _definition(tool: Described) -> str:
+    header = _header(tool, typed=True, python=True)
+    text = "\n".join([tool.description.strip(), *_notes(tool.schema, python=True)]).strip()
+    text = re.sub(r"\s*\n", "\n    ", text).replace('"""', "'''")
     return f'def {header}:\n    """{text}"""' if text else f"def {header}: ..."
 
 
-def _signature(tool: Described) -> tuple[str, str]:
-    required = tool.schema.get("required", ())
-    parameters: list[str] = []
-    notes = [tool.description.strip()]
-    after_optional = False
-    for key, given in tool.schema.get("properties", {}).items():
-        field: dict[str, Any] = given if isinstance(given, dict) else {}
-        text = f"{python_name(key)}: {type_text(field, tool.schema)}"
-        if key not in required:
-            after_optional = True
-            text += f" = {field['default']!r}" if "default" in field else " = ..."
-        elif after_optional and "*" not in parameters:
-            parameters.append("*")
-        parameters.append(text)
-        if note := field.get("description"):
-            notes.append(f"{python_name(key)}: {' '.join(note.split())}")
-    if tool.schema.get("additionalProperties"):
-        parameters.append(
-            f"**others: {type_text(tool.schema['additionalProperties'], tool.schema)}"
-        )
-    header = f"{python_name(tool.name)}({', '.join(parameters)}) -> {type_text(tool.returns or {})}"
-    return header, re.sub(r"\s*\n", "\n", "\n".join(notes).strip()).replace("\n", "\n    ")
+def _header(tool: Described, typed: bool, python: bool) -> str:
+    name = python_name(tool.name) if python else tool.name
+    returns = f" -> {type_text(tool.returns or {})}" if typed and (python or tool.returns) else ""
+    return f"{name}({parameters(tool.schema, python)}){returns}"
+
+
+def _notes(schema: Schema, python: bool) -> Iterator[str]:
+    for key, field in (schema.get("properties") or {}).items():
+        if isinstance(field, dict):
+            if key not in (schema.get("required") or ()):  # The header has its default.
+                field = {word: value for word, value in field.items() if word != "default"}
+            name = python_name(key) if python else key
+            yield from dict.fromkeys(remarks(name, field, schema, set()))

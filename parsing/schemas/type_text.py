@@ -1,6 +1,7 @@
 """A JSON schema as a short type in Python's style, such as `list[{id: int, name: str}]`."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from mullover.parsing.schemas.json_types import Schema, target
@@ -9,6 +10,9 @@ _NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool
 _FORMATS = ("date", "date-time", "time", "duration", "uuid", "uri")
 _DEPTH = 12
 _FIELDS = 100
+# Keywords that the type itself shows, or that tell a model nothing.
+_SHOWN = {"type", "enum", "const", "$ref", "$defs", "definitions", "title", "description"}
+_SHOWN |= {"properties", "required", "additionalProperties", "items", "prefixItems"}
 
 
 def type_text(schema: Schema, root: Schema | None = None) -> str:
@@ -20,6 +24,38 @@ def type_text(schema: Schema, root: Schema | None = None) -> str:
     first = _Writer(root or schema, set())
     first.text(schema)
     return _Writer(root or schema, first.repeated).text(schema)
+
+
+def remarks(path: str, schema: Any, root: Schema, seen: set[str]) -> Iterator[str]:
+    """What `type_text` leaves out, at every depth: `rows[].age: In years (minimum=0)`."""
+    if not isinstance(schema, dict):
+        return
+    keyword, options = _options(schema)
+    rules = ", ".join(
+        f"{key}={json.dumps(value, ensure_ascii=False, default=str)}"
+        for key, value in schema.items()
+        if key not in _SHOWN and key != keyword and not (key == "format" and value in _FORMATS)
+    )
+    words = [*str(schema.get("description") or "").split(), *([f"({rules})"] if rules else [])]
+    if words:
+        yield f"{path}: {' '.join(words)}"
+    inner = [("", option) for option in options]
+    if "$ref" in schema and schema["$ref"] not in seen:
+        seen.add(schema["$ref"])
+        inner.append(("", target(schema["$ref"], root)))
+    inner += [(f".{key}", field) for key, field in (schema.get("properties") or {}).items()]
+    inner += [(f"[{place}]", item) for place, item in enumerate(schema.get("prefixItems") or ())]
+    inner += [("[]", schema.get("items")), (".*", schema.get("additionalProperties"))]
+    for step, part in inner:
+        yield from remarks(path + step, part, root, seen)
+
+
+def _options(schema: Schema) -> tuple[str, list[Any]]:
+    """The schemas that are written as a union, and the keyword that holds them."""
+    for keyword in () if "properties" in schema else ("anyOf", "oneOf", "allOf"):
+        if (options := schema.get(keyword)) and (keyword != "allOf" or len(options) == 1):
+            return keyword, options
+    return "", []
 
 
 class _Writer:
@@ -35,11 +71,10 @@ class _Writer:
             return self._definition(schema["$ref"], depth)
         if values := [schema["const"]] if "const" in schema else schema.get("enum"):
             return f"Literal{json.dumps(values, ensure_ascii=False)}"
-        kind, parts = schema.get("type"), schema.get("allOf", ())
-        options = schema.get("anyOf") or schema.get("oneOf") or (parts if len(parts) == 1 else ())
+        kind, (_, options) = schema.get("type"), _options(schema)
         if isinstance(kind, list):
             options = [schema | {"type": each} for each in kind]
-        if options and (isinstance(kind, list) or "properties" not in schema):
+        if options:
             return " | ".join(dict.fromkeys(self.text(each, depth + 1) for each in options))
         if kind == "array":
             if fixed := schema.get("prefixItems"):

@@ -21,7 +21,7 @@ from typing_extensions import TypedDict
 from mullover.parsing.calls.by_name import safe_name
 from mullover.parsing.schemas.annotations import annotation_schema
 from mullover.parsing.schemas.arguments import Parameters
-from mullover.parsing.schemas.type_text import type_text
+from mullover.parsing.schemas.signatures import line
 from mullover.runtime.concurrency.modes import blocking, call, setting
 from mullover.runtime.tool_calls.values import drained
 from mullover.state.contract import Step
@@ -111,15 +111,8 @@ class Tool:
         return ToolInfo(self.name, description, self.parameters.schema, self.returns)
 
     def describe(self, typed: bool = False) -> str:
-        notes = [
-            f"{name}: {field['description']}"
-            for name, field in self.parameters.properties.items()
-            if isinstance(field, dict) and field.get("description")
-        ]
-        description = " ".join(f"{self.info.description} {'; '.join(notes)}".split())
         order = " (It runs alone, in the order listed.)" if self.sequential else ""
-        returns = f" -> {type_text(self.returns)}" if typed and self.returns else ""
-        return f"{self.name}({self.parameters.signature()}){returns}: {description}{order}"
+        return line(self.info, typed=typed) + order
 
     async def invoke(
         self, args: dict[str, Any], call_id: str, state: Mapping[str, Any], config: RunnableConfig

@@ -283,7 +283,7 @@ def test_a_prompt_is_replaced_but_the_format_stays(serve):
     endpoint = serve("Final Answer: ok")
     graph = react(endpoint.model(), [echo], protocol="text")
     graph.invoke({"task": "{task} %s"}, context=Settings(prompts={"reason": "Be {brief}."}))
-    assert endpoint.requests[0].system.startswith("Be {brief}.\n\nTools:\n- echo(text: string)")
+    assert endpoint.requests[0].system.startswith("Be {brief}.\n\nTools:\n- echo(text: str)")
     assert endpoint.requests[0].last == "{task} %s"
 
 
