@@ -59,7 +59,7 @@ def read_tokens(text: str) -> dict[bytes, str]:
 
 
 _USERS = read_tokens(os.environ.get("MULLOVER_TOKENS", ""))
-cot, react, plan, tree, reflexion, deliberate, auto, program = served_by_name(LIMITS).values()
+globals().update(served_by_name(LIMITS))
 auth = Auth()
 
 

@@ -14,15 +14,16 @@ from mullover.graphs.reflexion import reflexion
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.runtime.graph.compiled import CompiledPattern
 
-BUILDERS: dict[str, Callable[..., CompiledPattern]] = {
+# A pattern is registered here alone. tests/graphs/test_catalog.py names what else it needs.
+SERVED: dict[str, Callable[..., CompiledPattern]] = {
     "cot": chain_of_thought,
     "react": react,
     "plan": plan_execute_reflect,
-    "program": program,
     "tree": tree_of_thoughts,
     "reflexion": reflexion,
     "deliberate": deliberate,
     "auto": auto,
-    "direct": direct,
-    "act": partial(react, thoughts=False),
+    "program": program,
 }
+# With the baselines of a comparison.
+BUILDERS = SERVED | {"direct": direct, "act": partial(react, thoughts=False)}

@@ -8,18 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from mullover.graphs.builders import Builder
+from mullover.graphs.catalog import SERVED
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.state.settings import Limits
 from mullover.tools.catalog import load_object, load_problem, load_tools
 from mullover.tools.mcp_tools import mcp_tools
-
-_SEVEN = ("cot", "react", "plan", "tree", "reflexion", "deliberate", "auto")
-
-
-def served_graphs(limits: Mapping[str, Any] | None = None) -> list[CompiledPattern]:
-    """The graphs but `program`, as a list. Callers unpack it, so it stays seven long."""
-    graphs = served_by_name(limits)
-    return [graphs[name] for name in _SEVEN]
 
 
 def served_by_name(limits: Mapping[str, Any] | None = None) -> dict[str, CompiledPattern]:
@@ -33,7 +26,7 @@ def served_by_name(limits: Mapping[str, Any] | None = None) -> dict[str, Compile
         except ValueError as error:
             raise ValueError(f"MULLOVER_PRICES must be JSON: {error}.") from None
     options = _options() | {"settings": Limits.model_validate(given)}
-    return {name: Builder(name).build(None, **options) for name in (*_SEVEN, "program")}
+    return {name: Builder(name).build(None, **options) for name in SERVED}
 
 
 def _check_aegra_config() -> None:
@@ -69,4 +62,4 @@ def _options() -> dict[str, Any]:
     return options
 
 
-cot, react, plan, tree, reflexion, deliberate, auto, program = served_by_name().values()
+globals().update(served_by_name())

@@ -8,6 +8,8 @@ import re
 
 import mullover
 from harness.endpoint import call
+from mullover.graphs.builders import Builder
+from mullover.graphs.catalog import SERVED
 
 
 def add(a: int, b: int) -> int:
@@ -64,21 +66,13 @@ def _nest(model, tools, **options):
     return mullover.reflexion(model, actor=plan, **options)
 
 
-WITH_TOOLS = {
-    "react": mullover.react,
-    "plan": mullover.plan_execute_reflect,
-    "program": mullover.program,
-    "reflexion": mullover.reflexion,
-    "deliberate": mullover.deliberate,
-    "auto": mullover.auto,
-    "nest": _nest,
-}
-PATTERNS = ["cot", "tree", *WITH_TOOLS]
+BUILDERS = SERVED | {"nest": _nest}
+WITH_TOOLS = {name: builder for name, builder in SERVED.items() if Builder(name).takes("tools")}
+WITH_TOOLS["nest"] = _nest
+PATTERNS = list(BUILDERS)
 
 
 def build(name, model, tools=(add,), **options):
     if name in WITH_TOOLS:
         return WITH_TOOLS[name](model, tools, **options)
-    return (mullover.chain_of_thought if name == "cot" else mullover.tree_of_thoughts)(
-        model, **options
-    )
+    return BUILDERS[name](model, **options)

@@ -74,8 +74,6 @@ def test_serving_needs_no_extra(serve, monkeypatch, uninstall):
     monkeypatch.setenv("OPENAI_BASE_URL", endpoint.url)
     uninstall()
     served = runpy.run_module("mullover.graphs.served")
-    *_, last = seven = served["served_graphs"]()
-    assert (len(seven), last.name) == (7, "auto")
     with pytest.raises(ImportError, match=HINT):
         served["program"].invoke({"task": TASK})
     assert not endpoint.requests

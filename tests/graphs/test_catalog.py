@@ -1,0 +1,33 @@
+"""A pattern is registered in graphs/catalog.py. This names whatever else it still needs."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+import mullover
+from harness.solver import build, solver
+from mullover.graphs.catalog import SERVED
+from mullover.state.roles import ROLES
+
+ROOT = Path(__file__).parents[2]
+CONFIGS = {"langgraph.json": "./graphs/served.py", "deploy/langgraph.json": "./server.py"}
+
+
+@pytest.mark.parametrize("name", SERVED)
+def test_a_registered_pattern_has_all_that_it_needs(name, serve):
+    to_do, builder = [], SERVED[name]
+    for config, file in CONFIGS.items():
+        graphs = json.loads((ROOT / config).read_text(encoding="utf-8"))["graphs"]
+        if graphs.get(name) != f"{file}:{name}":
+            to_do.append(f'Add "{name}": "{file}:{name}" to the graphs of {config}.')
+        to_do += [f"Remove {other} from {config}." for other in graphs.keys() - SERVED.keys()]
+    if getattr(mullover, builder.__name__, None) is not builder:
+        to_do.append(f"Import {builder.__name__} in src/mullover/__init__.py.")
+    endpoint = serve(solver)
+    result = build(name, endpoint.model()).invoke({"task": "What is 20 plus 22?"})
+    if result["answer"] != "42":
+        to_do.append(f"Script its replies in harness/solver.py: it answers {result['answer']!r}.")
+    roles = {request.role for request in endpoint.requests}
+    to_do += [f"Add the role {role!r} to state/roles.py." for role in roles - ROLES]
+    assert not to_do, "\n".join([f"To finish registering {name}:", *to_do])
