@@ -12,7 +12,7 @@ _DEPTH = 12
 _FIELDS = 100
 # Keywords that the type itself shows, or that tell a model nothing.
 _SHOWN = {"type", "enum", "const", "$ref", "$defs", "definitions", "title", "description"}
-_SHOWN |= {"properties", "required", "additionalProperties", "items", "prefixItems"}
+_SHOWN |= {"properties", "required", "additionalProperties", "prefixItems"}
 
 
 def type_text(schema: Schema, root: Schema | None = None) -> str:
@@ -31,19 +31,26 @@ def remarks(path: str, schema: Any, root: Schema, seen: set[str]) -> Iterator[st
     if not isinstance(schema, dict):
         return
     keyword, options = _options(schema)
+    shown = _SHOWN | {keyword}
+    if schema.get("format") in _FORMATS:
+        shown.add("format")
+    if not isinstance(schema.get("items"), list):  # A list is draft 7's form of a tuple.
+        shown.add("items")
     rules = ", ".join(
         f"{key}={json.dumps(value, ensure_ascii=False, default=str)}"
         for key, value in schema.items()
-        if key not in _SHOWN and key != keyword and not (key == "format" and value in _FORMATS)
+        if key not in shown
     )
     words = [*str(schema.get("description") or "").split(), *([f"({rules})"] if rules else [])]
     if words:
         yield f"{path}: {' '.join(words)}"
+    fields = list((schema.get("properties") or {}).items())
+    yield from (f"{path}.{key}: {type_text(field, root)}" for key, field in fields[_FIELDS:])
     inner = [("", option) for option in options]
     if "$ref" in schema and schema["$ref"] not in seen:
         seen.add(schema["$ref"])
         inner.append(("", target(schema["$ref"], root)))
-    inner += [(f".{key}", field) for key, field in (schema.get("properties") or {}).items()]
+    inner += [(f".{key}", field) for key, field in fields]
     inner += [(f"[{place}]", item) for place, item in enumerate(schema.get("prefixItems") or ())]
     inner += [("[]", schema.get("items")), (".*", schema.get("additionalProperties"))]
     for step, part in inner:

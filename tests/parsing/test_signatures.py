@@ -27,6 +27,10 @@ FIELDS = [
         {"allOf": [{"minimum": 1}, {"maximum": 2}]},
         'f(x: Any = ...): x: (allOf=[{"minimum": 1}, {"maximum": 2}])',
     ),
+    (
+        {"type": "array", "items": [{"enum": [1]}]},
+        'f(x: list[Any] = ...): x: (items=[{"enum": [1]}])',
+    ),
     (True, "f(x: Any = ...)"),
 ]
 
