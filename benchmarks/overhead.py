@@ -1,6 +1,7 @@
 """A 20-step tool loop against an instant endpoint, beside create_agent and the bare SDK."""
 
 import json
+from unittest.mock import patch
 
 import openai
 from langchain.agents import create_agent
@@ -49,6 +50,13 @@ def bare_loop(client, tools):
             messages.append({"role": "tool", "tool_call_id": made.id, "content": str(result)})
 
 
+def with_wrapped_sdk(graph):
+    """As under a tracer, when requests go through the SDK's typed layer."""
+    request = openai.OpenAI.request
+    with patch.object(openai.OpenAI, "request", lambda *args, **kwargs: request(*args, **kwargs)):
+        return graph.invoke({"task": "Count"})["answer"]
+
+
 def main():
     with loopback(counting(STEPS)) as url:
         ours, theirs = agents(url)
@@ -58,6 +66,7 @@ def main():
         )
         contenders = {
             "mullover": lambda: ours.invoke({"task": "Count"})["answer"],
+            "mullover, with the SDK wrapped": lambda: with_wrapped_sdk(ours),
             "create_agent": lambda: theirs.invoke({"messages": ["Count"]})["messages"][-1].text,
             "OpenAI SDK": lambda: bare_loop(client, tools),
         }
