@@ -26,4 +26,5 @@ SERVED: dict[str, Callable[..., CompiledPattern]] = {
     "program": program,
 }
 # With the baselines of a comparison.
-BUILDERS = SERVED | {"direct": direct, "act": partial(react, thoughts=False)}
+BUILDERS = SERVED.copy()
+BUILDERS.update(direct=direct, act=partial(react, thoughts=False))

@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from mullover.state.plan.records import PlanRecord, StepRecord, plan_of
+from mullover.state.plan.items import StepRecord
+from mullover.state.plan.records import PlanRecord, plan_of
 
 _WIDTH, _HEIGHT, _GAP, _GUTTER = 216, 70, 52, 28
 

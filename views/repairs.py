@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mullover.parsing.text import as_text
-from mullover.state.plan.records import PlanRecord, StepRecord
+from mullover.state.plan.items import StepRecord
+from mullover.state.plan.records import PlanRecord
 from mullover.views.steps import Steps, drawn_as
 
 KEPT, RETRIED, AGAIN, ADDED = "kept", "retried", "planned again", "added"

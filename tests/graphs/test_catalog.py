@@ -1,12 +1,14 @@
 """A pattern is registered in graphs/catalog.py. This names whatever else it still needs."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 import mullover
 from harness.solver import build, solver
+from mullover.cli.run import _PATTERNS as HELP
 from mullover.graphs.catalog import SERVED
 from mullover.state.roles import ROLES
 
@@ -24,6 +26,8 @@ def test_a_registered_pattern_has_all_that_it_needs(name, serve):
         to_do += [f"Remove {other} from {config}." for other in graphs.keys() - SERVED.keys()]
     if getattr(mullover, builder.__name__, None) is not builder:
         to_do.append(f"Import {builder.__name__} in src/mullover/__init__.py.")
+    if name not in re.findall(r"\w+", HELP):
+        to_do.append("Name it in the help for --pattern, in cli/run.py.")
     endpoint = serve(solver)
     result = build(name, endpoint.model()).invoke({"task": "What is 20 plus 22?"})
     if result["answer"] != "42":
