@@ -55,7 +55,7 @@ def lessons(
 ) -> None:
     """List, export (--json) or forget what Reflexion has learned."""
     from mullover.cli.saved import open_saved
-    from mullover.nodes.reflexion.memory import Memory
+    from mullover.runtime.context.memory import Memory
 
     if not namespace:
         raise ValueError("The namespace is empty.")

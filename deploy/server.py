@@ -13,7 +13,7 @@ from typing import Any
 from langgraph_sdk import Auth
 
 from mullover.graphs.served import served_by_name
-from mullover.nodes.reflexion.memory import owner_label
+from mullover.runtime.context.memory import owner_label
 
 LIMITS = {
     "max_model_calls": 200,

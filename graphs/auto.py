@@ -2,12 +2,10 @@
 
 from collections.abc import Iterable
 from operator import itemgetter
-from typing import Any, cast
 
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
 
-from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.cascade import add_rungs
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.deliberate import deliberate
@@ -24,7 +22,7 @@ from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.nesting.judging import Judge
-from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.pattern import Checkpointer, Pattern
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.cascade import CascadeState
 from mullover.state.combined import CombinedResult
@@ -56,7 +54,7 @@ def auto(
     ladder = _ladder(model, tools, judge)
     nodes = Auto(ladder, judged=judge is not None, missing=_missing())
     rungs = Cascade(ladder, usable=nodes.worth_moving_to)
-    graph = BuiltIn(
+    graph = Pattern(
         "auto",
         model,
         tools,
@@ -68,6 +66,8 @@ def auto(
         middleware=middleware,
         output_type=output_type,
         settings=settings,
+        roles=["router"],
+        run_only=True,
     )
     graph.add_node("choose", nodes.choose)
     graph.add_edge(START, "choose")
@@ -96,7 +96,7 @@ def _ladder(model: Model, tools: list[ToolLike], judge: Judge | None) -> dict[st
         return {
             "react": react(model, tools),
             "plan": plan_execute_reflect(model, tools),
-            "program": program(cast(Any, model), tools),  # Its public type hides `Model`.
+            "program": program(model, tools),
             "deliberate": deliberate(model, tools),
         }
     return {

@@ -8,15 +8,20 @@ from operator import itemgetter
 from langgraph.graph import END, START
 from langgraph.store.base import BaseStore
 
-from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.cascade import Cascade
 from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
-from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
-from mullover.runtime.members import checked_graphs, model_of
+from mullover.runtime.graph.options import (
+    Approve,
+    Middleware,
+    SettingsLike,
+    Subgraph,
+    checked_graphs,
+    model_of,
+)
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.nesting.judging import Judge
-from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.pattern import Checkpointer, Pattern
 from mullover.state.cascade import CascadeState
 from mullover.state.combined import CombinedResult
 
@@ -51,7 +56,7 @@ def cascade(
     ladder = _named(rungs)
     models = {name: model_of(rung, *rungs) for name, rung in ladder.items() if model is None}
     nodes = Cascade(ladder, judge, models=models)
-    graph = BuiltIn(
+    graph = Pattern(
         "cascade",
         model_of(*rungs, given=model),
         state=CascadeState,
@@ -62,13 +67,15 @@ def cascade(
         middleware=middleware,
         output_type=output_type,
         settings=settings,
+        roles=[],
+        run_only=True,
     )
     graph.add_edge(START, next(iter(ladder)))
     add_rungs(graph, nodes)
     return graph.compile(checkpointer, store=store)
 
 
-def add_rungs(graph: BuiltIn, nodes: Cascade) -> None:
+def add_rungs(graph: Pattern, nodes: Cascade) -> None:
     """A node for each rung, from which the run ends or moves up."""
     for place, (name, rung) in enumerate(nodes.ladder.items(), 1):
         graph.add_node(name, nodes.follow, runs=rung)

@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from langgraph.graph import END, START
 from langgraph.store.base import BaseStore
 
-from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.chain_of_thought import ChainOfThought, begin
 from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import Middleware, SettingsLike
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.pattern import Checkpointer, Pattern
 from mullover.state.examples import Example, checked_examples
 from mullover.state.tally import VoteState
 
@@ -37,7 +36,7 @@ def chain_of_thought(
 
     The other arguments are those of `Pattern`.
     """
-    graph = BuiltIn(
+    graph = Pattern(
         "cot",
         model,
         state=VoteState,
@@ -45,12 +44,14 @@ def chain_of_thought(
         middleware=middleware,
         output_type=output_type,
         settings=settings,
+        roles=["think"],
+        run_only=True,
     )
     nodes = ChainOfThought(template, checked_examples(examples))
     graph.add_node("think", nodes.think)
     graph.add_node("vote", nodes.vote)
 
     graph.add_edge(START, "think")
-    graph.add_edge_unless_ended("think", "vote")
+    graph.add_edge("think", "vote", may_end=True)
     graph.add_edge("vote", END)
     return graph.compile(checkpointer, store=store)

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from langgraph.graph import END, START
 from langgraph.store.base import BaseStore
 
-from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
@@ -16,7 +15,7 @@ from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import Approve, Middleware, SettingsLike
 from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.nesting.judging import Judge
-from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.pattern import Checkpointer, Pattern
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.combined import CombinedResult
 from mullover.state.deliberate import DeliberateState
@@ -46,7 +45,7 @@ def deliberate(
     The other arguments are those of `Pattern`.
     """
     model, tools = Model.of(model), list(tools)
-    graph = BuiltIn(
+    graph = Pattern(
         "deliberate",
         model,
         tools,
@@ -58,6 +57,8 @@ def deliberate(
         middleware=middleware,
         output_type=output_type,
         settings=settings,
+        roles=["strategist"],
+        run_only=True,
     )
     one_way = Settings(strategy="best_first", beam_width=1, min_score=0, max_depth=2, lookahead=0)
     nodes = Deliberate(
@@ -70,7 +71,7 @@ def deliberate(
     graph.add_node("carry_out", nodes.carry_out, runs=nodes.doer)
 
     graph.add_edge(START, "strategize")
-    graph.add_edge_unless_ended("strategize", "select")
-    graph.add_edge_unless_ended("select", "carry_out")
+    graph.add_edge("strategize", "select", may_end=True)
+    graph.add_edge("select", "carry_out", may_end=True)
     graph.add_edge("carry_out", END)
     return graph.compile(checkpointer, store=store)

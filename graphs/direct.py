@@ -5,13 +5,12 @@ from collections.abc import Iterable
 from langgraph.graph import END, START
 from langgraph.store.base import BaseStore
 
-from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.direct import answer_directly
 from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import Middleware, SettingsLike
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.pattern import Checkpointer, Pattern
 
 
 def direct(
@@ -27,8 +26,14 @@ def direct(
 
     The other arguments are those of `Pattern`.
     """
-    graph = BuiltIn(
-        "direct", model, middleware=middleware, output_type=output_type, settings=settings
+    graph = Pattern(
+        "direct",
+        model,
+        middleware=middleware,
+        output_type=output_type,
+        settings=settings,
+        roles=["answer"],
+        run_only=True,
     )
     graph.add_node("answer", answer_directly)
     graph.add_edge(START, "answer")

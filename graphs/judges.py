@@ -6,13 +6,12 @@ from functools import partial
 from langchain_core.runnables.config import ensure_config
 from langgraph.graph import END, START
 
-from mullover.graphs.built_in import BuiltIn
-from mullover.nodes.rubric import grade_by
+from mullover.nodes.reflexion.grading import grade_by, to_grade
 from mullover.parsing.answers.matching import matches
-from mullover.runtime.grading import to_grade
 from mullover.runtime.graph import internals
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.nesting.graphs import input_for
+from mullover.runtime.pattern import Pattern
 from mullover.state.contract import Verdict
 
 
@@ -42,7 +41,9 @@ def rubric_judge(model: ModelLike, rubric: str) -> Callable[[str, str], Verdict]
         model: A chat model, a spec, or None for the default model.
         rubric: The criteria to grade by.
     """
-    pattern = BuiltIn("rubric", model).add_node("grade", partial(grade_by, rubric))
+    pattern = Pattern("rubric", model, roles=["grader"], run_only=True).add_node(
+        "grade", partial(grade_by, rubric)
+    )
     graph = pattern.add_edge(START, "grade").add_edge("grade", END).compile()
 
     def judge(task: str, answer: str) -> Verdict:

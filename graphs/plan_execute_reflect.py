@@ -7,7 +7,6 @@ from operator import itemgetter
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
 
-from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.react import react
 from mullover.nodes.plan.answer import answer
 from mullover.nodes.plan.executor import Executor
@@ -19,7 +18,7 @@ from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.nesting.judging import Judge
-from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.pattern import Checkpointer, Pattern
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.plan.records import PlanInput, PlanResult, PlanState, with_ready_plan
 
@@ -57,7 +56,7 @@ def plan_execute_reflect(
     running = Executor(executor or react(model, tools))
     reflecting = Reflector(model.unless(reflector), has_judge=judge is not None)
 
-    graph = BuiltIn(
+    graph = Pattern(
         "plan",
         model,
         tools,
@@ -71,6 +70,8 @@ def plan_execute_reflect(
         middleware=middleware,
         output_type=output_type,
         settings=settings,
+        roles=["planner", "reflector", "answer"],
+        run_only=True,
     )
     graph.add_node("planner", planning.planner)
     graph.add_node("executor", running.executor, runs=running.agent)

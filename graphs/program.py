@@ -1,29 +1,32 @@
 """PAL (Gao et al., 2022) and CodeAct (Wang et al., 2024): act by writing Python."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from langchain_core.language_models import BaseChatModel
-from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
 
-from mullover import CompiledPattern, Pattern, Settings
 from mullover.nodes.program.nodes import ROLE, Program, after_write
+from mullover.parsing.schemas.typed import OutputType
+from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.options import Approve, Middleware, SettingsLike
+from mullover.runtime.model_calls.model import ModelLike
+from mullover.runtime.pattern import Checkpointer, Pattern
+from mullover.runtime.run import Judge
+from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.program import ProgramState
 
 
 def program(
-    model: BaseChatModel | str | None = None,
-    tools: Iterable[Any] = (),
+    model: ModelLike = None,
+    tools: Iterable[ToolLike] = (),
     *,
-    judge: Callable[[str, str], Any] | None = None,
+    judge: Judge | None = None,
     once: Iterable[str] = (),
-    approve: Iterable[str] | Mapping[str, bool | Callable[[dict[str, Any]], Any]] = (),
-    middleware: Iterable[Any] = (),
-    output_type: Any = None,
-    settings: Settings | type[Settings] | None = None,
-    checkpointer: BaseCheckpointSaver[Any] | bool | None = None,
+    approve: Approve = (),
+    middleware: Iterable[Middleware] = (),
+    output_type: OutputType = None,
+    settings: SettingsLike = None,
+    checkpointer: Checkpointer = None,
     store: BaseStore | None = None,
 ) -> CompiledPattern:
     """Write blocks of Python that call the tools, and run them in a sandbox, until one answers.

@@ -6,14 +6,13 @@ from typing import Literal
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
 
-from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.react.nodes import ReAct, after_reason, begin
 from mullover.nodes.react.protocols import PROTOCOLS
 from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import Approve, Middleware, SettingsLike
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.pattern import Checkpointer, Pattern
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.examples import Example, checked_examples
 from mullover.state.react import ReActState
@@ -46,7 +45,7 @@ def react(
     """
     if protocol != "auto" and protocol not in PROTOCOLS:
         raise ValueError(f"protocol is auto, {', '.join(PROTOCOLS)}; not {protocol!r}.")
-    graph = BuiltIn(
+    graph = Pattern(
         "react",
         model,
         tools,
@@ -57,6 +56,8 @@ def react(
         middleware=middleware,
         output_type=output_type,
         settings=settings,
+        roles=["reason"],
+        run_only=True,
     )
     nodes = ReAct(protocol, checked_examples(examples), thoughts)
     graph.add_node("reason", nodes.reason)

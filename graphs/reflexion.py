@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
 
-from mullover.graphs.built_in import BuiltIn
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.react import react
 from mullover.nodes.reflexion.nodes import Reflexion, begin
@@ -14,7 +13,7 @@ from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.nesting.judging import Judge
-from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.pattern import Checkpointer, Pattern
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.combined import CombinedResult
 from mullover.state.reflexion import ReflexionState
@@ -51,7 +50,7 @@ def reflexion(
     The other arguments are those of `Pattern`.
     """
     model, tools = Model.of(model), list(tools)
-    graph = BuiltIn(
+    graph = Pattern(
         "reflexion",
         model,
         state=ReflexionState,
@@ -62,6 +61,8 @@ def reflexion(
         middleware=middleware,
         output_type=output_type,
         settings=settings,
+        roles=["grader", "critic"],
+        run_only=True,
     )
     critic = model.unless(critic)
     verifying = react(critic, [verifier]) if verifier and not judge else None
@@ -72,7 +73,7 @@ def reflexion(
     graph.add_node("reflect", nodes.reflect)
 
     graph.add_edge(START, "attempt")
-    graph.add_edge_unless_ended("attempt", "evaluate")
-    graph.add_edge_unless_ended("evaluate", "reflect")
-    graph.add_edge_unless_ended("reflect", "attempt")
+    graph.add_edge("attempt", "evaluate", may_end=True)
+    graph.add_edge("evaluate", "reflect", may_end=True)
+    graph.add_edge("reflect", "attempt", may_end=True)
     return graph.compile(checkpointer, store=store)

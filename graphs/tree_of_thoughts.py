@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from langgraph.graph import START
 from langgraph.store.base import BaseStore
 
-from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.tree.branches import Branches
 from mullover.nodes.tree.fan_out import send_branches
 from mullover.nodes.tree.rounds import Rounds
@@ -13,7 +12,7 @@ from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import Middleware, SettingsLike
 from mullover.runtime.model_calls.model import Model, ModelLike
-from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.pattern import Checkpointer, Pattern
 from mullover.state.problem import Problem
 from mullover.state.tree import TreeResult, TreeState
 
@@ -39,7 +38,7 @@ def tree_of_thoughts(
     """
     model = Model.of(model)
     rounds, branches = Rounds(problem), Branches(problem, model.unless(evaluator))
-    graph = BuiltIn(
+    graph = Pattern(
         "tree",
         model,
         state=TreeState,
@@ -48,10 +47,12 @@ def tree_of_thoughts(
         middleware=middleware,
         output_type=output_type,
         settings=settings,
+        roles=["proposer", "evaluator", "answer"],
+        run_only=True,
     )
-    graph.add_node("expand", branches.expand)
+    graph.add_node("expand", branches.expand, whole_state=True)
     graph.add_node("grow", rounds.grow)
-    graph.add_node("evaluate", branches.evaluate)
+    graph.add_node("evaluate", branches.evaluate, whole_state=True)
     graph.add_node("prune", rounds.prune)
 
     graph.add_conditional_edges(START, send_branches, ["expand", "prune"])

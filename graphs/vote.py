@@ -5,14 +5,19 @@ from collections.abc import Iterable
 from langgraph.graph import END, START
 from langgraph.store.base import BaseStore
 
-from mullover.graphs.built_in import BuiltIn
 from mullover.nodes.vote import Vote, begin
 from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
-from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
-from mullover.runtime.members import checked_graphs, model_of
+from mullover.runtime.graph.options import (
+    Approve,
+    Middleware,
+    SettingsLike,
+    Subgraph,
+    checked_graphs,
+    model_of,
+)
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.pattern import Checkpointer
+from mullover.runtime.pattern import Checkpointer, Pattern
 from mullover.state.combined import CombinedResult
 from mullover.state.vote import GraphVoteState
 
@@ -41,7 +46,7 @@ def vote(
     The other arguments are those of `Pattern`.
     """
     voters = checked_graphs("vote", graphs)
-    graph = BuiltIn(
+    graph = Pattern(
         "vote",
         own := model_of(*voters, given=model),
         state=GraphVoteState,
@@ -52,13 +57,15 @@ def vote(
         middleware=middleware,
         output_type=output_type,
         settings=settings,
+        defaults={"samples": len(voters)},
+        roles=[],
+        run_only=True,
     )
     nodes = Vote(voters, [model_of(each, *voters) if model is None else own for each in voters])
-    graph.add_node("sample", nodes.sample)
-    graph.nest("sample", voters)
+    graph.add_node("sample", nodes.sample, runs=voters)
     graph.add_node("vote", nodes.vote)
 
     graph.add_edge(START, "sample")
-    graph.add_edge_unless_ended("sample", "vote")
+    graph.add_edge("sample", "vote", may_end=True)
     graph.add_edge("vote", END)
     return graph.compile(checkpointer, store=store)

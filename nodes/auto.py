@@ -2,17 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from functools import partial
 
 from mullover.parsing.errors import FormatError
 from mullover.parsing.lenient_json import find_object
 from mullover.parsing.schemas.arguments import types_of
 from mullover.parsing.text import as_text
-from mullover.runtime.graph.options import Subgraph
-from mullover.runtime.model_calls.asking import ask
-from mullover.runtime.model_calls.calling import profile_of
-from mullover.runtime.model_calls.request import Request
-from mullover.runtime.run import Run
+from mullover.runtime.pattern import Subgraph
+from mullover.runtime.run import Question, Run
 from mullover.state import schemas
 from mullover.state.cascade import CascadeState
 from mullover.state.contract import Update
@@ -59,7 +55,7 @@ class Auto:
         return [] if not self.judged and await _guarded(run) else self._affordable(run)
 
     async def _for_small_model(self, run: Run) -> tuple[str, str]:
-        tools = (await run.tools()).values()
+        tools = (await run.tools.load()).values()
         gives_data = any(tool.returns and types_of(tool.returns) != {"string"} for tool in tools)
         if gives_data and "program" not in self.missing:
             return "program", "a small model works with data best in code"
@@ -70,9 +66,9 @@ class Auto:
         return [name for name in usable if _PATTERNS[name][1] <= run.budget.calls_left()]
 
     async def _ask(self, run: Run) -> tuple[str, str]:
-        names, tools = self._affordable(run), await run.tools()
+        names, tools = self._affordable(run), await run.tools.load()
         listed = "\n".join(f"- {name}: {_PATTERNS[name][0]}" for name in names)
-        system = run.prompt("router", ROUTER_PROMPT, listed, f"Tools:\n{tools.listing}", FORM)
+        form = listed, f"Tools:\n{tools.listing}", FORM
         schema = schemas.closed(pattern={"enum": names}, why=schemas.text(120))
 
         def read(text: str) -> tuple[str, str]:
@@ -82,12 +78,12 @@ class Auto:
                 raise FormatError(f"it names none of {', '.join(names)}")
             return name, as_text(reply.get("why") or _PATTERNS[name][0])
 
-        render = partial(run.dialogue, system, f"Task: {run.task}")
-        return await ask(
-            run, Request(run.options.model, "router", render, tools, schema=schema), read, 1
+        question = Question(
+            "router", f"Task: {run.task}", ROUTER_PROMPT, form, read, schema=schema, tools=tools
         )
+        return await run.model.ask(question, tries=1)
 
 
 async def _guarded(run: Run) -> bool:
     """With no budget left, the model is not loaded: the first rung ends the run without it."""
-    return not run.budget.why_spent() and (await profile_of(run, run.options.model)).guarded
+    return not run.budget.why_spent() and (await run.profile()).guarded

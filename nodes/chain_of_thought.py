@@ -2,24 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from mullover.parsing.errors import FormatError
 from mullover.parsing.labels import list_items, split_answer
 from mullover.parsing.lenient_json import find_object, read_value, unfenced
 from mullover.parsing.text import as_text
-from mullover.runtime.model_calls.asking import Question, ask_each
-from mullover.runtime.model_calls.calling import profile_of
-from mullover.runtime.model_calls.request import Request
-from mullover.runtime.run import Run
-from mullover.runtime.running.budget import BudgetExceeded
-from mullover.runtime.running.ending import finish, output_hint
-from mullover.runtime.voting import count_votes, draw_votes, most_samples
+from mullover.runtime.run import BudgetExceeded, Question, Run
 from mullover.state import schemas
 from mullover.state.contract import Status, Update
 from mullover.state.examples import Example, steps_of
-from mullover.state.tally import VoteState
+from mullover.state.tally import VoteState, count_votes, draw_votes
 
 THINK_PROMPT = "Solve the task by reasoning in short numbered steps, in the language of the task."
 TEXT_FORM = 'After the steps, write "Final Answer:" on a new line, followed by the answer alone.'
@@ -44,27 +38,27 @@ class ChainOfThought:
 
     async def think(self, state: VoteState, run: Run) -> Update:
         run.budget.check()
-        constrained = (await profile_of(run, run.options.model)).constrained
-        template, samples = self.template or "", most_samples(run)
+        constrained = (await run.profile()).constrained
+        template = self.template or ""
         task = template.replace("{task}", run.task) if "{task}" in template else run.task
         shown = "\n\n".join(map(_example_text, self.examples))
-        system = run.prompt(
-            "think",
-            THINK_PROMPT,
+        form = (
             "" if "{task}" in template else template,
             JSON_FORM if constrained else TEXT_FORM,
             shown and f"Examples:\n\n{shown}",
-            output_hint(run),
         )
-        request = Request(
-            run.options.model,
+        question = Question(
             "think",
-            lambda: run.dialogue(system, task),
+            task,
+            THINK_PROMPT,
+            form,
+            _read_chain,
             schema=_SCHEMA if constrained else None,
-            varied=samples > 1,
+            varied=run.settings.samples > 1,
+            gives_answer=True,
         )
         faults: list[str] = []
-        update = await draw_votes(run, samples, partial(_draw, run, request, faults))
+        update = await draw_votes(run.settings, partial(_draw, run, question, faults))
         if (
             faults
             and not update["answers"]
@@ -74,17 +68,18 @@ class ChainOfThought:
         return update
 
     async def vote(self, state: VoteState, run: Run) -> Update:
-        (answer, confidence), shortfall = count_votes(run, state), state["shortfall"]
+        answer, confidence = count_votes(state, run.settings, run.note)
+        shortfall = state["shortfall"]
         status: Status = "exhausted" if shortfall else "done"
-        return await finish(run, status, answer, shortfall, confidence=confidence)
+        return await run.finish(answer, status=status, reason=shortfall, confidence=confidence)
 
 
 async def _draw(
-    run: Run, request: Request, faults: list[str], numbers: range
+    run: Run, question: Question[tuple[list[str], str]], faults: list[str], numbers: range
 ) -> tuple[list[str], str]:
     reasoning: dict[int, list[str]] = {number: [] for number in numbers}
-    questions = {str(n): Question(request, _read_chain, reasoning[n].append) for n in numbers}
-    chains = await ask_each(run, questions, tries=3)
+    questions = {str(n): replace(question, on_reasoning=reasoning[n].append) for n in numbers}
+    chains = await run.model.ask_each(questions, tries=3)
     answers, spent = [], ""
     for number, chain in enumerate(chains.values(), numbers.start + 1):
         if isinstance(chain, BudgetExceeded):

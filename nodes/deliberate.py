@@ -1,13 +1,14 @@
 """Deliberate's nodes. Each hands its work to another pattern's graph."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from mullover.parsing.labels import list_items
-from mullover.runtime.graph.options import Subgraph
-from mullover.runtime.nesting.graphs import run_graph
-from mullover.runtime.run import Run
-from mullover.runtime.running.ending import finish_as, output_hint
-from mullover.state.combined import passed_on
+from mullover.runtime.pattern import Subgraph
+from mullover.runtime.run import (
+    Run,
+)
+from mullover.state.combined import ending_of, passed_on
 from mullover.state.contract import Update
 from mullover.state.deliberate import DeliberateState
 from mullover.state.problem import Problem
@@ -45,11 +46,10 @@ class Deliberate:
 
     async def strategize(self, state: DeliberateState, run: Run) -> Update:
         _leave_half(run)
-        count, tools = run.settings.branches, await run.tools()
+        count, tools = run.settings.branches, await run.tools.load()
         prompt = run.settings.prompts.get("strategist", STRATEGIST_PROMPT.format(count=count))
         notes = f"Tools:\n{tools.listing}\n\n{prompt}" if tools else prompt
-        result = await run_graph(run, self.thinker, "strategize", run.task, notes)
-        run.steps += result["steps"]
+        result = await _nested(run, self.thinker, "strategize", run.task, notes)
         listed = list_items(result["answer"])[:count]
         return {"strategies": [" ".join(item.split()) for item in listed]}
 
@@ -57,30 +57,24 @@ class Deliberate:
         strategies, tree = state["strategies"], None
         if len(strategies) > 1:
             _leave_half(run)
-            result = await run_graph(
+            result = await _nested(
                 run, self.chooser, "select", run.task + _LIST + "\n".join(strategies)
             )
-            run.steps += result["steps"]
-            strategies, tree = (
-                [result["answer"].partition("\n")[0] or strategies[0]],
-                result["tree"],
-            )
+            strategies = [result["answer"].partition("\n")[0] or strategies[0]]
+            tree = result["tree"]
         run.note("choice", strategies[0] if strategies else "No strategy: going ahead without one.")
         return {"strategies": strategies, "tree": tree}
 
     async def carry_out(self, state: DeliberateState, run: Run) -> Update:
-        notes = [*(FOLLOW + strategy for strategy in state["strategies"]), output_hint(run)]
-        result = await run_graph(
-            run,
-            self.doer,
-            "carry out",
-            run.task,
-            "\n\n".join(filter(None, notes)),
-            gives_answer=True,
-        )
-        run.steps += result["steps"]
-        ending = await finish_as(run, result)
-        return passed_on(result) | {"tree": state["tree"]} | ending
+        notes = "\n\n".join(FOLLOW + strategy for strategy in state["strategies"])
+        result = await _nested(run, self.doer, "carry out", run.task, notes, gives_answer=True)
+        return passed_on(result) | {"tree": state["tree"]} | await run.finish(**ending_of(result))
+
+
+async def _nested(run: Run, graph: Subgraph, label: str, *texts: str, **how: Any) -> Update:
+    result = await run.run_graph(graph, *texts, label=label, save=False, **how)
+    run.steps += result["steps"]
+    return result
 
 
 def _leave_half(run: Run) -> None:

@@ -1,22 +1,19 @@
 """The nodes of a vote over graphs: sample, vote."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from mullover.runtime.concurrency.scheduler import gather
-from mullover.runtime.graph.options import Subgraph
-from mullover.runtime.members import usable_output
-from mullover.runtime.model_calls.model import Model
-from mullover.runtime.nesting.graphs import run_graph
-from mullover.runtime.run import Run
-from mullover.runtime.running.budget import BudgetExceeded
-from mullover.runtime.running.ending import finish, output_hint
-from mullover.runtime.voting import count_votes, draw_votes, most_samples
+from mullover.runtime.pattern import ModelLike, Subgraph
+from mullover.runtime.run import (
+    BudgetExceeded,
+    Run,
+)
 from mullover.state.combined import passed_on
 from mullover.state.contract import Update
-from mullover.state.tally import Tally
+from mullover.state.tally import Tally, count_votes, draw_votes
 from mullover.state.vote import GraphVoteState
 
 Sample = dict[str, Any]  # A graph's result, and under "spent" the budget that cut it short.
@@ -29,12 +26,11 @@ async def begin(state: GraphVoteState, run: Run) -> Update:
 @dataclass(frozen=True)
 class Vote:
     graphs: Sequence[Subgraph]
-    models: Sequence[Model]  # For each graph, the one that fits its answer to `output_type`.
+    models: Sequence[ModelLike]  # For each graph, the one that fits its answer to `output_type`.
 
     async def sample(self, state: GraphVoteState, run: Run) -> Update:
         samples: list[Sample] = []
-        most = most_samples(run, len(self.graphs))
-        update = await draw_votes(run, most, partial(self._draw, run, samples))
+        update = await draw_votes(run.settings, partial(self._draw, run, samples))
         if update["answers"]:
             answer = Tally(update["answers"]).leader
             same = [s for s in samples if s["status"] == "done" and s["answer"] == answer]
@@ -45,20 +41,19 @@ class Vote:
             why = f"no sample ended done: sample {best['number'] + 1} ended {_ending(best)}"
             update["shortfall"] = "; ".join(filter(None, [why, update["shortfall"]]))
         else:
-            return await finish(run, "exhausted", "", update["shortfall"])
+            return await run.finish("", status="exhausted", reason=update["shortfall"])
         if status == "done" and update["shortfall"]:
             status = "exhausted"
         leader = {key: best[key] for key in ("number", "checked", "output")} | {"status": status}
         return update | passed_on(best) | {"leader": leader, "confidence": None}
 
     async def vote(self, state: GraphVoteState, run: Run) -> Update:
-        leader, (_, confidence) = state["leader"], count_votes(run, state)
-        run.output_model = self.models[leader["number"] % len(self.models)]
-        return await finish(
-            run,
-            leader["status"],
+        leader, (_, confidence) = state["leader"], count_votes(state, run.settings, run.note)
+        return await run.finish(
             state["answer"],
-            state["shortfall"],
+            status=leader["status"],
+            reason=state["shortfall"],
+            model=self.models[leader["number"] % len(self.models)],
             checked=leader["checked"],
             output=leader["output"],
             confidence=confidence,
@@ -77,20 +72,21 @@ class Vote:
                 else:
                     text = f"Sample {number} is no vote: it ended {_ending(sample)}"
                     data = {"sample": number, "answer": sample["answer"]}
-                    run.note_once(f"sample {number}", "warning", text, **data)
+                    run.note("warning", text, f"sample {number}", **data)
             numbers = numbers[count:]
         return answers, spent
 
     async def _together(self, run: Run, numbers: range) -> list[Sample]:
         ended: dict[int, Sample] = {}
-
-        async def job(number: int) -> Sample:
-            ended[number] = await self._sample(run, number)
-            return ended[number]
-
-        jobs, alone = [partial(job, n) for n in numbers], [run.runs_alone(None)] * len(numbers)
+        alone = run.tools.runs_alone(None)
         try:
-            return await gather(jobs, run.settings.max_concurrency, alone)
+            await run.schedule(
+                deque(numbers),
+                lambda number: partial(self._sample, run, number),
+                ended.__setitem__,
+                lambda number: alone,
+            )
+            return [ended[number] for number in numbers]
         finally:  # While one sample is paused, the user sees what the others have done.
             run.steps += [step for number in sorted(ended) for step in ended[number]["steps"]]
 
@@ -98,14 +94,14 @@ class Vote:
         graph, label = self.graphs[number % len(self.graphs)], f"sample {number + 1}"
 
         async def work() -> Sample:
-            result = await run_graph(
-                run, graph, label, run.task, output_hint(run), gives_answer=True, is_sample=True
+            result = await run.run_graph(
+                graph, run.task, label=label, gives_answer=True, is_sample=True, save=False
             )
             spent = run.budget.why_spent() if result["status"] == "exhausted" else ""
-            return result | {"spent": spent, "output": usable_output(run, graph, result)}
+            return result | {"spent": spent}
 
         try:
-            sample = await run.journal.durable(label, work)
+            sample: Sample = await run.save(label, work)
         except BudgetExceeded as spent:
             sample = dict.fromkeys(("output", "plan", "tree", "checked")) | {"steps": []}
             sample |= {"status": "exhausted", "answer": "", "reason": str(spent)}

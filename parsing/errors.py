@@ -1,5 +1,8 @@
 """What a reader raises for text that it cannot use."""
 
+EMPTY = "it is empty"
+CUT_OFF = "it was cut off by the token limit, so keep it shorter"
+
 
 class FormatError(ValueError):
     """A reply that cannot be used. The message tells the model what was wrong."""

@@ -29,10 +29,11 @@ from mullover.runtime.graph.options import (
 )
 from mullover.runtime.middleware.hooks import checked_middleware
 from mullover.runtime.model_calls.model import Model, ModelLike
-from mullover.runtime.run import Run
 from mullover.runtime.tool_calls.toolbox import Toolbox, ToolLike
 from mullover.state.contract import Input, Result, State, Update
-from mullover.state.settings import Limits, Settings
+from mullover.state.settings import Limits, Settings, chosen
+
+__all__ = ["Checkpointer", "ModelLike", "Pattern", "Subgraph"]
 
 Checkpointer = BaseCheckpointSaver[Any] | bool | None
 
@@ -60,12 +61,15 @@ class Pattern:
             becomes the context schema.
         checkpointer: A LangGraph checkpointer, for interrupts, resuming and follow-ups.
         store: A LangGraph store, for tools and for lessons.
+        begin: A node that sets the pattern's own keys for a new task, in place of clearing them.
+        input: A subclass of `Input`, for a pattern that takes more keys.
+        read_input: A function that checks the input, or turns it into JSON, before it is saved.
+        result: A subclass of `Result`, for a pattern that gives more keys.
+        defaults: Values of settings that hold for this graph alone, unless any other is set.
+        run_only: A promise that the nodes await nothing but `run`, and reach models and tools
+            only through it. They then run faster, with no event loop under `invoke`, and can
+            catch `BudgetExceeded`.
     """
-
-    # What the built-in patterns change.
-    _custom = True
-    _input: type = Input
-    _result: type = Result
 
     def __init__(
         self,
@@ -82,16 +86,19 @@ class Pattern:
         settings: SettingsLike = None,
         checkpointer: Checkpointer = None,
         store: BaseStore | None = None,
+        begin: NodeBody | None = None,
+        input: type = Input,
+        read_input: Callable[[Mapping[str, Any]], Mapping[str, Any]] = dict,
+        result: type = Result,
+        defaults: Mapping[str, Any] | None = None,
+        run_only: bool = False,
     ) -> None:
-        if not getattr(state, "__annotations__", {}).keys() >= State.__annotations__.keys():
-            raise TypeError(f"`state` must be a subclass of mullover.State, not {state!r}.")
+        _check_state(state)
         if isinstance(roles, str):
             raise TypeError(f"`roles` is a list of names, not {roles!r}.")
         schema, own = _read_settings(settings)
         self._name, self._checkpointer, self._store = name, checkpointer, store
-        self._graph = PatternGraph(
-            state, schema, input_schema=self._input, output_schema=self._result
-        )
+        self._graph = PatternGraph(state, schema, input_schema=input, output_schema=result)
         self._options = self._graph.options = Options(
             model=Model.of(model),
             toolbox=Toolbox(tools),
@@ -101,38 +108,50 @@ class Pattern:
             once=frozenset(tool_names(once)),
             approve=approval_rules(approve),
             middleware=checked_middleware(middleware),
-            custom=self._custom,
+            run_only=run_only,
+            defaults=chosen(Settings.model_validate(defaults or {})),
             roles=None if roles is None else frozenset(roles),
             state_keys=list(self._graph.channels),
         )
-        self._graph.nested, self._graph.read_input = {}, dict
+        self._graph.nested, self._graph.read_input = {}, read_input
         self._graph.recent = RecentThreads(self._graph.channels)
         self._edges: list[tuple[str | list[str], str]] = []  # Not yet in the graph.
         self._own_keys = self._graph.channels.keys() - State.__annotations__.keys()
-        for key in self._own_keys if self._custom else ():
+        for key in () if begin else self._own_keys:
             if type(channel := self._graph.channels[key]) is LastValue:
                 self._graph.channels[key] = internals.Clearable(channel.ValueType, key)
-        self._graph.add_node("begin", BeginRunner(self._begin, self._options))
+        self._graph.add_node("begin", BeginRunner(begin or self._clear, self._options, not begin))
         self._graph.add_edge(START, "begin")
 
     def add_node(
-        self, name: str, node: NodeBody, *, runs: Subgraph | None = None, **options: Any
+        self,
+        name: str,
+        node: NodeBody,
+        *,
+        runs: Subgraph | list[Subgraph] | None = None,
+        whole_state: bool = False,
+        **options: Any,
     ) -> Self:
-        """Add `node(state, run)`. `runs` is a graph that it runs, for Studio to draw inside it;
-        one that the function names is found. Other keywords are `StateGraph.add_node`'s."""
+        """Add `node(state, run)`. `runs` has the graphs that it runs, for Studio to draw inside it;
+        one that the function names is found. With `whole_state`, a `Send` adds its keys to the
+        state, and does not replace it. Other keywords are `StateGraph.add_node`'s."""
         if not callable(node):
             raise TypeError(
                 f"The node {name} must be a function of the state and a Run. To nest a graph, "
                 "await run.run_graph(graph, task) in one."
             )
         options.setdefault("destinations", returned_names(node))
-        self._graph.add_node(name, NodeRunner(name, node, self._options), **options)
-        self._graph.nested[name] = [runs] if runs else list(graphs_in(node))
+        self._graph.add_node(name, NodeRunner(name, node, self._options, whole_state), **options)
+        given = runs if isinstance(runs, list) else [runs] if runs else graphs_in(node)
+        self._graph.nested[name] = list(given)
         self._options.nested += self._graph.nested[name]
         return self
 
-    def add_edge(self, source: str | list[str], target: str) -> Self:
-        """Run `target` after `source`, or after all of a list of nodes."""
+    def add_edge(self, source: str | list[str], target: str, *, may_end: bool = False) -> Self:
+        """Run `target` after `source`, or after all of a list of nodes. No node runs once the run
+        has ended; `may_end` shows that `source` can end it, by a second edge to `END`."""
+        if may_end and isinstance(source, str):
+            return self.add_conditional_edges(source, lambda state: target, [target])
         self._edges.append((source, target))
         return self
 
@@ -164,7 +183,7 @@ class Pattern:
             options["transformers"] = [*transformers, *(options.get("transformers") or ())]
         return self._graph.compile(saver, **options)
 
-    async def _begin(self, state: Mapping[str, Any], run: Run) -> Update:
+    def _clear(self, state: Mapping[str, Any]) -> Update:
         """Empty the pattern's own keys, which hold what the thread's last task left."""
         update: Update = {}
         for key in self._own_keys & state.keys() if "goal" in state else ():
@@ -183,3 +202,14 @@ def _read_settings(settings: SettingsLike) -> tuple[type[Settings], Settings | N
         return settings or Settings, None
     own = Settings.model_validate(settings)
     return Settings if type(own) is Limits else type(own), own
+
+
+def _check_state(state: type) -> None:
+    keys, ours = getattr(state, "__annotations__", {}), State.__annotations__
+    if not keys.keys() >= ours.keys():
+        raise TypeError(f"`state` must be a subclass of mullover.State, not {state!r}.")
+    if taken := [key for key in ours if keys[key] != ours[key]]:
+        raise ValueError(
+            f"{state.__name__} declares {', '.join(map(repr, taken))}, which mullover.State has "
+            f"already. Choose another name: it keeps {', '.join(sorted(ours))}."
+        )

@@ -1,34 +1,52 @@
 """`Run`: what a node is given beside its state."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from functools import cached_property, partial
+from functools import partial
+from types import EllipsisType
 from typing import Any, TypeVar, overload
+
+from langchain_core.messages import BaseMessage
 
 from mullover.models.profile import Profile
 from mullover.parsing.errors import FormatError
 from mullover.parsing.schemas.typed import OutputType, Typed
 from mullover.parsing.text import as_text, plain
 from mullover.runtime.concurrency import scheduler
-from mullover.runtime.concurrency.modes import T, call
-from mullover.runtime.context import written_turns as own_turns
-from mullover.runtime.context.reading import with_reader
+from mullover.runtime.concurrency.modes import T, Work, call
+from mullover.runtime.concurrency.scheduler import K
+from mullover.runtime.context import written_turns
+from mullover.runtime.context.access import History, LongResults
+from mullover.runtime.context.excerpts import Entry, Excerpts
 from mullover.runtime.context.results import restored
 from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls import asking
-from mullover.runtime.model_calls.calling import profile_of
+from mullover.runtime.model_calls.access import ModelAccess
+from mullover.runtime.model_calls.exchange import ToolsRefused
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.model_calls.request import Request
-from mullover.runtime.nesting import graphs as nesting
-from mullover.runtime.nesting.judging import Judge, call_judge, checked_score
+from mullover.runtime.model_calls.reply import Reply
+from mullover.runtime.model_calls.request import Question
+from mullover.runtime.nesting import graphs
+from mullover.runtime.nesting.effects import earlier_calls
+from mullover.runtime.nesting.judging import Judge, call_judge, call_own
 from mullover.runtime.running import ending
-from mullover.runtime.running.budget import BudgetExceeded
-from mullover.runtime.running.calls import Calls, in_branch
+from mullover.runtime.running.budget import Budget, BudgetExceeded
+from mullover.runtime.running.calls import in_branch
+from mullover.runtime.running.ending import Unfit
 from mullover.runtime.running.node_run import NodeRun
-from mullover.runtime.tool_calls.calling import note_action, outcome_data, stored_outcome
-from mullover.runtime.tool_calls.tool import ToolInfo
-from mullover.state.contract import Status, Update, Verdict
+from mullover.runtime.tool_calls.access import ToolAccess
+from mullover.runtime.tool_calls.approval import answerable
+from mullover.runtime.tool_calls.tool import Outcome, ToolCall, ToolInfo
+from mullover.runtime.tool_calls.toolbox import Tools
+from mullover.state.contract import Status, Step, Update, Verdict, checked_score
+
+# With the types that its methods take, give and raise.
+__all__ = [
+    "BudgetExceeded", "Entry", "Excerpts", "Judge", "Outcome", "Question", "Reply", "Run",
+    "ToolCall", "ToolError", "ToolInfo", "Tools", "ToolsRefused", "Unfit",
+]  # fmt: skip
 
 Schema = TypeVar("Schema")
 
@@ -39,12 +57,24 @@ class ToolError(Exception):
     """A tool call gave no value: it was invalid or rejected, raised, or timed out."""
 
 
-class Run(NodeRun):
-    """A run, as one node sees it. Public are `task`, `settings`, `note`, `shown` and these methods.
+class Run:
+    """A run, as one node sees it.
 
     When a run resumes, the node starts again, and each `ask`, `call_tool` or `run_graph`
     that had finished with the same arguments gives its saved result.
     """
+
+    def __init__(self, run: NodeRun) -> None:
+        self._run, self._calls = run, run.calls
+        self.settings, self.steps = run.settings, run.steps
+        self.budget: Budget = run.budget
+        self.model, self.tools = ModelAccess(run), ToolAccess(run)
+        self.history, self.results = History(run), LongResults(run)
+
+    @property
+    def task(self) -> str:
+        """The task's text."""
+        return self._run.task
 
     @overload
     async def ask(
@@ -69,12 +99,12 @@ class Run(NodeRun):
         """
         typed = None if schema is None else Typed(schema, "schema")
         wanted = typed.object_schema if typed else None
-        system = self.prompt(role, "", JSON_FORM.format(schema=as_text(wanted)) if wanted else "")
-        chat = self.options.model.unless(model)
-        name = self.calls.name("ask", role, prompt, typed and typed.schema, chat.name)
-        request = Request(chat, role, partial(self.dialogue, system, plain(prompt)), schema=wanted)
-        with self.calls.one():
-            return await asking.ask(self, request, typed.read if typed else str, name=name)
+        form = [JSON_FORM.format(schema=as_text(wanted))] if wanted else []
+        chat, read = self._run.options.model.unless(model), typed.read if typed else str
+        name = self._calls.name("ask", role, prompt, typed and typed.schema, chat.name)
+        question = Question[Any](role, plain(prompt), "", form, read, chat, wanted)
+        with self._calls.one():
+            return await asking.ask(self._run, question, name=name)
 
     async def ask_next(
         self,
@@ -93,102 +123,161 @@ class Run(NodeRun):
         task, and asks for a reply that differs from earlier ones. The oldest turns are compacted
         when the conversation outgrows the context window.
         """
-        with self.calls.one():
-            text = self.prompt(role, system, form, ending.output_hint(self))
-            name = self.calls.name("next", role, prompt)
-            render = partial(own_turns.render, self, text, plain(preface), plain(prompt), restart)
-            request = Request(
-                self.options.model, role, render, has_turns=not restart, varied=restart
+        question: Question = Question(
+            role,
+            partial(written_turns.render, self._run, plain(preface), plain(prompt), restart),
+            system,
+            [form],
+            has_turns=not restart,
+            varied=restart,
+            gives_answer=True,
+            on_reasoning=partial(self.note, "thought"),
+            on_fault=lambda fault: self.note("correction", f"The reply could not be used: {fault}"),
+        )
+        with self._calls.one():
+            return await asking.ask(
+                self._run, question, name=self._calls.name("next", role, prompt)
             )
-            return await own_turns.ask_next(self, name, request)
 
     def turn(self, reply: str, observation: str, *, name: str = "action") -> list[dict[str, Any]]:
         """A reply and what came of it, for the node to return under `messages`. There they are a
         call of the tool `name` and its result, which is cut as by `shown`."""
-        work = self.calls.name("turn")
-        return own_turns.messages(self, work, name, plain(reply), self.shown(plain(observation)))
+        work = self._calls.name("turn")
+        result = self.shown(plain(observation))
+        return written_turns.messages(self._run, work, name, plain(reply), result)
 
     async def profile(self, model: ModelLike = None) -> Profile:
         """The profile of `model`, or else of the pattern's. Every call shows its `examples`."""
-        with self.calls.one():
-            return await profile_of(self, self.options.model.unless(model))
+        return (await self.model.traits(model)).profile
 
     async def list_tools(self) -> list[ToolInfo]:
         """The pattern's tools, with those of its MCP servers."""
-        with self.calls.one():
-            return [tool.info for tool in (await self.tools()).values()]
+        return [tool.info for tool in (await self.tools.load()).values()]
 
     async def call_tool(self, name: str, args: Mapping[str, Any]) -> Any:
         """Call the tool `name` with `args`, and return its value as JSON, or raise `ToolError`.
 
         The call goes through middleware, approval, `once` and `tool_timeout`, and adds steps.
         """
-        with self.calls.one():
+        with self._calls.one():
             try:
-                tool = with_reader(self, await self.tools()).find(name)
+                tool = (await self.tools.load(reader=True)).find(name)
                 fitted = tool.parameters.fit(plain(dict(args)))
             except FormatError as fault:
                 self.note("correction", text := f"{name} was not called: {fault}", tool=name)
                 raise ToolError(text) from None
-            id_ = self.journal.call_id(work := self.calls.name("tool", tool.name, fitted))
-            if work not in self.journal:
+            if (work := self._calls.name("tool", tool.name, fitted)) not in self._run.journal:
                 self.budget.check_time()
-            note_action(self, work, tool, fitted, id=id_)
-            alone, perform = self.runs_alone(tool), partial(stored_outcome, self, tool, fitted, id_)
-            async with self.calls.turns.take(alone), self.superstep.turns.take(alone):
-                outcome = await self.journal.durable(work, perform)
-            self.steps += outcome.get("steps", ())
-            self.session.images.update(outcome.get("images", {}))
-            value, status = self.results.value(outcome["value"]), outcome["status"]
-            shown = self.shown(outcome["value"])
-            self.note_once(
-                work, "observation", shown, tool=tool.name, id=id_, **outcome_data(outcome)
-            )
-            if status != "ok":
+            outcome = await self.tools.use(ToolCall(tool, fitted, self.tools.call_id(work), work))
+            value = self.results.value(outcome["value"])
+            if outcome["status"] != "ok":
                 self.budget.check_time()
                 raise ToolError(as_text(value).removeprefix("Error: "))
         return value
 
-    async def run_graph(self, graph: Subgraph, task: str) -> dict[str, Any]:
-        """Run `graph` on `task` under this run's budget. The result has no `messages`."""
-        label = graph.get_name()
-        work = partial(nesting.run_graph, self, graph, label, task)
-        with self.calls.one():
-            result = await self.journal.durable(self.calls.name("graph", label, task), work)
+    async def run_graph(
+        self,
+        graph: Subgraph,
+        task: str,
+        notes: str = "",
+        *,
+        label: str = "",
+        earlier: Iterable[Step] = (),
+        quoted: tuple[str, Sequence[Entry]] = ("", ()),
+        gives_answer: bool = False,
+        is_sample: bool = False,
+        save: bool = True,
+    ) -> dict[str, Any]:
+        """Run `graph` on `task` under this run's budget. The result has no `messages`.
+
+        Args:
+            notes: Text that follows the task, but is not shown to judges.
+            label: Its place in the `path` of steps. By default, the graph's name.
+            earlier: The steps of earlier tries, whose tool calls it is told of.
+            quoted: A heading and results, which come last, and are compacted if room is short.
+            gives_answer: Whether this run may return its answer, so it is told of `output_type`.
+            is_sample: Whether its answer is a vote, which should differ from the others.
+            save: If False, the node itself keeps the result, and adds its steps to `steps`.
+        """
+        run, label, (heading, entries) = self._run, label or graph.get_name(), quoted
+        parts = notes, earlier_calls(run, earlier), run.output_hint if gives_answer else ""
+        notes = "\n\n".join(filter(None, [*parts, heading if entries else ""]))
+        how: dict[str, Any] = {"gives_answer": gives_answer, "is_sample": is_sample}
+        work = partial(graphs.run_graph, run, graph, label, task, notes, quoted=entries, **how)
+        with self._calls.one():
+            if not save:
+                return await work()
+            result = await run.journal.durable(self._calls.name("graph", label, task), work)
         self.steps += result["steps"]
         if result["status"] != "done":
-            self.calls.spent = self.budget.why_spent()
-        return result | {"plan": restored(result["plan"], self.results.all)}
+            self._calls.spent = self.budget.why_spent()
+        return result | {"plan": restored(result["plan"], run.results.all)}
 
-    async def judge(self, judge: Judge, answer: Any) -> tuple[str, Verdict]:
+    async def fit(self, answer: str, model: ModelLike = None) -> tuple[str, Any]:
+        """The answer as it would be returned, and its `output`. One that does not fit
+        `output_type` is corrected, by `model` if it is given, or raises `FormatError`."""
+        with self._calls.one():
+            return await ending.fit(self._run, answer, model)
+
+    async def judge(self, judge: Judge, answer: Any, *, fit: bool = True) -> tuple[str, Verdict]:
         """The answer as `finish` would return it, and the judge's verdict on that. An answer
-        that cannot be made to fit `output_type`, or judged within the budget, scores 0."""
+        that cannot be made to fit `output_type`, or judged within the budget, scores 0. Without
+        `fit`, it is judged as it is, and a spent budget is raised."""
         text = as_text(plain(answer))
-        name = self.calls.name("judge", text)
-        with self.calls.one():
+        name = self._calls.name("judge", text) if fit else self._calls.unique("judge")
+        with self._calls.one():
+            if not fit:
+                return text, await call_judge(self._run, judge, text, name)
             try:
-                text, _ = await ending.fit(self, text)
-                return text, await call_judge(self, judge, text, name)
-            except ending.Unfit as fault:
+                text, _ = await ending.fit(self._run, text)
+                return text, await call_judge(self._run, judge, text, name)
+            except Unfit as fault:
                 return text, Verdict(0, str(fault))
             except BudgetExceeded as spent:
-                self.calls.spent = str(spent)
+                self._calls.spent = str(spent)
                 return text, Verdict(0, f"The answer was not judged: {spent}.")
 
     async def save(self, name: str, function: Callable[[], Any]) -> Any:
-        """What `function` returns, as JSON. After a resume the node gets the same value, and
-        `function` is not called. It is for quick things that vary, such as the time."""
-        with self.calls.one():
-            if (work := self.calls.name("value", name)) in self.journal:
-                return self.journal[work]
-            await self.journal.put(work, value := plain(function()))
+        """What `function` returns. After a resume the node gets the same value, and `function` is
+        not called. A plain function is for quick things that vary, such as the time. An async one
+        may call tools, run graphs and pause, and must return JSON."""
+        journal = self._run.journal
+        with self._calls.one(), answerable(self._run):
+            if inspect.iscoroutinefunction(function):
+                return await journal.durable(self._calls.unique(name), function)
+            if (work := self._calls.name("value", name)) in journal:
+                return journal[work]
+            await journal.put(work, value := plain(function()))
             return value
+
+    async def call(
+        self,
+        label: str,
+        function: Callable[[], Any],
+        *,
+        read: Callable[[Any], Any] = lambda value: value,
+        save: str = "",
+        limit: int | None = None,
+    ) -> Any:
+        """Call a function that the pattern's user gave, sync or async, within the budget, and
+        `read` its result, which is saved if `save` names it. Across the nodes, `limit` calls with
+        this `label` run at once, by default `max_concurrency`."""
+        run = self._run
+
+        async def work() -> Any:
+            return read(await call_own(run, label, function))
+
+        with self._calls.one():
+            async with run.superstep.slots.take(label, limit or self.settings.max_concurrency):
+                return await (
+                    run.journal.durable(self._calls.unique(save), work) if save else work()
+                )
 
     async def resource(self, opener: Callable[[], AbstractContextManager[T]]) -> T:
         """What `with opener()` gives. It is opened at its first use, shared by the nodes, and
         closed when this `invoke` or `stream` ends or pauses."""
-        self.session.resources.used = True
-        return await call(self.session.resources.get, opener)
+        self._run.session.resources.used = True
+        return await call(self._run.session.resources.get, opener)
 
     @overload
     async def gather(self, awaitables: Iterable[Awaitable[T]]) -> list[T]: ...
@@ -204,7 +293,7 @@ class Run(NodeRun):
         An interrupt in one of them does not hold up the others. With `return_errors`, nor does
         a `ToolError`, which is returned in its result's place.
         """
-        waiting, name = list(awaitables), self.calls.name("gather")
+        waiting, name = list(awaitables), self._calls.name("gather")
 
         async def job(number: int) -> T | ToolError:
             try:
@@ -215,14 +304,37 @@ class Run(NodeRun):
                 return error
 
         jobs = [partial(job, number) for number in range(len(waiting))]
-        alone = [self._waits_its_turn(each) for each in waiting]
+        alone = {number for number, each in enumerate(waiting) if self._runs_alone(each)}
         try:
-            with self.calls.one():
+            with self._calls.one():
                 return await scheduler.gather(jobs, self.settings.max_concurrency, alone)
         finally:
             for each in filter(inspect.iscoroutine, waiting):
                 if inspect.getcoroutinestate(each) == inspect.CORO_CREATED:
                     each.close()  # An error came before its turn.
+
+    async def schedule(
+        self,
+        ready: deque[K],
+        start: Callable[[K], Work[T]],
+        ended: Callable[[K, T], object],
+        alone: Callable[[K], bool] = lambda key: False,
+    ) -> None:
+        """`gather`, for jobs that others may follow. `start(key)` gives an async function for
+        each key in `ready`. `ended(key, result)` may add more keys. A job that is `alone` waits
+        for those before it, and holds up those after it."""
+        with self._calls.one():
+            await scheduler.schedule(ready, start, ended, self.settings.max_concurrency, alone)
+
+    def shown(self, value: Any, limit: int | None = None) -> str:
+        """A value as a model should see it: cut to `limit`, by default `max_observation`, and
+        then ending with an id for the tool `read_result`."""
+        return self._run.shown(value) if limit is None else self._run.results.shown(value, limit)
+
+    def note(self, kind: str, text: str, stream: bool | str = True, /, **data: Any) -> None:
+        """Add a step with this `kind`, `text` and `data` to the result, and `stream` it. If that is
+        the name of saved work, the step is not streamed again after a resume."""
+        self._run.note(kind, text, stream, **data)
 
     async def finish(
         self,
@@ -231,30 +343,53 @@ class Run(NodeRun):
         status: Status = "done",
         reason: str = "",
         checked: bool = False,
-        confidence: float | None = None,
+        confidence: float | EllipsisType | None = ...,
+        output: Any = None,
+        model: ModelLike = None,
+        kept: dict[str, Any] | None = None,
+        streamed: bool | str = False,
+        messages: Sequence[BaseMessage] = (),
     ) -> Update:
-        """The update that ends the run, for the node to return. An answer that is not text
-        becomes JSON. With `output_type`, a `done` answer is validated, and corrected if need be.
-        `status` is done, exhausted or failed, and `reason` says why it is not done.
-        `checked` says that a judge or exact rules passed this answer; a correction cancels it.
-        `confidence` is that of a vote which chose this answer, from 0 to 1."""
+        """The update that ends the run, for the node to return.
+
+        Args:
+            answer: One that is not text becomes JSON. With `output_type`, a `done` answer is
+                validated, and corrected if need be.
+            status: done, exhausted or failed.
+            reason: Why it is not done.
+            checked: Whether a judge or exact rules passed this answer. A correction cancels it.
+            confidence: That of a vote which chose it, from 0 to 1. By default, the state's.
+            output: From `fit`, if that has run.
+            model: Corrects the answer, in place of the pattern's.
+            kept: The state's `kept_answer`, if this node has replaced it.
+            streamed: Whether its tokens have gone out as the answer; or their message's id.
+            messages: Those that this node adds before the answer.
+        """
         if status not in ("done", "exhausted", "failed"):
             raise ValueError(f"A run ends done, exhausted or failed, not {status!r}.")
-        if self.calls.spent:
-            status, reason = "exhausted", self.calls.spent
-        sure = ... if confidence is None else checked_score(confidence, "`confidence`")
-        text = as_text(plain(answer))
-        return await ending.finish(self, status, text, reason, checked=checked, confidence=sure)
+        if self._calls.spent:
+            status, reason = "exhausted", self._calls.spent
+        if confidence is not None and confidence is not ...:
+            confidence = checked_score(confidence, "`confidence`")
+        run = self._run
+        run.state = {**run.state, "messages": [*run.state["messages"], *messages]}
+        how: dict[str, Any] = {"output": output, "model": model, "kept": kept, "streamed": streamed}
+        update = await ending.finish(
+            run,
+            status,
+            as_text(plain(answer)),
+            reason,
+            checked=checked,
+            confidence=confidence,
+            **how,
+        )
+        return update | {"messages": [*messages, *update["messages"]]}
 
-    def _waits_its_turn(self, work: Awaitable[Any]) -> bool:
+    def _runs_alone(self, work: Awaitable[Any]) -> bool:
         """What a coroutine will call is known beforehand only if it is one of these methods."""
         code = getattr(work, "cr_code", None)
         given = inspect.getcoroutinelocals(work) if inspect.iscoroutine(work) else {}
         if code is Run.call_tool.__code__:
-            tool = self.options.toolbox.fixed.match(given["name"])
-            return bool(tool and self.runs_alone(tool))
-        return code is not Run.ask.__code__ and self.runs_alone(None)
-
-    @cached_property
-    def calls(self) -> Calls:
-        return Calls()
+            tool = self._run.options.toolbox.fixed.match(given["name"])
+            return bool(tool and self.tools.runs_alone(tool))
+        return code is not Run.ask.__code__ and self.tools.runs_alone(None)

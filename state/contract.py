@@ -1,6 +1,8 @@
 """The input, the result and the working state that all patterns share."""
 
+import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Annotated, Any, Literal, NamedTuple
 
 from langchain_core.messages import AnyMessage, BaseMessage
@@ -121,15 +123,22 @@ class State(Result):
     """The keys that every pattern keeps. A pattern's own state is a subclass that adds more."""
 
     task: Annotated[str, EphemeralValue]
-    goal: str  # The task, kept for the whole run.
+    # No key here has a bare type, so that a subclass which declares it again can be told.
+    goal: Annotated[str, LastWrite]  # The task, kept for the whole run.
     results: Annotated[dict[str, Any], delta(merge)]  # The thread's long results, by id.
     compaction: Annotated[dict[str, Any], delta(merge)]  # Notes in place of the oldest turns.
-    origin: str  # The id of the run's first checkpoint.
-    asked_at: int  # Where the task stands in `messages`.
+    origin: Annotated[str, LastWrite]  # The id of the run's first checkpoint.
+    asked_at: Annotated[int, LastWrite]  # Where the task stands in `messages`.
     # The run's own settings: LangGraph does not save the context.
     settings: Annotated[dict[str, Any], LastWrite]
-    kept_answer: dict[str, Any]  # Where `answer` came from, and the tool calls made by then.
+    # Where `answer` came from, and the tool calls made by then.
+    kept_answer: Annotated[dict[str, Any], LastWrite]
     once: Annotated[dict[str, Any], delta(merge)]  # Outcomes of calls that must not be repeated.
+
+
+RUNTIME_KEYS = frozenset(
+    {"results", "compaction", "origin", "asked_at", "once"}
+)  # No node sets them.
 
 
 def last_question(messages: Sequence[BaseMessage]) -> str:
@@ -150,3 +159,10 @@ def read_task(task: object, messages: Sequence[BaseMessage]) -> str:
             "one from the user."
         )
     return str(plain(task))
+
+
+def checked_score(score: Any, source: str) -> float:
+    score = score.item() if hasattr(score, "item") else score  # numpy's numbers and bools
+    if not isinstance(score, Real) or math.isnan(score) or not 0 <= float(score) <= 1:
+        raise ValueError(f"{source} must give a score from 0 to 1, not {score!r}.")
+    return float(score)

@@ -7,12 +7,14 @@ of integers, so they are exact at any size.
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
+from typing import Any
 
 from mullover.parsing.answers.matching import vote_key
 from mullover.parsing.lenient_json import unfenced
-from mullover.state.contract import State
+from mullover.state.contract import State, Update
+from mullover.state.settings import ResolvedSettings
 
 
 class VoteState(State):
@@ -70,6 +72,49 @@ class Tally:
             term = term * (tosses - heads) // (heads + 1)
             tail += term
         return tosses, tail, term
+
+
+# From samples' numbers, counted from 0, to their votes in order, and the budget that ran out.
+Draw = Callable[[range], Awaitable[tuple[list[str], str]]]
+
+
+async def draw_votes(settings: ResolvedSettings, draw: Draw) -> Update:
+    """A round is the fewest samples that could settle the vote, and is counted once all of them
+    have ended, so the outcome does not depend on which ends first."""
+    tally, most, wanted = Tally(), settings.samples, settings.confidence
+    drawn, rounds, shortfall = 0, 0, ""
+    while not shortfall:
+        left = most - drawn
+        if not (more := left if wanted is None else tally.needed(wanted, left + 1)):
+            break
+        if not left:
+            shortfall = f"samples ({most}) was reached before confidence ({wanted:g})"
+            break
+        numbers = range(drawn, drawn + min(more, left))
+        answers, shortfall = await draw(numbers)
+        tally.add(answers)
+        drawn, rounds = numbers.stop, rounds + 1
+    return {"answers": tally.answers, "shortfall": shortfall, "rounds": rounds, "drawn": drawn}
+
+
+def count_votes(
+    state: Mapping[str, Any], settings: ResolvedSettings, note: Callable[..., None]
+) -> tuple[str, float | None]:
+    """The leading answer, and the confidence in it if there was a vote, which a step then shows."""
+    tally = Tally(state["answers"])
+    drawn = state.get("drawn") or settings.samples  # The first release had one round.
+    if not tally.answers or (drawn == 1 and settings.confidence is None):
+        return tally.leader, None
+    votes, confidence = tally.top_two[0], tally.confidence
+    note(
+        "vote",
+        f"{votes} of {drawn} samples agree on: {tally.leader}",
+        agreement=votes / drawn,
+        answers=tally.answers,
+        confidence=confidence,
+        rounds=state.get("rounds") or 1,
+    )
+    return tally.leader, confidence
 
 
 def _in_order(answer: str) -> str:

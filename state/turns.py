@@ -11,13 +11,14 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from mullover.parsing.text import as_text
+from mullover.parsing.text import as_text, clip
 
 CALLS = "mullover_calls"  # On an answer: [call, result] for each call that `messages` lacks.
 CORRECTIONS = "mullover_corrections"  # On a reply: [reply, correction] for each before it.
 REMINDER = "mullover_reminder"  # On a tool's result: text that followed it in the prompt.
 WRITTEN = "mullover_written"  # On a call and its result: the call is the text of the reply.
 
+CORRECTION = "Your reply could not be used: {fault}. Reply again, in the format asked for."
 _START = HumanMessage("", id="start")  # For results that come before any other message.
 USED_TOOLS = "(I used tools.)"
 
@@ -33,6 +34,14 @@ class Turn:
     def corrections(self) -> list[BaseMessage]:
         pairs = self.message.response_metadata.get(CORRECTIONS, ()) if self.message else ()
         return [m for reply, text in pairs for m in (AIMessage(reply), HumanMessage(text))]
+
+
+def correction(reply: str, fault: str) -> list[BaseMessage]:
+    # Providers reject an assistant's message that is empty.
+    return [
+        AIMessage(clip(reply, 4000) or "(empty)"),
+        HumanMessage(CORRECTION.format(fault=clip(fault, 2000))),
+    ]
 
 
 def turns_after(messages: Sequence[BaseMessage], key: str | None) -> tuple[list[Turn], bool]:

@@ -9,6 +9,7 @@ from typing import Any
 from mullover.parsing.answers.matching import vote_key
 
 _MOST_ANSWERS, _MOST_VOTES = 8, 6
+# The second release stored a move only as text.
 _MOVE = re.compile(r"Moving up to [^:]*: (.+?) ended (\w+) \((.*)\), and budget is left", re.S)
 
 
@@ -42,11 +43,14 @@ def rungs(result: Mapping[str, Any]) -> list[Rung]:
     """The rungs that ran, if the run moved up or is known to be a cascade."""
     found, last = [], ""
     for step in result["steps"]:
-        pattern = (step.get("data") or {}).get("pattern")
-        own = pattern and step["kind"] == "choice" and not step.get("path")
-        if own and (move := _MOVE.match(str(step["text"]))):
+        data = step.get("data") or {}
+        if step["kind"] != "choice" or step.get("path") or not data.get("pattern"):
+            continue
+        if "left" in data:
+            found.append(Rung(data["left"], data["status"], data["reason"]))
+        elif move := _MOVE.match(str(step["text"])):
             found.append(Rung(*move.groups()))
-            last = str(pattern)
+        last = str(data["pattern"]) if found else ""
     if not last and re.match(r"\s*cascade\s*\(", str(result.get("pattern"))):
         last = next(iter(result["usage"]["parts"]), "").partition(" / ")[0]
     return [*found, Rung(last, result["status"])] if last else []

@@ -2,22 +2,20 @@
 
 from typing import Any
 
-from langchain_core.messages import BaseMessage
-
 from mullover.nodes.plan.planner import REJECTED
 from mullover.nodes.plan.reflector import IMPOSSIBLE, noted, repair
 from mullover.nodes.plan.report import earlier_report, result_of, results, shown_result
 from mullover.parsing.errors import FormatError
 from mullover.parsing.text import as_text
-from mullover.runtime.context.excerpts import Excerpts
-from mullover.runtime.model_calls.asking import ask
-from mullover.runtime.model_calls.calling import profile_of
-from mullover.runtime.model_calls.request import Request
-from mullover.runtime.nesting.effects import keep
-from mullover.runtime.nesting.judging import Judge, call_judge
-from mullover.runtime.run import Run
-from mullover.runtime.running.budget import BudgetExceeded
-from mullover.runtime.running.ending import Unfit, finish, fit, output_hint
+from mullover.runtime.run import (
+    BudgetExceeded,
+    Excerpts,
+    Judge,
+    Question,
+    Run,
+    Unfit,
+)
+from mullover.state.combined import kept_answer
 from mullover.state.contract import Status, Update, Verdict
 from mullover.state.plan.items import item_records
 from mullover.state.plan.records import (
@@ -48,8 +46,9 @@ async def answer(judge: Judge | None, state: PlanState, run: Run) -> Update:
     try:
         text = direct or await _write(state, run, is_answer=not judge)
         if judge and not shortfall:
-            text, output = await fit(run, text)
-            return await _judged(state, run, text, output, await call_judge(run, judge, text))
+            text, output = await run.fit(text)
+            _, verdict = await run.judge(judge, text, fit=False)
+            return await _judged(state, run, text, output, verdict)
     except (BudgetExceeded, FormatError) as fault:
         why = (
             str(fault)
@@ -78,7 +77,7 @@ async def _judged(state: PlanState, run: Run, text: str, output: Any, verdict: V
     review = noted(run, settled(review, state["plan"]["steps"], run.settings.pass_score))
     best, kept = state["answer"], state.get("kept_answer", {})
     if verdict.score > state["best_score"]:
-        best, kept = text, keep(run, text, "an earlier attempt at the plan")
+        best, kept = text, kept_answer(run.budget.usage(), text, "an earlier attempt at the plan")
     update = repair(state, run, review)
     if "shortfall" in update:
         return await _end(state, run, "exhausted", best, update["shortfall"], kept=kept)
@@ -94,7 +93,7 @@ async def _direct(state: PlanState, run: Run) -> str:
     records = state["plan"]["steps"]
     used = {need for record in records for need in record["depends_on"]}
     last = [record for record in records if record["id"] not in used]
-    tools = await run.tools() if last and all(record["tool"] for record in last) else None
+    tools = await run.tools.load() if last and all(record["tool"] for record in last) else None
     direct = {name for name, tool in (tools or {}).items() if tool.return_direct}
     if all(record["tool"] in direct and record["status"] == "done" for record in last):
         return "\n\n".join(as_text(result_of(run, record)) for record in last)
@@ -104,27 +103,25 @@ async def _direct(state: PlanState, run: Run) -> str:
 async def _write(state: PlanState, run: Run, is_answer: bool) -> str:
     shortfall = state["shortfall"]
     guessed = shortfall and not shortfall.startswith(IMPOSSIBLE)
-    if guessed and (await profile_of(run, run.options.model)).guarded:
+    if guessed and (await run.profile()).guarded:
         shortfall = shortfall.partition(": ")[0]  # It would take the review's guess for a result.
     why = shortfall and PARTIAL.format(why=shortfall)
-    system = run.prompt("answer", ANSWER_PROMPT, output_hint(run))
-
     excerpts = Excerpts()
 
-    def render() -> list[BaseMessage]:
+    def told() -> str:
         if state["plan"]["steps"] or removals(state):
             found = results(run, state, excerpts)
         elif earlier := earlier_steps(state, run.task):
             found = f"{NOTHING_NEW}\n{earlier_report(run, earlier, excerpts)}"
         else:
-            return run.dialogue(system, run.task)
+            return run.task
         parts = [found, why, f"Now answer the task: {run.task}"]
-        return run.dialogue(system, "\n\n".join(filter(None, parts)))
+        return "\n\n".join(filter(None, parts))
 
-    return await ask(
-        run,
-        Request(run.options.model, "answer", render, excerpts=excerpts, is_answer=is_answer),
-        str,
+    return await run.model.ask(
+        Question(
+            "answer", told, ANSWER_PROMPT, excerpts=excerpts, gives_answer=True, streams=is_answer
+        )
     )
 
 
@@ -145,5 +142,5 @@ def _loose_ends(state: PlanState, run: Run) -> str:
 async def _end(
     state: PlanState, run: Run, status: Status, answer: str, why: str, **how: Any
 ) -> Update:
-    ending = await finish(run, status, answer, why, **how)
+    ending = await run.finish(answer, status=status, reason=why, **how)
     return ending | {"earlier": for_follow_up(state), "earlier_task": run.task}

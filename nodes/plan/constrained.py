@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mullover.runtime.tool_calls.toolbox import Tools
+from mullover.runtime.run import Tools
 from mullover.state import schemas
 
 SHORT_FORM = (

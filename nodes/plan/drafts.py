@@ -9,9 +9,7 @@ from mullover.nodes.plan.report import result_of
 from mullover.parsing.errors import FormatError
 from mullover.parsing.lenient_json import find_object, read_value, unfenced
 from mullover.parsing.references import ITEM, has_reference
-from mullover.runtime.middleware.hooks import may_change_results
-from mullover.runtime.run import Run
-from mullover.runtime.tool_calls.toolbox import Tools
+from mullover.runtime.run import Run, Tools
 from mullover.state.plan.records import (
     PlanRecord,
     Review,
@@ -74,7 +72,7 @@ def from_user(plan: Mapping[str, Any] | None, tools: Tools, old: list[StepRecord
 def wrong_references(run: Run, tools: Tools, records: list[StepRecord], ids: set[str]) -> list[str]:
     """What the steps `ids` refer to, but cannot exist by the types and results that are known."""
     declared: Schemas = {}
-    if not any(map(may_change_results, run.middleware)):
+    if run.tools.keep_types:
         declared = {name: tool.result_type for name, tool in tools.items() if tool.returns}
     done = {r["id"]: result_of(run, r) for r in records if r["status"] == "done"}
     return type_faults(plan_of(records), ids - done.keys(), declared, done)

@@ -1,22 +1,22 @@
 """Running a plan. A step starts the moment that its own dependencies have finished."""
 
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from mullover.nodes.plan.progress import Progress, Unit, names
 from mullover.nodes.plan.report import shown_args
-from mullover.nodes.plan.step_task import StepTask, step_task
+from mullover.nodes.plan.step_task import NEEDS, StepTask, step_task
 from mullover.parsing.errors import FormatError
 from mullover.parsing.references import resolve
-from mullover.runtime.concurrency.modes import Work
-from mullover.runtime.concurrency.scheduler import schedule
-from mullover.runtime.graph.options import Subgraph
-from mullover.runtime.nesting.graphs import run_graph
-from mullover.runtime.run import Run
-from mullover.runtime.running.budget import BudgetExceeded
-from mullover.runtime.tool_calls.calling import call_key, note_action, run_tool
-from mullover.runtime.tool_calls.toolbox import Tools
+from mullover.runtime.pattern import Subgraph
+from mullover.runtime.run import (
+    BudgetExceeded,
+    Run,
+    ToolCall,
+    Tools,
+)
 from mullover.state.contract import Update
 from mullover.state.plan.records import PlanState, StepRecord, reusable
 from mullover.state.plan.reuse import Reusable
@@ -29,30 +29,31 @@ class Executor:
 
     async def executor(self, state: PlanState, run: Run) -> Update:
         run.budget.held_back = 1  # For the answer.
-        records, tools, shortfall = state["plan"]["steps"], await run.tools(), ""
-        progress, known = Progress(run, records), Reusable(reusable(state), records)
+        records, tools, shortfall = state["plan"]["steps"], await run.tools.load(), ""
+        alone = {
+            r["id"]
+            for r in records
+            if r["status"] not in ("done", "skipped") and run.tools.runs_alone(tools.get(r["tool"]))
+        }
+        progress, known = Progress(run, records, alone), Reusable(reusable(state), records)
 
-        def start(id_: str) -> Work[tuple[Unit, StepRecord]]:
+        def start(id_: str) -> Callable[[], Coroutine[Any, Any, tuple[Unit, StepRecord]]]:
             unit = progress.take(id_)
             what = f"{unit.record['id']}: {unit.record['description'] or unit.record['tool']}"
-            run.note_once(unit.work, "start", what, **names(unit.record))
+            run.note("start", what, unit.work, **names(unit.record))
             # Outside the journal, so that a resume hands out the same results.
             work = partial(self._run_unit, run, tools, unit, _reused(known, tools, unit))
 
             async def saved() -> tuple[Unit, StepRecord]:
-                return unit, await run.journal.durable(unit.work, work)
+                return unit, await run.save(unit.work, work)
 
             return saved
 
         def ended(_: str, ran: tuple[Unit, StepRecord]) -> None:
             progress.ended(ran[0], _noted(run, tools, *ran))
 
-        alone = {
-            r["id"]: r["status"] not in ("done", "skipped") and run.runs_alone(tools.get(r["tool"]))
-            for r in records
-        }
         try:
-            await schedule(progress.ready, start, ended, run.settings.max_concurrency, alone)
+            await run.schedule(progress.ready, start, ended, alone.__contains__)
         except BudgetExceeded as spent:
             shortfall = str(spent)
         current = state["plan"] | {"steps": progress.records()}
@@ -84,8 +85,13 @@ class Executor:
         return outcome | {"started": round(started, 4), "seconds": round(seconds, 4)}
 
     async def _delegate(self, run: Run, step: StepRecord, task: StepTask) -> StepRecord:
-        result = await run_graph(
-            run, self.agent, step["id"], task.text, task.notes, quoted=task.listed
+        result = await run.run_graph(
+            self.agent,
+            task.text,
+            task.notes,
+            label=step["id"],
+            quoted=(NEEDS, task.listed),
+            save=False,
         )
         did: StepRecord = {"steps": result["steps"]}
         if calls := recorded_calls(result["steps"]):
@@ -100,9 +106,11 @@ class Executor:
 async def _stored(run: Run, outcome: StepRecord) -> StepRecord:
     """`outcome` with references in place of its long values."""
     keys = outcome.keys() & {"result", "error", "calls"}
-    stored = {key: await run.stored(outcome[key]) for key in keys}
+    stored = {key: await run.results.store(outcome[key]) for key in keys}
     if "input" in outcome:
-        stored["input"] = {key: await run.stored(value) for key, value in outcome["input"].items()}
+        stored["input"] = {
+            key: await run.results.store(value) for key, value in outcome["input"].items()
+        }
     return outcome | stored
 
 
@@ -115,15 +123,15 @@ def _reused(known: Reusable, tools: Tools, unit: Unit) -> StepRecord | None:
         args = tool.parameters.fit(resolve(step["args"], results))
     except FormatError:
         return None  # Running the step reports it.
-    if not (found := known.take(key := call_key(tool, args), needs)):
+    if not (found := known.take(key := tool.key(args), needs)):
         return None
     return {"status": "done", "result": found["result"], "input": args, "call": key, "reused": True}
 
 
 async def _call(run: Run, tools: Tools, step: StepRecord, args: dict[str, Any]) -> StepRecord:
     tool = tools[step["tool"]]
-    outcome = await run_tool(run, tool, args, run.journal.call_id(step["id"]))
-    ran: StepRecord = {"input": outcome["args"], "call": call_key(tool, outcome["args"])}
+    outcome = await run.tools.call(ToolCall(tool, args, run.tools.call_id(step["id"])))
+    ran: StepRecord = {"input": outcome["args"], "call": tool.key(outcome["args"])}
     ran |= {key: value for key, value in outcome.items() if key in ("steps", "images")}
     ran |= {"reused": True} if outcome.get("reused") else {}
     ran |= {"rejected": True} if outcome["status"] == "refused" else {}
@@ -136,10 +144,11 @@ def _noted(run: Run, tools: Tools, unit: Unit, outcome: StepRecord) -> StepRecor
     """Record how a step ended, and return what the plan keeps of it."""
     step, work, whose = unit.record, unit.work, names(unit.record)
     if "input" in outcome and not outcome.get("reused"):
-        note_action(run, work, tools[step["tool"]], shown_args(run, step | outcome), **whose)
+        args = shown_args(run, step | outcome)
+        run.tools.announce(ToolCall(tools[step["tool"]], args, step["id"], work), **whose)
     run.steps += outcome.get("steps", ())
     text = run.shown(outcome.get("result", outcome.get("error")))
     data = {key: outcome[key] for key in ("status", "started", "seconds")}
     data |= {"reused": True} if outcome.get("reused") else {}
-    run.note_once(work, "observation", text, **whose, tool=step["tool"], **data)
+    run.note("observation", text, work, **whose, tool=step["tool"], **data)
     return {key: value for key, value in outcome.items() if key != "steps"}

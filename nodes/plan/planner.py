@@ -6,17 +6,16 @@ from typing import Any
 
 from mullover.nodes.plan.constrained import tool_steps_schema
 from mullover.nodes.plan.drafts import Draft, Ignored, from_model, from_user, wrong_references
-from mullover.nodes.plan.planner_prompt import planner_messages
+from mullover.nodes.plan.planner_prompt import PLANNER_PROMPT, planner_form, planner_text
 from mullover.nodes.plan.stages import goes_on, stage, standing
 from mullover.parsing.errors import FormatError
-from mullover.runtime.context.excerpts import Excerpts
-from mullover.runtime.model_calls.asking import ask
-from mullover.runtime.model_calls.calling import profile_of
-from mullover.runtime.model_calls.model import Model
-from mullover.runtime.model_calls.request import Request
-from mullover.runtime.run import Run
-from mullover.runtime.running.budget import BudgetExceeded
-from mullover.runtime.tool_calls.approval import decide
+from mullover.runtime.pattern import ModelLike
+from mullover.runtime.run import (
+    BudgetExceeded,
+    Excerpts,
+    Question,
+    Run,
+)
 from mullover.state.contract import Update
 from mullover.state.plan.records import (
     PlanRecord,
@@ -30,6 +29,7 @@ from mullover.state.plan.records import (
     with_status,
 )
 from mullover.state.plan.reuse import remembered
+from mullover.tools.pauses import pause
 
 REJECTED = "the user rejected the plan"
 EDITED = "The user edited the plan."
@@ -38,7 +38,7 @@ _ANY_PLAN = {"type": "object", "properties": {"steps": {"type": "array"}}, "requ
 
 @dataclass(frozen=True)
 class Planner:
-    model: Model
+    model: ModelLike
     reviewed: bool
 
     async def begin(self, state: PlanState, run: Run) -> Update:
@@ -55,7 +55,7 @@ class Planner:
             "next": "planner",
         }
         if ready is not None:
-            draft = from_user(ready, await run.tools(), [])
+            draft = from_user(ready, await run.tools.load(), [])
             current["steps"] = draft.records
             update |= {"ignored": draft.ignored, "more": draft.more}
             update["next"] = "planner" if draft.more and not draft.records else "ready"
@@ -94,11 +94,11 @@ class Planner:
         return self._planned(run, current | {"steps": draft.records}, draft.more) | update
 
     async def review(self, state: PlanState, run: Run) -> Update:
-        current, tools = state["plan"], await run.tools()
+        current, tools = state["plan"], await run.tools.load()
 
         async def decided() -> Update:
             shown = plan_of(current["steps"]).to_dict() | _more(state.get("more", False))
-            decision = decide(run, {"kind": "plan", "plan": shown})
+            decision = pause({"kind": "plan", "plan": shown})
             if decision.decision == "edit":
                 draft = from_user(decision.plan, tools, current["steps"])
                 edited = {"plan": current | {"steps": draft.records}, "more": draft.more}
@@ -110,7 +110,7 @@ class Planner:
                 return {"objection": decision.feedback, "next": "planner"}
             return {"shortfall": REJECTED, "next": "answer"}
 
-        update = dict(await run.journal.durable("review", decided))
+        update = dict(await run.save("review", decided))
         if "plan" in update:
             await _warn(run, update["plan"], update.pop("ignored", {}))
             _note(run, update["plan"], update.get("more", False))
@@ -126,26 +126,25 @@ class Planner:
 
     async def _ask(self, state: PlanState, run: Run) -> Draft:
         run.budget.check()
-        tools, profile = await run.tools(), await profile_of(run, self.model)
+        tools, profile = await run.tools.load(), await run.profile(self.model)
         constrained = profile.constrained and bool(tools)
         # An id that this task has used no longer names an earlier task's result.
         used = {r["id"] for r in (*state["plan"]["steps"], *removed(state)) if not r.get("earlier")}
         earlier = [r for r in earlier_steps(state, run.task) if r["id"] not in used]
         excerpts, schema = Excerpts(), tool_steps_schema if constrained else _ANY_PLAN
-        render = partial(planner_messages, state, run, tools, earlier, excerpts, constrained)
-        return await ask(
-            run,
-            Request(
-                self.model,
-                "planner",
-                render,
-                tools,
-                schema=schema,
-                excerpts=excerpts,
-                takes_examples=bool(tools),
-            ),
+        question = Question(
+            "planner",
+            partial(planner_text, state, run, tools, earlier, excerpts, constrained),
+            PLANNER_PROMPT,
+            planner_form(tools, constrained),
             partial(from_model, run=run, tools=tools, kept=standing(state), earlier=earlier),
+            self.model,
+            schema,
+            tools,
+            excerpts=excerpts,
+            takes_examples=bool(tools),
         )
+        return await run.model.ask(question)
 
 
 def _dropped(old: list[StepRecord], new: list[StepRecord]) -> list[StepRecord]:
@@ -172,7 +171,7 @@ async def _warn(run: Run, current: PlanRecord, ignored: Ignored) -> None:
     """A person's plan runs as it is given: they may know more than a tool's annotation says."""
     _note_ignored(run, ignored)
     ids = set(with_status(current["steps"], "pending"))
-    for fault in wrong_references(run, await run.tools(), current["steps"], ids):
+    for fault in wrong_references(run, await run.tools.load(), current["steps"], ids):
         run.note("warning", f"The plan may fail: {fault}.")
 
 

@@ -2,14 +2,10 @@
 
 from datetime import date
 
-from langchain_core.messages import BaseMessage
-
 from mullover.nodes.plan.constrained import SHORT_FORM
 from mullover.nodes.plan.report import earlier_report, report
 from mullover.nodes.plan.stages import goes_on, stage, standing
-from mullover.runtime.context.excerpts import Excerpts
-from mullover.runtime.run import Run
-from mullover.runtime.tool_calls.toolbox import Tools
+from mullover.runtime.run import Excerpts, Run, Tools
 from mullover.state.plan.records import (
     PlanState,
     StepRecord,
@@ -61,23 +57,25 @@ REUSE = (
 )
 
 
-def planner_messages(
+def planner_form(tools: Tools, constrained: bool) -> list[str]:
+    today = TODAY.format(day=date.today())
+    return [SHORT_FORM, today] if constrained else [f"Tools:\n{tools.typed_listing}", FORM, today]
+
+
+def planner_text(
     state: PlanState,
     run: Run,
     tools: Tools,
     earlier: list[StepRecord],
     excerpts: Excerpts,
     constrained: bool,
-) -> list[BaseMessage]:
+) -> str:
     parts = [f"Task: {run.task}", *_situation(state, run, earlier, excerpts)]
-    listing, today = f"Tools:\n{tools.typed_listing}", TODAY.format(day=date.today())
     if constrained:
-        system = run.prompt("planner", PLANNER_PROMPT, SHORT_FORM, today)
-        return run.dialogue(system, "\n\n".join([listing, *parts]))
-    if stage(state) >= run.settings.max_stages:
+        parts.insert(0, f"Tools:\n{tools.typed_listing}")
+    elif stage(state) >= run.settings.max_stages:
         parts.append(LAST_STAGE)
-    system = run.prompt("planner", PLANNER_PROMPT, listing, FORM, today)
-    return run.dialogue(system, "\n\n".join(parts))
+    return "\n\n".join(parts)
 
 
 def _situation(

@@ -1,7 +1,7 @@
 """How far a plan has come: which of its steps and items can run, are skipped, or have ended."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple
 
 from mullover.nodes.plan.report import result_of
@@ -15,6 +15,7 @@ from mullover.state.plan.records import StepRecord, plan_of
 from mullover.state.plan.steps import MAX_STEPS, sorter_for
 
 _BRIEF = 200
+_STOPPED = ("failed", "blocked")
 
 
 class Unit(NamedTuple):
@@ -37,16 +38,16 @@ def names(record: StepRecord) -> dict[str, Any]:
 
 
 class Progress:
-    """`ready` has a step's id once for each of its units, so items rank as their step does.
+    """`ready` has a step's id once for each of its units.
 
     Conditions and lists depend on results alone, so a resume finds them again without a journal.
     """
 
-    def __init__(self, run: Run, records: list[StepRecord]) -> None:
+    def __init__(self, run: Run, records: list[StepRecord], alone: Container[str]) -> None:
         self.ready = deque[str]()
         self._run, self._plan = run, plan_of(records)
         self._records = {record["id"]: record for record in records}
-        self._sorter = sorter_for(self._plan)
+        self._sorter = sorter_for(self._plan, alone)
         self._units: dict[str, deque[Unit]] = defaultdict(deque)
         self._items: dict[str, list[Item]] = {}  # Of the loops that are under way.
         self._left = Counter[str]()
@@ -84,6 +85,9 @@ class Progress:
                 if record["status"] not in ("pending", "blocked"):
                     self._settle(record)
                     continue
+                if any(self._records[id_]["status"] in _STOPPED for id_ in record["depends_on"]):
+                    self._settle(record | {"status": "blocked"})
+                    continue
                 try:
                     self._open(record | {"status": "pending"})
                 except FormatError as fault:
@@ -91,8 +95,7 @@ class Progress:
 
     def _settle(self, record: StepRecord) -> None:
         self._records[record["id"]] = record
-        if record["status"] in ("done", "skipped"):
-            self._sorter.done(record["id"])
+        self._sorter.done(record["id"])
 
     def _open(self, record: StepRecord) -> None:
         needs = [self._records[id_] for id_ in record["depends_on"]]
@@ -168,7 +171,7 @@ class Progress:
 
     def _note(self, record: StepRecord, text: str) -> None:
         data = {key: record[key] for key in ("tool", "status", "started", "seconds")}
-        self._run.note_once(self._cause, "observation", text, **names(record), **data)
+        self._run.note("observation", text, self._cause, **names(record), **data)
 
 
 def _brief(value: Any) -> Any:

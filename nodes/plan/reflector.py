@@ -8,13 +8,8 @@ from mullover.parsing.answers.scores import score_of
 from mullover.parsing.errors import FormatError
 from mullover.parsing.lenient_json import find_object
 from mullover.parsing.text import as_text
-from mullover.runtime.context.excerpts import Excerpts
-from mullover.runtime.model_calls.asking import ask
-from mullover.runtime.model_calls.calling import profile_of
-from mullover.runtime.model_calls.model import Model
-from mullover.runtime.model_calls.request import Request
-from mullover.runtime.run import Run
-from mullover.runtime.running.budget import BudgetExceeded
+from mullover.runtime.pattern import ModelLike
+from mullover.runtime.run import BudgetExceeded, Excerpts, Question, Run
 from mullover.state import schemas
 from mullover.state.contract import Update
 from mullover.state.plan.records import (
@@ -54,7 +49,7 @@ _FAULTS = ["none", "execution", "plan", "decomposition", "impossible"]
 
 @dataclass(frozen=True)
 class Reflector:
-    model: Model
+    model: ModelLike
     has_judge: bool
 
     async def reflector(self, state: PlanState, run: Run) -> Update:
@@ -81,21 +76,21 @@ class Reflector:
 
     async def _review(self, state: PlanState, run: Run) -> Review:
         run.budget.check()
-        records, profile = state["plan"]["steps"], await profile_of(run, self.model)
+        records, profile = state["plan"]["steps"], await run.profile(self.model)
         mark = PASS_MARK.format(score=run.settings.pass_score)
         loops = LOOPS if any("items" in record for record in records) else ""
-        system = run.prompt(
-            "reflector", REFLECTOR_PROMPT, TRUST if profile.guarded else "", FORM, loops, mark
-        )
         excerpts = Excerpts()
-        request = Request(
-            self.model,
+        question = Question(
             "reflector",
-            lambda: run.dialogue(system, results(run, state, excerpts, calls=True)),
+            lambda: results(run, state, excerpts, calls=True),
+            REFLECTOR_PROMPT,
+            [TRUST if profile.guarded else "", FORM, loops, mark],
+            _read_review,
+            self.model,
+            _schema(records if profile.constrained else []),
             excerpts=excerpts,
-            schema=_schema(records if profile.constrained else []),
         )
-        return await ask(run, request, _read_review)
+        return await run.model.ask(question)
 
 
 def repair(state: PlanState, run: Run, review: Review) -> Update:

@@ -4,9 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mullover.parsing.text import as_text
-from mullover.runtime.context.excerpts import Entry, Excerpts
-from mullover.runtime.context.results import is_reference
-from mullover.runtime.run import Run
+from mullover.runtime.run import Entry, Excerpts, Run
 from mullover.state.plan.items import item_records, tally
 from mullover.state.plan.records import PlanState, StepRecord, removals
 
@@ -27,20 +25,20 @@ def report(
     an agent made, and only a sample of a loop's results. `name` tells a request's lists apart."""
     entries = []
     for record in _listed(records, _SAMPLE if calls else None):
-        run.session.images.update(record.get("images", {}))  # They may be from before a resume.
+        run.results.add_images(record.get("images", {}))  # They may be from before a resume.
         entries.append(_entry(run, record))
         for call, text in run.results.value(record.get("calls", ())) if calls else ():
             entries.append(
-                Entry(f"  The agent of {record['id']} called {run.results.shown(call, 1000)}", text)
+                Entry(f"  The agent of {record['id']} called {run.shown(call, 1000)}", text)
             )
     return excerpts.text(name, entries) or "(no steps)"
 
 
 def earlier_report(run: Run, records: Iterable[StepRecord], excerpts: Excerpts) -> str:
     """The steps of earlier tasks, without the results that the conversation shows."""
-    said, entries = "".join(f"{message.text}\n" for message in run.earlier_turns()), []
+    said, entries = "".join(f"{message.text}\n" for message in run.history.earlier_turns()), []
     for record in _listed(records, None):
-        run.session.images.update(record.get("images", {}))
+        run.results.add_images(record.get("images", {}))
         entry = _entry(run, record)
         if record["tool"] and f") -> {entry.text}\n" in said:
             entry = Entry(entry.label, _ABOVE, is_result=False)
@@ -81,7 +79,7 @@ def _entry(run: Run, record: StepRecord) -> Entry:
             what += f" ({source} result; not run again)"
         return Entry(what, shown_result(run, record))
     if record["status"] == "failed":
-        return Entry(what, f"FAILED: {run.results.shown(record['error'], _SHORT)}", stays=True)
+        return Entry(what, f"FAILED: {run.shown(record['error'], _SHORT)}", stays=True)
     needs = f" (needs {', '.join(record['depends_on'])})" if record["depends_on"] else ""
     return Entry(what, f"NOT RUN{needs}", stays=True)
 
@@ -96,13 +94,13 @@ def result_of(run: Run, record: StepRecord) -> Any:
 
 def shown_result(run: Run, record: StepRecord, limit: int | None = None) -> str:
     result = result_of(run, record) if type(record["result"]) is list else record["result"]
-    return run.shown(result) if limit is None else run.results.shown(result, limit)
+    return run.shown(result, limit)
 
 
 def shown_args(run: Run, record: StepRecord) -> dict[str, Any]:
     """A step's arguments, with the long ones cut."""
     args = record["input" if "input" in record else "args"].items()
-    return {k: run.results.shown(v, _SHORT) if is_reference(v) else v for k, v in args}
+    return {k: run.shown(v, _SHORT) if run.results.is_reference(v) else v for k, v in args}
 
 
 def results(run: Run, state: PlanState, excerpts: Excerpts, calls: bool = False) -> str:

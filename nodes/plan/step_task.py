@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 from mullover.nodes.plan.report import shown_result
 from mullover.parsing.references import ITEM, referenced_steps, resolve
 from mullover.parsing.text import as_text, clip
-from mullover.runtime.context.excerpts import Entry
-from mullover.runtime.run import Run
+from mullover.runtime.run import Entry, Run
 from mullover.state.plan.items import item_records
 from mullover.state.plan.records import StepRecord, pending
 from mullover.state.plan.steps import PlanStep
@@ -49,7 +48,7 @@ def step_task(
     for need in _with_item(step, needs, results) if "for_each" in step else needs:
         id_ = need["id"]
         for each in (need, *need.get("items", ())):
-            run.session.images.update(each.get("images", {}))  # They may be from before a resume.
+            run.results.add_images(each.get("images", {}))  # They may be from before a resume.
         if need["status"] == "skipped":
             listed.append(Entry(_label(need), f"SKIPPED: {need['reason']}"))
         elif id_ in fields:
@@ -59,7 +58,7 @@ def step_task(
             done = [item for item in item_records(need) if item["status"] == "done"]
             listed += [Entry(_label(each), shown_result(run, each)) for each in done or [need]]
     notes = [f"With: {as_text(args)}"] if args else []
-    notes += [f"The whole task: {run.task}", *([NEEDS] if listed else [])]
+    notes += [f"The whole task: {run.task}"]
     return StepTask(STEP_TASK.format(step=as_text(text)), "\n\n".join(notes), listed)
 
 

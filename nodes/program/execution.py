@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from mullover import Run
 from mullover.nodes.program.dialect import explain, prepare
 from mullover.nodes.program.functions import OWN, Functions
 from mullover.nodes.program.hosts import DIVERGED, Live, Replay
@@ -13,6 +12,7 @@ from mullover.nodes.program.sandbox import CLOCK, SLEEP, Bounds, End, HostCall, 
 from mullover.nodes.program.values import as_data, check_size
 from mullover.parsing.errors import FormatError
 from mullover.parsing.text import as_text, clip
+from mullover.runtime.run import Run
 from mullover.state.program import Block, Ending, ProgramState
 
 _OTHER_REQUESTS = 10_000  # Of one block, beside its tool calls: the sandbox's clock stops for each.

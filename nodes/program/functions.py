@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from mullover import ToolInfo
 from mullover.nodes.program.values import as_data, check_size
 from mullover.parsing.schemas.signatures import listing, python_name, signatures
 from mullover.parsing.text import clip
+from mullover.runtime.run import ToolInfo
 
 OWN = ("parallel", "final_answer")
 _PARALLEL = "parallel takes a tool itself and a list of dicts: parallel(tool, [{'a': 1}, {'a': 2}])"

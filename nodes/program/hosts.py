@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from mullover import Run, ToolError
 from mullover.nodes.program.functions import Call
 from mullover.nodes.program.sandbox import Stopped
 from mullover.parsing.text import as_text, clip, digest
+from mullover.runtime.run import Run, ToolError
 from mullover.state.program import Response
 
 DIVERGED = "it took another path when it was run again to resume it"

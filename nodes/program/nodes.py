@@ -8,7 +8,6 @@ from typing import Any
 
 from langgraph.types import Overwrite
 
-from mullover import Run
 from mullover.nodes.program import guard, prompts
 from mullover.nodes.program.code_blocks import find_block
 from mullover.nodes.program.execution import Execution, execute
@@ -16,6 +15,7 @@ from mullover.nodes.program.functions import Functions
 from mullover.nodes.program.sandbox import monty
 from mullover.parsing.errors import FormatError
 from mullover.parsing.text import clip, digest
+from mullover.runtime.run import Run
 from mullover.state.contract import Update
 from mullover.state.program import Pending, ProgramState
 

@@ -2,20 +2,22 @@
 
 from mullover.nodes.react.doubts import doubts
 from mullover.parsing.calls.moves import CheckedCall
-from mullover.runtime.run import Run
-from mullover.runtime.tool_calls.toolbox import Tools
-from mullover.state.react import Progress
+from mullover.runtime.run import Run, Tools
+from mullover.state.react import Progress, ReActState
 
 
-def hold_doubtful(run: Run, calls: list[CheckedCall], tools: Tools, progress: Progress) -> None:
+def hold_doubtful(
+    run: Run, calls: list[CheckedCall], tools: Tools, progress: Progress, state: ReActState
+) -> None:
     """Gives each doubtful call a fault. The reply to a fault stands, so the model can insist."""
     can_ask_again = progress["turns"] < run.settings.max_steps and run.budget.calls_left() > 1
     if progress["strikes"] or not can_ask_again:
         return
 
     def said(word: str) -> bool:
-        texts = (message.text for message in run.state["messages"] if message.type != "ai")
-        return any(word in text.lower() for text in (run.prompt("reason", ""), *texts))
+        texts = (message.text for message in state["messages"] if message.type != "ai")
+        told = run.settings.prompts.get("reason", ""), run.settings.instructions
+        return any(word in text.lower() for text in (*told, *texts))
 
     for call in calls:
         if not call["fault"]:

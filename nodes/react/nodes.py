@@ -1,5 +1,6 @@
 """ReAct's nodes: reason, act, observe."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -13,30 +14,26 @@ from mullover.nodes.react import loops
 from mullover.nodes.react.blocks import turn_with
 from mullover.nodes.react.guard import hold_doubtful
 from mullover.nodes.react.protocols import Protocol, choose
-from mullover.nodes.react.transcript import transcript
+from mullover.nodes.react.transcript import question, transcript
 from mullover.parsing.calls.markup import find_markup
 from mullover.parsing.calls.moves import CheckedCall, Move
 from mullover.parsing.errors import FormatError
 from mullover.parsing.labels import find_labels
-from mullover.parsing.text import as_text, clip, digest, plain
-from mullover.runtime.concurrency.scheduler import gather
-from mullover.runtime.context.reading import with_reader
-from mullover.runtime.model_calls.asking import correction
-from mullover.runtime.model_calls.calling import call_model, loaded
-from mullover.runtime.model_calls.exchange import ToolsRefused
-from mullover.runtime.model_calls.reply import Reply
-from mullover.runtime.model_calls.request import Request
-from mullover.runtime.run import Run
-from mullover.runtime.running.budget import BudgetExceeded
-from mullover.runtime.running.ending import finish
-from mullover.runtime.tool_calls.calling import note_action, outcome_data, stored_outcome
-from mullover.runtime.tool_calls.tool import Outcome
-from mullover.runtime.tool_calls.toolbox import Tools
+from mullover.parsing.text import clip, digest, plain
+from mullover.runtime.run import (
+    BudgetExceeded,
+    Outcome,
+    Reply,
+    Run,
+    ToolCall,
+    Tools,
+    ToolsRefused,
+)
 from mullover.state.attachments import with_text
-from mullover.state.contract import Step, Update
+from mullover.state.contract import Update
 from mullover.state.examples import Example
 from mullover.state.react import Pending, Progress, ReActState
-from mullover.state.turns import CORRECTIONS, REMINDER
+from mullover.state.turns import CORRECTIONS, REMINDER, correction
 
 REPEATED = (
     "\n\nWarning: you have already made this same call and got this same result. Do not repeat "
@@ -68,7 +65,7 @@ class ReAct:
     async def reason(self, state: ReActState, run: Run) -> Update:
         progress = state["progress"]
         if why := _why_stop(progress, run):
-            return await finish(run, "exhausted", await self._last_word(state, run), why)
+            return await run.finish(await self._last_word(run), status="exhausted", reason=why)
         protocol, reply = await self._ask(state, run)
         progress = progress | {"turns": progress["turns"] + 1}
         try:
@@ -84,55 +81,49 @@ class ReAct:
             run.note("thought", thought)
         if move.answer is not None:
             as_streamed = protocol.native and move.answer == reply.message.text.strip()
-            ending = await finish(
-                run, "done", move.answer, streamed=as_streamed and _message_id(state, run, reply)
-            )
+            streamed = as_streamed and run.history.message_id("message", reply.message.id)
+            ending = await run.finish(move.answer, streamed=streamed)
             ending["messages"][0]["response_metadata"] |= _corrections(state)
             return ending
         if protocol.profile.guarded:
-            hold_doubtful(run, move.calls, protocol.tools, progress)
+            hold_doubtful(run, move.calls, protocol.tools, progress, state)
         usable = any(not call["fault"] for call in move.calls)
         progress |= {"strikes": 0 if usable else progress["strikes"] + 1, "mistakes": []}
         pending = _pending(state, run, reply, move)
         for call in pending["calls"]:
             if not call["fault"]:
-                note_action(
-                    run, call["id"], protocol.tools[call["name"]], call["args"], id=call["id"]
-                )
+                run.tools.announce(_tool_call(protocol.tools, call))
         return {"progress": progress, "pending": pending}
 
     async def act(self, state: ReActState, run: Run) -> Update:
-        pending, tools = state["pending"], with_reader(run, await run.tools())
+        pending, tools = state["pending"], await run.tools.load(reader=True)
         assert pending is not None
+        calls, ended = {call["id"]: call for call in pending["calls"]}, dict[str, Any]()
         # A tool that reads the state finds its own call last, as under LangGraph's ToolNode.
         asked = [{"name": c["name"], "args": c["args"], "id": c["id"]} for c in pending["calls"]]
-        run.state = {**state, "messages": [*state["messages"], AIMessage("", tool_calls=asked)]}
+        messages = [*state["messages"], AIMessage("", tool_calls=asked)]
 
         async def perform(call: CheckedCall) -> Any:
             if call["fault"]:
                 text = f"Error: the call was not run, because {call['fault']}."
                 return Outcome(status="error", value=text, args=call["args"])
-            outcome = await stored_outcome(run, tools[call["name"]], call["args"], call["id"])
-            direct = tools[call["name"]].return_direct and outcome["status"] == "ok"
-            answer = {"answer": as_text(run.results.value(outcome["value"]))} if direct else {}
-            return {**outcome, "value": run.shown(outcome["value"]), **answer}
+            outcome = await run.tools.call(_tool_call(tools, call), messages)
+            if tools[call["name"]].return_direct and outcome["status"] == "ok":
+                return {**outcome, "answer": run.results.whole(run.shown(outcome["value"]))}
+            return outcome
 
-        ended: dict[str, Outcome] = {}
+        def alone(id_: str) -> bool:
+            return not calls[id_]["fault"] and run.tools.runs_alone(tools[calls[id_]["name"]])
 
-        async def job(call: CheckedCall) -> Outcome:
-            ended[call["id"]] = await run.journal.durable(call["id"], partial(perform, call))
-            return ended[call["id"]]
-
-        jobs = [partial(job, call) for call in pending["calls"]]
-        alone = [not c["fault"] and run.runs_alone(tools[c["name"]]) for c in pending["calls"]]
         try:
-            outcomes = await gather(jobs, run.settings.max_concurrency, alone)
+            await run.schedule(
+                deque(calls), lambda id_: partial(perform, calls[id_]), ended.__setitem__, alone
+            )
         except GraphInterrupt:  # For the paused result; `observe` adds them for good.
-            for call in pending["calls"]:
-                if call["id"] in ended:
-                    _add_observation(run, call, ended[call["id"]])
+            for id_ in filter(ended.__contains__, calls):
+                _report(run, calls[id_], ended[id_], stream=False)
             raise
-        return {"pending": pending | {"outcomes": outcomes}}
+        return {"pending": pending | {"outcomes": [ended[id_] for id_ in calls]}}
 
     async def observe(self, state: ReActState, run: Run) -> Update:
         pending, progress = state["pending"], state["progress"]
@@ -140,13 +131,13 @@ class ReAct:
         calls, results = [], []
         seen: dict[str, int] = {}  # Equal calls of one reply count once.
         for call, outcome in zip(pending["calls"], pending["outcomes"], strict=True):
-            name, text, status = call["name"], outcome["value"], outcome["status"]
+            name, text, status = call["name"], run.shown(outcome["value"]), outcome["status"]
             asked = digest(name, outcome["args"])
             if (mark := asked + digest(text)) not in seen:
                 seen[mark] = loops.repeats([*state["seen"], *seen], asked, mark)
             if (repeats := seen[mark]) >= 2:
                 progress = progress | {"loop": name}
-            run.stream(_add_observation(run, call, outcome))
+            _report(run, call, outcome)
             calls.append({"name": name, "args": outcome["args"], "id": call["id"]})
             results.append(
                 ToolMessage(
@@ -155,7 +146,7 @@ class ReAct:
                     name=name,
                     artifact={"images": outcome["images"]} if "images" in outcome else None,
                     status="success" if status == "ok" else "error",
-                    id=run.message_id(str(run.journal.id_for(call["id"]))),
+                    id=run.history.message_id(call["id"]),
                 )
             )
         left = min(run.settings.max_steps - progress["turns"], run.budget.calls_left() - 1)
@@ -164,15 +155,13 @@ class ReAct:
         messages = [turn_with(pending["message"], calls), *results]
         update = {"messages": messages, "seen": list(seen), "pending": None, "progress": progress}
         if answers := [each["answer"] for each in pending["outcomes"] if each.get("answer")]:
-            run.state = {**state, "messages": [*state["messages"], *messages]}
-            ending = await finish(run, "done", "\n\n".join(answers))
-            return update | ending | {"messages": [*messages, *ending["messages"]]}
+            return update | await run.finish("\n\n".join(answers), messages=messages)
         return update
 
     async def _protocol(self, run: Run, name: str) -> Protocol:
         run.budget.check()
-        _, traits = await loaded(run, run.options.model)
-        return choose(name, with_reader(run, await run.tools()), self.thoughts, traits)
+        traits = await run.model.traits()
+        return choose(name, await run.tools.load(reader=True), self.thoughts, traits)
 
     async def _ask(self, state: ReActState, run: Run) -> tuple[Protocol, Reply]:
         protocol, progress = await self._protocol(run, self.protocol), state["progress"]
@@ -185,26 +174,23 @@ class ReAct:
             return protocol.schema(tools.keys() - stuck)
 
         corrections = [m for reply, fault in mistakes for m in correction(reply, fault)]
-        request = Request(
-            run.options.model,
-            "reason",
-            lambda: [*transcript(run, protocol, self.examples), *corrections],
-            tools=protocol.tools,
+        asked = question(
+            protocol,
+            self.examples,
+            lambda: [*transcript(run, protocol), *corrections],
             native=protocol.native,
             schema=schema,
             stop=protocol.stop,
-            has_turns=True,
-            takes_examples=protocol.constrained,
-            is_answer=protocol.native,
+            streams=protocol.native,
         )
         try:
-            return protocol, await call_model(run, request)
+            return protocol, await run.model.send(asked)
         except ToolsRefused:
             if self.protocol != "auto":
                 raise
             return await self._ask(state, run)
 
-    async def _last_word(self, state: ReActState, run: Run) -> str:
+    async def _last_word(self, run: Run) -> str:
         """The best answer so far, from one call without tools if the budget has one left."""
         try:
             protocol = await self._protocol(run, self.protocol)
@@ -212,20 +198,10 @@ class ReAct:
                 protocol = await self._protocol(run, "text")
 
             def render() -> list[BaseMessage]:
-                *earlier, last = transcript(run, protocol, ())
+                *earlier, last = transcript(run, protocol)
                 return [*earlier, with_text(last, f"{last.text}\n\n{LAST_WORD}")]
 
-            schema = protocol.schema(())
-            request = Request(
-                run.options.model,
-                "reason",
-                render,
-                protocol.tools,
-                schema=schema,
-                has_turns=True,
-                takes_examples=protocol.constrained,
-            )
-            reply = await call_model(run, request)
+            reply = await run.model.send(question(protocol, (), render, schema=protocol.schema(())))
         except BudgetExceeded:
             return ""
         try:
@@ -235,10 +211,17 @@ class ReAct:
             return reply.text if prose and not find_markup(reply.text) else ""
 
 
-def _add_observation(run: Run, call: CheckedCall, outcome: Outcome) -> Step:
-    run.steps += outcome.get("steps", ())
-    data = {"tool": call["name"], "id": call["id"], **outcome_data(outcome)}
-    return run.add_step("correction" if call["fault"] else "observation", outcome["value"], data)
+def _tool_call(tools: Tools, call: CheckedCall) -> ToolCall:
+    return ToolCall(tools[call["name"]], call["args"], call["id"], work=call["id"])
+
+
+def _report(run: Run, call: CheckedCall, outcome: Outcome, stream: bool = True) -> None:
+    name, id_ = call["name"], call["id"]
+    if call["fault"]:
+        text = run.shown(outcome["value"])
+        run.note("correction", text, stream, tool=name, id=id_, status="error")
+    else:
+        run.tools.report(name, outcome, stream, id=id_)
 
 
 def _corrections(state: ReActState) -> dict[str, Any]:
@@ -267,19 +250,12 @@ def _why_stop(progress: Progress, run: Run) -> str:
     return ""
 
 
-def _message_id(state: ReActState, run: Run, reply: Reply) -> str:
-    """The reply's own, under which it was streamed, unless it would replace an earlier message."""
-    id_ = reply.message.id and run.message_id(reply.message.id)
-    usable = id_ and all(message.id != id_ for message in state["messages"])
-    return id_ if id_ and usable else run.message_id(str(run.journal.id_for("message")))
-
-
 def _pending(state: ReActState, run: Run, reply: Reply, move: Move) -> Pending:
     """The turn as history will hold it, with an id for each call that no other call has."""
     taken = {m.tool_call_id for m in state["messages"] if isinstance(m, ToolMessage)}
     for index, call in enumerate(move.calls):
         if not call["id"] or call["id"] in taken:
-            call["id"] = run.journal.call_id(str(index))
+            call["id"] = run.tools.call_id(str(index))
         taken.add(call["id"])
     original = reply.message
     # Blocks and extra fields may be reasoning that the provider wants back unchanged.
@@ -288,7 +264,7 @@ def _pending(state: ReActState, run: Run, reply: Reply, move: Move) -> Pending:
     message: dict[str, Any] = {
         "content": original.content if keeps_blocks else move.thought,
         "additional_kwargs": plain(extras),
-        "id": _message_id(state, run, reply),
+        "id": run.history.message_id("message", reply.message.id),
     }
     if keeps_blocks:  # It says which format the blocks are in.
         message["response_metadata"] = plain(original.response_metadata)

@@ -10,14 +10,14 @@ from mullover.parsing.calls import moves
 from mullover.parsing.calls.labelled import read_labelled
 from mullover.parsing.calls.leaked import leaked_calls, tagged_calls
 from mullover.parsing.calls.moves import Move
-from mullover.parsing.errors import FormatError, TruncatedError
+from mullover.parsing.errors import CUT_OFF, EMPTY, FormatError, TruncatedError
 from mullover.parsing.labels import find_labels, shows_example
 from mullover.parsing.lenient_json import find_object
 from mullover.parsing.text import as_text
-from mullover.runtime.model_calls.asking import EMPTY
-from mullover.runtime.model_calls.finish_reasons import CUT_OFF
-from mullover.runtime.model_calls.reply import Reply
-from mullover.runtime.tool_calls.toolbox import Tools
+from mullover.runtime.run import (
+    Reply,
+    Tools,
+)
 from mullover.state import schemas
 
 Calls = Sequence[Mapping[str, Any]]  # Each has a name and args.

@@ -1,15 +1,14 @@
 """The messages that ask for ReAct's next step."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from mullover.nodes.react.protocols import Calls, Protocol
 from mullover.parsing.text import as_text, clip
-from mullover.runtime.run import Run
-from mullover.runtime.running.ending import output_hint
+from mullover.runtime.run import Question, Run
 from mullover.state.attachments import with_text
 from mullover.state.examples import Example, steps_of
 from mullover.state.turns import Turn, as_prose
@@ -33,7 +32,12 @@ TRY_AGAIN = "Correct the arguments and call the tool again, or first call anothe
 REMINDER = "Task: {task}"
 
 
-def transcript(run: Run, protocol: Protocol, examples: Sequence[Example]) -> list[BaseMessage]:
+def question(
+    protocol: Protocol,
+    examples: Sequence[Example],
+    text: Callable[[], list[BaseMessage]],
+    **how: Any,
+) -> Question:
     shown = "\n\n".join(_example_text(protocol, example) for example in examples)
     parts = protocol.instructions(), _advice(protocol), shown and f"Examples:\n\n{shown}"
     own = (
@@ -41,20 +45,15 @@ def transcript(run: Run, protocol: Protocol, examples: Sequence[Example]) -> lis
         if protocol.profile.constrained and protocol.native and protocol.tools
         else REASON_PROMPT
     )
-    system = run.prompt("reason", own, *parts, output_hint(run))
-    before, after = run.conversation.around_task()
-    for result in (result for turn in (*before, *after) for result in turn.results):
-        if isinstance(result.artifact, dict) and isinstance(result.artifact.get("images"), dict):
-            run.session.images.update(
-                result.artifact["images"]
-            )  # They may be from before a resume.
-    shared = run.sharing[-2].earlier_turns() if len(run.sharing) > 1 else []
-    earlier = [*shared, *_written(protocol, before, "")]
-    if not protocol.constrained:
-        question = run.state["messages"][run.state["asked_at"]]
-        return [SystemMessage(system), *earlier, question, *_written(protocol, after, "")]
-    question = run.question(_with_tools(protocol.tools.typed_listing, run.task))
-    return [SystemMessage(system), *earlier, question, *_written(protocol, after, run.task)]
+    how |= {"has_turns": True, "gives_answer": True, "takes_examples": protocol.constrained}
+    return Question("reason", text, own, parts, tools=protocol.tools, **how)
+
+
+def transcript(run: Run, protocol: Protocol) -> list[BaseMessage]:
+    shared, before, after = run.history.around_task()
+    task = run.task if protocol.constrained else ""
+    asked = run.history.question(_with_tools(protocol.tools.typed_listing, task) if task else None)
+    return [*shared, *_written(protocol, before, ""), asked, *_written(protocol, after, task)]
 
 
 def _advice(protocol: Protocol) -> str:

@@ -1,1 +1,1 @@
-"""Reflexion: its nodes, and the memory that outlives a run."""
+"""Reflexion: its nodes, and the model's grade for an answer."""

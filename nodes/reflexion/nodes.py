@@ -3,27 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
-from langchain_core.messages import BaseMessage
-
-from mullover.nodes.reflexion.memory import TASK_LENGTH, MemoryCollection
+from mullover.nodes.reflexion.grading import FORM, GRADER_PROMPT, grade, read_grade, to_grade
 from mullover.parsing.errors import FormatError
 from mullover.parsing.lenient_json import find_object
 from mullover.parsing.text import as_text, clip
-from mullover.runtime.context.excerpts import Entry, Excerpts
-from mullover.runtime.grading import FORM, GRADER_PROMPT, grade, read_grade, to_grade
-from mullover.runtime.graph.options import Subgraph, options_of
-from mullover.runtime.model_calls.asking import ask
-from mullover.runtime.model_calls.calling import profile_of
-from mullover.runtime.model_calls.model import Model
-from mullover.runtime.model_calls.request import Request
-from mullover.runtime.nesting.effects import earlier_calls, keep
-from mullover.runtime.nesting.graphs import run_graph
-from mullover.runtime.nesting.judging import Judge, call_judge
-from mullover.runtime.run import Run
-from mullover.runtime.running.ending import Unfit, finish, fit, output_hint
-from mullover.state.combined import passed_on
+from mullover.runtime.pattern import ModelLike, Subgraph
+from mullover.runtime.run import (
+    Entry,
+    Excerpts,
+    Judge,
+    Question,
+    Run,
+    Unfit,
+)
+from mullover.state.combined import kept_answer, passed_on
 from mullover.state.contract import Step, Update, Verdict
 from mullover.state.reflexion import ReflexionState
 
@@ -48,7 +43,7 @@ async def begin(state: ReflexionState, run: Run) -> Update:
 @dataclass(frozen=True)
 class Reflexion:
     actor: Subgraph
-    critic: Model
+    critic: ModelLike
     judge: Judge | None
     verifying_critic: Subgraph | None
     refine: bool
@@ -57,8 +52,8 @@ class Reflexion:
         number, recalled = state["attempts"] + 1, state["recalled"]
         if number > 1:
             run.budget.check()
-        elif memory := _memory(run, "lessons"):
-            found = await run.budget.in_time(partial(memory.similar, run.bare_task))
+        elif memory := run.history.memory("lessons"):
+            found = await run.budget.in_time(partial(memory.similar, run.history.bare_task))
             recalled = [item["lesson"] for item in found]
             for lesson in recalled:
                 run.note("lesson", lesson, recalled=True)
@@ -70,20 +65,18 @@ class Reflexion:
             draft.append(Entry("Review", latest["feedback"], is_result=False, stays=True))
         elif latest.get("feedback") and latest["feedback"] not in lessons:
             notes.append(FEEDBACK.format(feedback=latest["feedback"]))
-        attempted = (
-            step for step in state["steps"] if step["path"][len(run.path) :][:1] != ["critic"]
-        )
-        notes += filter(None, [earlier_calls(run, attempted), output_hint(run)])
-        notes += [REFINE] if draft else []
+        depth = len(_path(state))
+        attempted = [step for step in state["steps"] if step["path"][depth:][:1] != ["critic"]]
         run.note("attempt", f"Attempt {number}", number=number)
-        result = await run_graph(
-            run,
+        result = await run.run_graph(
             self.actor,
-            f"attempt {number}",
             run.task,
             "\n\n".join(notes),
+            label=f"attempt {number}",
+            earlier=attempted,
+            quoted=(REFINE, draft),
             gives_answer=True,
-            quoted=draft,
+            save=False,
         )
         run.steps += result.pop("steps")
         update = {"attempts": number, "latest": result, "recalled": recalled}
@@ -99,61 +92,57 @@ class Reflexion:
         run.note("review", said, score=shown, attempt=number, answer=clip(latest["answer"], 2000))
         update: Update = {"latest": latest | {"score": score, "feedback": feedback}}
         if passed or (latest["answer"] and score > state["best_score"]):
-            kept = keep(run, latest["answer"], f"attempt {number}", _attempt_steps(state, run))
+            kept = kept_answer(
+                run.budget.usage(), latest["answer"], f"attempt {number}", _attempt_steps(state)
+            )
             update |= passed_on(latest) | {"best_score": score, "kept_answer": kept}
         if passed:
-            if self.judge and (memory := _memory(run, "examples")):
+            if self.judge and (memory := run.history.memory("examples")):
                 example = {
-                    "steps": _worked(run, _attempt_steps(state, run)),
+                    "steps": _worked(run, _attempt_steps(state), memory.TASK_LENGTH),
                     "answer": latest["answer"],
                 }
-                await memory.add(run.bare_task, example)
+                await memory.add(run.history.bare_task, example)
             checked = bool(self.judge or latest.get("checked"))
-            return update | await finish(
-                run,
-                "done",
+            return update | await run.finish(
                 latest["answer"],
                 checked=checked,
                 output=latest["output"],
                 confidence=latest.get("confidence"),
             )
-        if number >= run.settings.max_attempts and not run.runtime.store:
+        if number >= run.settings.max_attempts and not run.history.memory("lessons"):
             return update | await _out_of_attempts(run, {**state, **update})
         return update  # With a store, even the last failure is worth a lesson.
 
     async def reflect(self, state: ReflexionState, run: Run) -> Update:
-        latest, system = state["latest"], run.prompt("critic", CRITIC_PROMPT)
-
-        excerpts = Excerpts()
+        latest, excerpts = state["latest"], Excerpts()
         steps = [
             Entry(step["kind"], step["text"], is_result=step["kind"] == "observation")
-            for step in _attempt_steps(state, run)
+            for step in _attempt_steps(state)
         ]
 
-        def render() -> list[BaseMessage]:
+        def told() -> str:
             feedback, did = latest["feedback"] or "The answer is wrong.", excerpts.text("", steps)
             given = Entry("Answer given", latest["answer"], is_result=False)
             parts = [f"Task: {run.task}", did, excerpts.text("answer", [given])]
-            return run.dialogue(system, "\n\n".join([*parts, f"Feedback: {feedback}"]))
+            return "\n\n".join([*parts, f"Feedback: {feedback}"])
 
         lessons = state["lessons"]
         try:
-            lesson = await ask(
-                run,
-                Request(self.critic, "critic", render, excerpts=excerpts),
-                _read_lesson,
-                tries=2,
+            question = Question(
+                "critic", told, CRITIC_PROMPT, (), _read_lesson, self.critic, excerpts=excerpts
             )
+            lesson = await run.model.ask(question, tries=2)
         except FormatError as fault:
             run.note("correction", f"No lesson could be read: {fault}")
-            lesson = run.results.shown(latest["feedback"], _LESSON_LENGTH)
+            lesson = run.shown(latest["feedback"], _LESSON_LENGTH)
         else:
             if len(lesson) > _LESSON_LENGTH:  # It outlives the thread, where an id would not.
                 said = f"The lesson was cut to {_LESSON_LENGTH} characters."
                 run.note("warning", said, lesson=lesson)
                 lesson = clip(lesson, _LESSON_LENGTH)
-            if memory := _memory(run, "lessons"):
-                await memory.add(run.bare_task, {"lesson": lesson})
+            if memory := run.history.memory("lessons"):
+                await memory.add(run.history.bare_task, {"lesson": lesson})
         if lesson:
             run.note("lesson", lesson, attempt=state["attempts"])
             lessons = [*(old for old in lessons if old != lesson), lesson]
@@ -168,11 +157,10 @@ class Reflexion:
         """The attempt with its answer as it would be returned, if it is to be judged."""
         if latest["status"] != "done" and not (self.judge and latest["answer"]):
             return latest
-        actor = options_of(self.actor)
-        if latest["output"] is not None and actor and not (actor.output_type or actor.custom):
+        if latest.get("fitted"):
             return latest  # The actor has fitted it to this run's type, for a judge of its own.
         try:
-            answer, output = await fit(run, latest["answer"])
+            answer, output = await run.fit(latest["answer"])
         except Unfit as fault:
             return latest | {"unfit": str(fault)}
         checked = latest.get("checked") and answer == latest["answer"]
@@ -186,15 +174,15 @@ class Reflexion:
         if latest["status"] != "done" and not (self.judge and answer):
             return Verdict(0, f"The attempt ended {latest['status']}: {latest['reason']}"), False
         if self.judge:
-            return await call_judge(run, self.judge, answer), True
-        text = to_grade(run.bare_task, answer)
+            return (await run.judge(self.judge, answer, fit=False))[1], True
+        text = to_grade(run.history.bare_task, answer)
         try:
             if not self.verifying_critic:
                 return await grade(run, self.critic, text), True
             verify = partial(_verify, run, self.verifying_critic)
-            if (await profile_of(run, self.critic)).constrained:
+            if (await run.profile(self.critic)).constrained:
                 # A small model can call a tool or write a grade, but not both in one conversation.
-                found = VERIFIED.format(answer=await verify(run.bare_task))
+                found = VERIFIED.format(answer=await verify(run.history.bare_task))
                 return await grade(run, self.critic, f"{text}\n\n{found}"), True
             prompt = run.settings.prompts.get("grader", GRADER_PROMPT)
             return read_grade(await verify("\n\n".join([prompt, text, VERIFY, FORM]))), True
@@ -203,7 +191,7 @@ class Reflexion:
 
 
 async def _verify(run: Run, critic: Subgraph, request: str) -> str:
-    result = await run_graph(run, critic, "critic", request)
+    result = await run.run_graph(critic, request, label="critic", save=False)
     run.steps += result["steps"]
     if result["status"] != "done":
         raise FormatError(result["reason"])
@@ -217,24 +205,22 @@ async def _out_of_attempts(run: Run, state: Mapping[str, Any]) -> Update:
     if unfit := state["latest"].get("unfit"):
         reason += f"; in the last attempt, {unfit}"
     kept, confidence = state.get("kept_answer"), state.get("confidence")
-    return await finish(run, "exhausted", state["answer"], reason, kept=kept, confidence=confidence)
+    return await run.finish(
+        state["answer"], status="exhausted", reason=reason, kept=kept, confidence=confidence
+    )
 
 
-def _memory(run: Run, kind: Literal["lessons", "examples"]) -> MemoryCollection | None:
-    if run.runtime.store is None:
-        return None
-    user = run.runtime.server_info and run.runtime.server_info.user
-    # On a server the user decides, or any client could name another's namespace.
-    owner = f"user:{user.identity}" if user and user.identity else run.settings.namespace
-    return MemoryCollection(run.runtime.store, kind, owner)
-
-
-def _attempt_steps(state: ReflexionState, run: Run) -> list[Step]:
-    path = [*run.path, f"attempt {state['attempts']}"]
+def _attempt_steps(state: ReflexionState) -> list[Step]:
+    path = [*_path(state), f"attempt {state['attempts']}"]
     return [step for step in state["steps"] if step["path"][: len(path)] == path]
 
 
-def _worked(run: Run, steps: list[Step]) -> list[dict[str, Any]]:
+def _path(state: ReflexionState) -> list[str]:
+    """Where this graph is nested. Its first step is its own."""
+    return state["steps"][0]["path"] if state["steps"] else []
+
+
+def _worked(run: Run, steps: list[Step], task_length: int) -> list[dict[str, Any]]:
     results = {s["data"].get("id"): s["text"] for s in steps if s["kind"] == "observation"}
     worked: list[dict[str, Any]] = []
     lengths = [0]
@@ -254,7 +240,7 @@ def _worked(run: Run, steps: list[Step]) -> list[dict[str, Any]]:
     cuts = {
         f"{_EXAMPLE_LENGTH} characters a step": max(lengths) > _EXAMPLE_LENGTH,
         f"its last {_EXAMPLE_STEPS} steps": len(worked) > _EXAMPLE_STEPS,
-        f"{TASK_LENGTH} characters of the task": len(run.bare_task) > TASK_LENGTH,
+        f"{task_length} characters of the task": len(run.history.bare_task) > task_length,
     }
     if made := [cut for cut, was_made in cuts.items() if was_made]:
         run.note("warning", f"The stored example was cut to {' and '.join(made)}.")

@@ -9,14 +9,9 @@ from typing import Any
 from mullover.nodes.tree.fan_out import TRIES, scoring_groups, to_score
 from mullover.nodes.tree.questions import Proposal, Questions
 from mullover.parsing.errors import FormatError
-from mullover.runtime.concurrency.scheduler import gather
-from mullover.runtime.model_calls.asking import Question, ask_each
-from mullover.runtime.model_calls.calling import profile_of
-from mullover.runtime.model_calls.model import Model
-from mullover.runtime.nesting.judging import call_own, checked_score
-from mullover.runtime.run import Run
-from mullover.runtime.running.budget import BudgetExceeded
-from mullover.state.contract import Update
+from mullover.runtime.pattern import ModelLike
+from mullover.runtime.run import BudgetExceeded, Question, Run
+from mullover.state.contract import Update, checked_score
 from mullover.state.problem import Problem
 from mullover.state.tree import Expansion, Move, TreeNode, checked_text, falls_short
 
@@ -24,11 +19,11 @@ from mullover.state.tree import Expansion, Move, TreeNode, checked_text, falls_s
 @dataclass(frozen=True)
 class Branches:
     problem: Problem | None
-    evaluator: Model
+    evaluator: ModelLike
 
     async def expand(self, branch: Mapping[str, Any], run: Run) -> Update:
-        nodes = _nodes(branch, run, lambda: branch["chosen"])
-        proposed = await self._propose(run, nodes)
+        nodes = _nodes(branch, lambda: branch["chosen"])
+        proposed = await self._propose(run, branch, nodes)
         return {
             "expansions": {
                 str(node["id"]): await self._expansion(run, node, proposed[node["id"]])
@@ -37,13 +32,13 @@ class Branches:
         }
 
     async def evaluate(self, branch: Mapping[str, Any], run: Run) -> Update:
-        nodes = _nodes(branch, run, lambda: to_score(branch["tree"]["nodes"], branch))
-        scores = await self._score(run, nodes) if nodes else {}
+        nodes = _nodes(branch, lambda: to_score(branch["tree"]["nodes"], branch))
+        scores = await self._score(run, branch, nodes) if nodes else {}
         scored: list[TreeNode] = []
         update: Update = {"tree": {"nodes": scored}}
         for node in nodes:
             if isinstance(score := scores[node["id"]], BudgetExceeded):
-                update["shortfall"] = run.state["shortfall"] or str(score)
+                update["shortfall"] = branch["shortfall"] or str(score)
                 continue
             passed = score is not None and score >= run.settings.pass_score
             fate = ("solved" if passed else "rejected") if node["is_answer"] else node["fate"]
@@ -76,28 +71,28 @@ class Branches:
 
         try:
             # One at a time: only `propose` and `score` have to be safe in threads.
-            async with run.superstep.slots.take("apply", 1):
-                return {"moves": await call_own(run, "apply", legal)}
+            return {"moves": await run.call("apply", legal, limit=1)}
         except BudgetExceeded as spent:
             return {"shortfall": str(spent)}
 
     async def _propose(
-        self, run: Run, nodes: list[TreeNode]
+        self, run: Run, branch: Mapping[str, Any], nodes: list[TreeNode]
     ) -> dict[int, list[Proposal] | FormatError | BudgetExceeded]:
         if self.problem and (propose := self.problem.propose):
             return await _each_own(run, "propose", propose, nodes, _as_proposals)
-        if isinstance(ask := await self._questions(run, run.options.model), BudgetExceeded):
+        if isinstance(ask := await self._questions(run, branch, None), BudgetExceeded):
             return dict.fromkeys((node["id"] for node in nodes), ask)
         questions = {str(node["id"]): ask.following(node) for node in nodes}
-        return {int(id_): reply for id_, reply in (await ask_each(run, questions, TRIES)).items()}
+        replies = await run.model.ask_each(questions, TRIES)
+        return {int(id_): reply for id_, reply in replies.items()}
 
     async def _score(
-        self, run: Run, nodes: list[TreeNode]
+        self, run: Run, branch: Mapping[str, Any], nodes: list[TreeNode]
     ) -> dict[int, float | BudgetExceeded | None]:
         if self.problem and (score := self.problem.score):
             check = partial(checked_score, source="A Problem's score function")
             return await _each_own(run, "score", score, nodes, check)
-        if isinstance(ask := await self._questions(run, self.evaluator), BudgetExceeded):
+        if isinstance(ask := await self._questions(run, branch, self.evaluator), BudgetExceeded):
             return dict.fromkeys((node["id"] for node in nodes), ask)
         groups = scoring_groups(nodes, run.settings.scoring == "vote")
         samples = range(run.settings.score_samples)
@@ -106,7 +101,7 @@ class Branches:
             for name, group in groups.items()
             for sample in samples
         }
-        replies = await ask_each(run, questions, TRIES)
+        replies = await run.model.ask_each(questions, TRIES)
         scores: dict[int, float | BudgetExceeded | None] = {}
         for name, group in groups.items():
             given = [replies[f"{name} {sample}"] for sample in samples]
@@ -117,43 +112,40 @@ class Branches:
                 scores[node["id"]] = spent or (round(fmean(values), 6) if values else None)
         return scores
 
-    async def _questions(self, run: Run, model: Model) -> Questions | BudgetExceeded:
+    async def _questions(
+        self, run: Run, branch: Mapping[str, Any], model: ModelLike
+    ) -> Questions | BudgetExceeded:
         try:
-            profile = await profile_of(run, model)
+            profile = await run.profile(model)
         except BudgetExceeded as spent:
             return spent
-        return Questions(run, run.state["tree"]["nodes"], self.problem, model, profile.constrained)
+        return Questions(run, branch["tree"]["nodes"], self.problem, model, profile.constrained)
 
 
-def _nodes(
-    branch: Mapping[str, Any], run: Run, whole_round: Callable[[], list[int]]
-) -> list[TreeNode]:
+def _nodes(branch: Mapping[str, Any], whole_round: Callable[[], list[int]]) -> list[TreeNode]:
     """A task's nodes. The first release stored one task for the whole round, with no `Send`.
     Such a task resumes with all the round's nodes, and so finds their calls in its journal."""
     ids = branch["ids"] if "ids" in branch else whole_round()
-    return [run.state["tree"]["nodes"][id_] for id_ in ids]
+    return [branch["tree"]["nodes"][id_] for id_ in ids]
 
 
 async def _each_own(
     run: Run,
     name: str,
-    function: Callable[[str], Any],
+    function: Callable[..., Any],
     nodes: list[TreeNode],
     read: Callable[[Any], Any],
 ) -> dict[int, Any]:
     """A Problem's function on each node's state, in parallel, and not again after a resume."""
 
     async def one(node: TreeNode) -> Any:
-        async def work() -> Any:
-            return read(await call_own(run, name, function, node["state"]))
-
         try:
-            async with run.slot():
-                return await run.journal.durable(f"{name} {node['id']}", work)
+            work = partial(function, node["state"])
+            return await run.call(name, work, read=read, save=f"{name} {node['id']}")
         except BudgetExceeded as spent:
             return spent
 
-    results = await gather([partial(one, node) for node in nodes], run.settings.max_concurrency)
+    results = await run.gather(map(one, nodes))
     return {node["id"]: result for node, result in zip(nodes, results, strict=True)}
 
 

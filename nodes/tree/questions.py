@@ -2,20 +2,21 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from mullover.parsing.answers.scores import read_score
 from mullover.parsing.errors import FormatError
 from mullover.parsing.labels import find_labels, list_items, split_answer
 from mullover.parsing.lenient_json import find_object, read_value, unfenced
 from mullover.parsing.text import as_text
-from mullover.runtime.model_calls.asking import Question
-from mullover.runtime.model_calls.model import Model
-from mullover.runtime.model_calls.request import Request
-from mullover.runtime.run import Run
-from mullover.runtime.running.ending import output_hint
+from mullover.runtime.pattern import ModelLike
+from mullover.runtime.run import (
+    Question,
+    Run,
+)
 from mullover.state import schemas
 from mullover.state.problem import Problem
 from mullover.state.tree import TreeNode, path_to
@@ -39,6 +40,7 @@ _SMALL_DEPTH = 2
 
 # A thought, and whether it is an answer.
 Proposal = tuple[str, bool]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class Questions:
     run: Run
     nodes: list[TreeNode]
     problem: Problem | None
-    model: Model
+    model: ModelLike
     constrained: bool
 
     def following(self, node: TreeNode) -> Question[list[Proposal]]:
@@ -68,18 +70,18 @@ class Questions:
         if may_answer:
             schema = {"type": "object", "anyOf": [schema, schemas.closed(answer=schemas.text())]}
         forms = form, MAY_ANSWER if may_answer else ""
-        request = self._request("proposer", self._situation(node), schema, PROPOSER_PROMPT, *forms)
-        return Question(request, partial(_read_thoughts, count, bool(self.problem)))
+        read, text = partial(_read_thoughts, count, bool(self.problem)), self._situation(node)
+        return self._question("proposer", text, PROPOSER_PROMPT, *forms, read=read, schema=schema)
 
     def _legal(self, node: TreeNode) -> list[str]:
         moves = self.problem.moves if self.problem and self.constrained else None
         return list(moves(node["state"] or "")) if moves else []
 
     def _answer(self, node: TreeNode) -> Question[list[Proposal]]:
-        request = self._request(
-            "answer", self._situation(node), None, ANSWER_PROMPT, output_hint(self.run)
-        )
-        return Question(request, lambda text: [((split_answer(text) or ("", text))[1], True)])
+        def read(text: str) -> list[Proposal]:
+            return [((split_answer(text) or ("", text))[1], True)]
+
+        return self._question("answer", self._situation(node), ANSWER_PROMPT, read=read)
 
     def score(self, node: TreeNode) -> Question[float]:
         if node["is_answer"]:
@@ -88,16 +90,20 @@ class Questions:
         else:
             text = f"{self._situation(node)}\n\nHow likely is this to lead to a right solution?"
         schema = schemas.closed(score={"type": "integer", "minimum": 0, "maximum": 10})
-        request = self._request("evaluator", text, schema, EVALUATOR_PROMPT, SCORE_FORM)
-        return Question(request, partial(read_score, scale=10))
+        read = partial(read_score, scale=10)
+        return self._question(
+            "evaluator", text, EVALUATOR_PROMPT, SCORE_FORM, read=read, schema=schema
+        )
 
     def vote(self, siblings: list[TreeNode]) -> Question[float]:
         parent = self.nodes[siblings[0]["parent"] or 0]
         listed = "\n".join(f"{n}. {node['thought']}" for n, node in enumerate(siblings, 1))
         text = f"{self._situation(parent)}\n\nCandidates for the next step:\n{listed}"
         schema = schemas.closed(best={"type": "integer", "minimum": 1, "maximum": len(siblings)})
-        request = self._request("evaluator", text, schema, EVALUATOR_PROMPT, VOTE_FORM)
-        return Question(request, partial(_read_vote, len(siblings)))
+        read = partial(_read_vote, len(siblings))
+        return self._question(
+            "evaluator", text, EVALUATOR_PROMPT, VOTE_FORM, read=read, schema=schema
+        )
 
     def _situation(self, node: TreeNode) -> str:
         path = path_to(self.nodes, node["id"])
@@ -105,13 +111,19 @@ class Questions:
         parts = [f"Task: {self.run.task}", steps and f"Steps so far:\n{steps}"]
         return "\n\n".join(filter(None, [*parts, node["state"] and f"State now: {node['state']}"]))
 
-    def _request(
-        self, role: str, text: str, schema: dict[str, Any] | None, prompt: str, *forms: str
-    ) -> Request:
-        system = self.run.prompt(role, prompt, self.problem.rules if self.problem else "", *forms)
+    def _question(
+        self,
+        role: str,
+        text: str,
+        system: str,
+        *form: str,
+        read: Callable[[str], T],
+        schema: dict[str, Any] | None = None,
+    ) -> Question[T]:
+        form = (self.problem.rules if self.problem else "", *form)
         varied = role == "evaluator" and self.run.settings.score_samples > 1
-        render = partial(self.run.dialogue, system, text)
-        return Request(self.model, role, render, schema=schema, varied=varied)
+        how: dict[str, Any] = {"varied": varied, "gives_answer": role == "answer"}
+        return Question(role, text, system, form, read, self.model, schema, **how)
 
 
 def _read_thoughts(count: int, exact: bool, text: str) -> list[Proposal]:

@@ -6,9 +6,7 @@ from typing import Any
 from langgraph.types import Overwrite
 
 from mullover.nodes.tree.fan_out import next_batch, scoring_groups, to_score
-from mullover.runtime.run import Run
-from mullover.runtime.running.budget import BudgetExceeded
-from mullover.runtime.running.ending import Unfit, finish, fit
+from mullover.runtime.run import BudgetExceeded, Run, Unfit
 from mullover.state.contract import Status, Update
 from mullover.state.problem import Problem
 from mullover.state.search import advance
@@ -20,7 +18,11 @@ class Rounds:
     problem: Problem | None
 
     async def begin(self, state: TreeState, run: Run) -> Update:
-        start = checked_text(self.problem.start(run.bare_task), "start") if self.problem else None
+        start = (
+            checked_text(self.problem.start(run.history.bare_task), "start")
+            if self.problem
+            else None
+        )
         solved = self.problem and start is not None and self.problem.solved(start)
         tree = Tree({})
         tree.add(None, "", start, "solved" if solved else "expanded")
@@ -88,7 +90,7 @@ class Rounds:
         output = None
         if status == "done" and not self.problem:
             try:
-                answer, output = await fit(run, answer)
+                answer, output = await run.fit(answer)
             except (BudgetExceeded, Unfit) as fault:
                 status, reason = "exhausted", str(fault)
             if answer != best["thought"]:  # The evaluator has not seen the correction.
@@ -98,7 +100,9 @@ class Rounds:
                 return again | {"tree": tree.changes(), "chosen": [], "fresh": []}
         update = {"tree": tree.changes() | {"best": best["id"]}, "chosen": []}
         checked = self.problem is not None
-        return update | await finish(run, status, answer, reason, checked=checked, output=output)
+        return update | await run.finish(
+            answer, status=status, reason=reason, checked=checked, output=output
+        )
 
     def _to_expand(self, run: Run, branches: list[list[int]]) -> Update:
         return next_batch(run, branches, 0 if self.problem and self.problem.propose else 1)

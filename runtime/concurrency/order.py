@@ -1,4 +1,4 @@
-"""Tool calls that start side by side, of which some must run alone."""
+"""Work that starts side by side, of which some must run alone."""
 
 from collections.abc import AsyncIterator
 from concurrent.futures import Future
@@ -9,36 +9,50 @@ from langgraph.errors import GraphInterrupt
 
 from mullover.runtime.concurrency.modes import result_of
 
+Place = Future[object]  # It ends with its owner if the work has paused, and else with None.
 
-class Turns:
-    """First come, first served. With `holds_at_pause`, a call that would have waited for one that
-    has paused is put off until the run resumes."""
 
-    def __init__(self, *, holds_at_pause: bool = False) -> None:
-        self._holds_at_pause, self._lock = holds_at_pause, Lock()
-        self._all: set[Future[bool]] = set()  # Each ends with whether its call has paused.
-        self._alone: set[Future[bool]] = set()
+class Order:
+    """First come, first served: work that runs alone waits for all before it, and holds up all
+    after it. Work that has paused keeps its place until the run resumes."""
 
-    @asynccontextmanager
-    async def take(self, alone: bool) -> AsyncIterator[None]:
-        mine, paused = Future[bool](), False
-        mine.set_running_or_notify_cancel()  # So that a waiter that is cancelled leaves it be.
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._all: set[Place] = set()
+        self._alone: set[Place] = set()
+
+    def admits(self, alone: bool) -> bool:
+        return not (self._all if alone else self._alone)
+
+    def join(self, alone: bool) -> tuple[Place, list[Place]]:
+        """A new place, and those that it has to wait for."""
+        place = Place()
+        place.set_running_or_notify_cancel()  # So that a waiter that is cancelled leaves it be.
         with self._lock:
             earlier = list(self._all if alone else self._alone)
-            self._all.add(mine)
+            self._all.add(place)
             if alone:
-                self._alone.add(mine)
+                self._alone.add(place)
+        return place, earlier
+
+    def leave(self, place: Place) -> None:
+        with self._lock:
+            self._all.discard(place)
+            self._alone.discard(place)
+        place.set_result(None)
+
+    @asynccontextmanager
+    async def take(self, alone: bool, owner: object) -> AsyncIterator[None]:
+        """Wait for a place. Behind a pause of the same `owner`, the block is put off too."""
+        place, earlier = self.join(alone)
         try:
             for other in earlier:
-                if await result_of(other):
+                if await result_of(other) is owner:
                     raise GraphInterrupt(())
             yield
         except GraphInterrupt:
-            paused = self._holds_at_pause
+            place.set_result(owner)
             raise
         finally:
-            if not paused:
-                with self._lock:
-                    self._all.discard(mine)
-                    self._alone.discard(mine)
-            mine.set_result(paused)
+            if not place.done():
+                self.leave(place)

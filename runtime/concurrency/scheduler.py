@@ -6,7 +6,7 @@ import itertools
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from functools import cached_property
 from queue import Empty, PriorityQueue
@@ -14,7 +14,6 @@ from typing import Any, Generic, TypeVar
 
 from langgraph.errors import GraphInterrupt
 
-from mullover.runtime.concurrency.job_queue import Queue
 from mullover.runtime.concurrency.modes import (
     Escape,
     T,
@@ -24,6 +23,7 @@ from mullover.runtime.concurrency.modes import (
     run_blocking,
     setting,
 )
+from mullover.runtime.concurrency.order import Order, Place
 from mullover.runtime.concurrency.threads import in_thread
 
 K = TypeVar("K")
@@ -110,48 +110,48 @@ async def schedule(
     start: Callable[[K], Work[T]],
     ended: Callable[[K, T], object],
     limit: int,
-    alone: Mapping[K, bool] | None = None,
+    alone: Callable[[K], bool] = lambda key: False,
 ) -> None:
     """Run the jobs in `ready`, `limit` at once. `ended` gets each result, and may add more jobs.
 
     A job that pauses holds up no other, and the pauses are raised as one at the end. After an
     error no job starts, but those under way finish, so that what they cost is saved.
-    `alone` lists the jobs in order, with whether each must run alone: see `Queue`.
+    A job that is `alone` starts when those before it have ended, and holds up those after it.
     """
     pauses: dict[int, GraphInterrupt] = {}
     errors: dict[int, BaseException] = {}
-    started, queue = 0, Queue(ready, alone or {})
-    async with Pool[tuple[int, K], T]() as pool:
-        while (due := not errors and queue.due(idle=not (pool or pauses))) or pool:
-            place, started = started, started + 1
+    started, order = 0, Order()
+    async with Pool[tuple[int, K, Place], T]() as pool:
+        while (due := ready and not errors and order.admits(alone(ready[0]))) or pool:
+            number, started = started, started + 1
             try:
                 if not due or len(pool) >= limit:
-                    (place, key), result = await pool.next()
-                    ended(key, result())
-                    queue.ended(key)
-                elif pool or len(queue) > 1:
-                    key = queue.pop()
-                    pool.start((place, key), start(key))
-                else:  # Alone, it needs no thread or task.
-                    key = queue.pop()
-                    ended(key, await start(key)())
-                    queue.ended(key)
+                    (number, key, place), result = await pool.next()
+                    value = result()
+                else:
+                    place, _ = order.join(alone(key := ready.popleft()))
+                    if pool or ready:
+                        pool.start((number, key, place), start(key))
+                        continue
+                    value = await start(key)()  # By itself, it needs no thread or task.
+                ended(key, value)
+                order.leave(place)
             except (Exception, Escape) as error:
                 cause = error.error if isinstance(error, Escape) else error
                 if isinstance(cause, GraphInterrupt):
-                    pauses[place] = cause
+                    pauses[number] = cause
                 else:
-                    errors[place] = error
+                    errors[number] = error
     if errors:
         raise errors[min(errors)]
     if pauses:
-        raise GraphInterrupt(tuple(r for place in sorted(pauses) for r in pauses[place].args[0]))
+        raise GraphInterrupt(tuple(r for number in sorted(pauses) for r in pauses[number].args[0]))
 
 
-async def gather(jobs: Iterable[Work[T]], limit: int, alone: Iterable[bool] = ()) -> list[T]:
-    """The results of `jobs`, in order."""
+async def gather(jobs: Iterable[Work[T]], limit: int, alone: Container[int] = ()) -> list[T]:
+    """The results of `jobs`, in order. `alone` has the indexes of those that run alone."""
     listed = list(jobs)
     results: dict[int, T] = {}
     ready = deque(range(len(listed)))
-    await schedule(ready, listed.__getitem__, results.__setitem__, limit, dict(enumerate(alone)))
+    await schedule(ready, listed.__getitem__, results.__setitem__, limit, alone.__contains__)
     return [results[index] for index in range(len(listed))]

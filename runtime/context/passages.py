@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from itertools import islice
 
-from mullover.parsing.similarity import words
+from mullover.runtime.context.similarity import words
 
 _AROUND, _PASSAGE, _OVERLAP = 200, 600, 100
 

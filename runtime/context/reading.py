@@ -1,20 +1,17 @@
 """`read_result`: the tool with which a model reads what a prompt had no room for."""
 
-from functools import cache, partial
-from typing import Annotated, Any
+from functools import cache
+from typing import Annotated
 
 from langchain_core.tools import StructuredTool, ToolException
 from langgraph.config import get_config
 from pydantic import Field
 
-from mullover.parsing.calls.moves import checked, from_json
 from mullover.parsing.text import as_text
-from mullover.runtime.context.excerpts import Entry
 from mullover.runtime.context.passages import matching
 from mullover.runtime.graph import internals
 from mullover.runtime.model_calls.tokens import characters_in
 from mullover.runtime.running.node_run import NodeRun
-from mullover.runtime.tool_calls.calling import note_action, outcome_data, run_tool
 from mullover.runtime.tool_calls.tool import Tool
 from mullover.runtime.tool_calls.toolbox import Tools
 
@@ -72,17 +69,3 @@ def with_reader(run: NodeRun, tools: Tools) -> Tools:
     if "read_result" in tools:
         return Tools([*tools.values(), _second_reader()])
     return tools.and_unlisted(reader())
-
-
-async def read_for(run: NodeRun, work: str, name: str, arguments: Any) -> Entry:
-    """Make a call for a role that has no tool but `read_result`."""
-    call = checked(Tools([reader()]), name, partial(from_json, arguments))
-    if call["fault"]:
-        run.note_once(work, "correction", text := f"Error: {call['fault']}.", tool=call["name"])
-        return Entry(call["name"], text)
-    id_, args = run.journal.call_id(work), call["args"]
-    note_action(run, work, reader(), args, id=id_)
-    outcome = await run.journal.durable(work, partial(run_tool, run, reader(), args, id_))
-    text = as_text(outcome["value"])
-    run.note_once(work, "observation", text, tool=call["name"], id=id_, **outcome_data(outcome))
-    return Entry(f"read_result({as_text(args)})", text)

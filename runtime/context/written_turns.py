@@ -5,26 +5,22 @@ can take, and which compaction knows. A prompt shows it as it was said.
 """
 
 from collections.abc import Iterable
-from functools import partial
 from itertools import groupby
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from mullover.runtime.model_calls.asking import Question, ask_each
-from mullover.runtime.model_calls.request import Request
+from mullover.runtime.context.access import History
 from mullover.runtime.running.node_run import NodeRun
 from mullover.state.attachments import with_text
 from mullover.state.turns import WRITTEN, Turn, as_prose
-
-_TRIES = 3
 
 
 def messages(run: NodeRun, work: str, name: str, reply: str, result: str) -> list[dict[str, Any]]:
     """As dicts, which LangGraph does not stream as if they were the answer."""
 
     def message(kind: str, text: str, **fields: Any) -> dict[str, Any]:
-        id_ = run.message_id(str(run.journal.id_for(f"{work} {kind}")))
+        id_ = History(run).message_id(f"{work} {kind}")
         marked = {"id": id_, "response_metadata": {WRITTEN: True}}
         return {"type": kind, "content": text or "(empty)", **marked, **fields}
 
@@ -35,29 +31,13 @@ def messages(run: NodeRun, work: str, name: str, reply: str, result: str) -> lis
     ]
 
 
-async def ask_next(run: NodeRun, work: str, request: Request) -> str:
-    question = Question(
-        request,
-        str,
-        on_reasoning=partial(run.note, "thought"),
-        on_fault=lambda fault: run.note("correction", f"The reply could not be used: {fault}"),
-    )
-    reply = (await ask_each(run, {work: question}, _TRIES))[work]
-    if isinstance(reply, Exception):
-        raise reply
-    return reply
-
-
-def render(
-    run: NodeRun, system: str, preface: str, prompt: str, restart: bool
-) -> list[BaseMessage]:
-    before, after = run.conversation.around_task()
-    shared = run.sharing[-2].earlier_turns() if len(run.sharing) > 1 else []
+def render(run: NodeRun, preface: str, prompt: str, restart: bool) -> list[BaseMessage]:
+    shared, before, after = History(run).around_task()
     said = [*shared, *_as_said(before), run.question(preface + run.task)]
     said += [] if restart else _as_said(after)
     *earlier, last = said
     last = with_text(last, f"{last.text}\n\n{prompt}") if prompt else last
-    return [*([SystemMessage(system)] if system else []), *earlier, last]
+    return [*earlier, last]
 
 
 def _as_said(turns: Iterable[Turn]) -> list[BaseMessage]:

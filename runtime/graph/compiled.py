@@ -1,5 +1,6 @@
 """The compiled graph of every pattern. Every way to run one ends up in `stream` or `astream`."""
 
+from collections import ChainMap
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import aclosing, closing
 from typing import Any, Self
@@ -11,23 +12,24 @@ from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, StateSnapshot
 
-from mullover.runtime.chunks import Chunks, with_results
 from mullover.runtime.concurrency.modes import mode, run_blocking, setting
 from mullover.runtime.concurrency.slots import ANY_CONCURRENCY
-from mullover.runtime.durability.paused import state_with_progress
+from mullover.runtime.context.results import restored
+from mullover.runtime.durability.paused import state_with_progress, with_progress
 from mullover.runtime.durability.recent_threads import RecentThreads
 from mullover.runtime.durability.resuming import Resume
 from mullover.runtime.graph import internals
 from mullover.runtime.graph.options import Options, Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
+from mullover.runtime.running.node_run import Enclosing
 from mullover.runtime.running.session import Session
 from mullover.runtime.running.settings import read_context, without_server_keys
 from mullover.runtime.tool_calls.approval import addressed
 from mullover.state.contract import Result, read_task
 from mullover.state.settings import Settings
 
-_NO_RECURSION_LIMIT = 10**7  # The budget bounds a built-in pattern's run.
-_CUSTOM_RECURSION_LIMIT = 10**4  # A user's loop may spend nothing.
+_NO_RECURSION_LIMIT = 10**7  # The budget bounds a `run_only` pattern.
+_RECURSION_LIMIT = 10**4  # Another's loop may spend nothing.
 _FILLED_IN = {"tags", "metadata", "callbacks", "configurable"}
 
 
@@ -142,7 +144,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
 
     def _prepare(
         self, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
-    ) -> tuple[Session, Resume, Chunks, RunnableConfig]:
+    ) -> tuple[Session, Resume, "Chunks", RunnableConfig]:
         config, built, options = config or {}, self.config or {}, self.builder.options
         own = config.get("configurable") or {}
         # A graph that is given a thread of its own is a run of its own, even inside a tool.
@@ -155,7 +157,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
                 own = {**keys, "checkpoint_id": id_}
         if isinstance(input, Command) and input.resume is not None:
             session.sole_answer = [input.resume]
-        default = _CUSTOM_RECURSION_LIMIT if options.custom else _NO_RECURSION_LIMIT
+        default = _NO_RECURSION_LIMIT if options.run_only else _RECURSION_LIMIT
         limit = _recursion_limit(config) or _recursion_limit(built) or default
         config = {**config, "recursion_limit": _Given(limit)}
         if not (config.get("max_concurrency") or built.get("max_concurrency")):
@@ -175,7 +177,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         breakpoints = kwargs.get("interrupt_before") or kwargs.get("interrupt_after")
         if breakpoints or self.interrupt_before_nodes or self.interrupt_after_nodes:
             return
-        if self.builder.options.custom and session.superstep and not session.stopped:
+        if session.superstep and not session.stopped:
             raise ValueError(
                 f"The pattern {self.name} reached its end with no result: its last node must "
                 "return `await run.finish(answer)`."
@@ -199,3 +201,51 @@ def _recursion_limit(config: Mapping[str, Any]) -> int | None:
     limit = config.get("recursion_limit")
     filled_in = config.keys() >= _FILLED_IN and type(limit) is int
     return None if filled_in and limit == DEFAULT_RECURSION_LIMIT else limit
+
+
+class Chunks:
+    def __init__(
+        self, session: Session, enclosing: Enclosing | None, keys: list[str], kwargs: dict[str, Any]
+    ) -> None:
+        """`keys` may hold references. `kwargs` are the stream's, to which it adds what it needs."""
+        self._session, self._enclosing = session, enclosing
+        self._keys = [] if enclosing and enclosing.direct else keys
+        wanted = kwargs.get("output_keys")
+        self._sole = isinstance(wanted, str) and wanted in self._keys  # A chunk is its value.
+        self._borrows = bool(self._keys) and isinstance(wanted, list) and "results" not in wanted
+        if self._borrows:
+            kwargs["output_keys"] = [*kwargs["output_keys"], "results"]
+
+    def shown(self, chunk: Any) -> Any:
+        """`chunk` may be of any stream mode and version."""
+        if not (self._keys or self._session.paused):
+            return chunk
+        if isinstance(chunk, tuple) and not (isinstance(chunk[0], tuple) and chunk[0]):
+            return (*chunk[:-1], self.shown(chunk[-1]))
+        if type(chunk) is not dict:
+            return chunk
+        if self._sole and self._session.superstep:
+            return restored(chunk, self._session.superstep.results.all)
+        if chunk.get("type") in ("values", "updates") and "data" in chunk:
+            return chunk if chunk.get("ns") else {**chunk, "data": self.shown(chunk["data"])}
+        if not chunk.keys() & {"messages", "status", "results"}:  # Updates, by node.
+            return {k: self._whole(v) if type(v) is dict else v for k, v in chunk.items()}
+        # A nested graph's progress is its caller's to show.
+        paused = [] if self._enclosing or "steps" not in chunk else self._session.paused
+        return self._whole(with_progress(chunk, paused) if paused else chunk)
+
+    def _whole(self, values: dict[str, Any]) -> dict[str, Any]:
+        results: Any = values.get("results") or {}
+        if self._enclosing:
+            results = self._enclosing.run.results.all
+        elif self._session.superstep:
+            results = ChainMap(results, self._session.superstep.results.all)
+        values = with_results(values, self._keys, results)
+        return {k: v for k, v in values.items() if k != "results"} if self._borrows else values
+
+
+def with_results(
+    values: dict[str, Any], keys: list[str], results: Mapping[str, Any]
+) -> dict[str, Any]:
+    found = [key for key in keys if key in values] if results else []
+    return values | {key: restored(values[key], results) for key in found} if found else values

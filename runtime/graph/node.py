@@ -2,7 +2,7 @@
 
 import inspect
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -23,19 +23,20 @@ from mullover.runtime.run import Run
 from mullover.runtime.running.budget import BudgetExceeded
 from mullover.runtime.running.calls import in_branch
 from mullover.runtime.running.ending import finish
-from mullover.runtime.running.node_run import Enclosing
-from mullover.state.contract import Update, last_question, read_task
+from mullover.runtime.running.node_run import Enclosing, NodeRun
+from mullover.state.contract import RUNTIME_KEYS, Update, last_question, read_task
 
 NodeBody = Callable[..., Any]  # From the state and the Run to an update.
 
-_GRACE = 0.5  # After max_seconds, for a user's node to end with what a nested graph hands back.
+_GRACE = 0.5  # After max_seconds, for a node to end with what a nested graph hands back.
 
 
 class NodeRunner(Runnable[Any, Any]):
     """Runs `body(state, run)`. A budget that runs out ends the run with its best answer so far."""
 
-    def __init__(self, name: str, body: NodeBody, options: Options) -> None:
-        self._label, self._body, self._options = name, body, options
+    def __init__(self, name: str, body: NodeBody, options: Options, whole: bool = False) -> None:
+        self._label, self._body, self._options, self._whole = name, body, options, whole
+        self._run_only = options.run_only
         self._arity = min(len(inspect.signature(body).parameters), 2)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
@@ -52,23 +53,24 @@ class NodeRunner(Runnable[Any, Any]):
             return {}
         if config.get("max_concurrency") == ANY_CONCURRENCY:  # Not for a batch inside the node.
             config = {**config, "max_concurrency": None}
-        run = await Run(self._options, state, config).entered()
+        run = await NodeRun(self._options, state, config).entered()
         if run.superstep.restarted:
             note_restart(run)
         try:
             with setting(var_child_runnable_config, run.config), unwatched():
-                result = await self._result(input, run)
+                given = {**state, **input} if self._whole else input
+                result = await self._result(given, run)
         except Exception as error:  # A pause or an outage: the time until now still counts.
             run.session.stopped |= isinstance(error, GraphBubbleUp)
-            # A user's node may have a retry policy, so its error need not end the run.
-            if not (self._options.custom or isinstance(error, GraphBubbleUp)):
+            # Another node may have a retry policy, so its error need not end the run.
+            if self._options.run_only and not isinstance(error, GraphBubbleUp):
                 await run.superstep.slots.close(error)
             await run.journal.append("spent", {"seconds": run.budget.seconds()})
             if isinstance(error, GraphInterrupt):
                 await save_progress(run, error)
             raise
         finally:
-            run.budget.closed = True
+            run.budget.close()
         if run.outer:  # Its checkpoint may hold ids that the outermost graph's does not have yet.
             await run.results.save(run.root.journal)
         update = _update_of(result, self._label)
@@ -78,13 +80,12 @@ class NodeRunner(Runnable[Any, Any]):
             update["steps"] = run.steps + update["steps"]
         return replace(result, update=update) if isinstance(result, Command) else update
 
-    async def _result(self, input: Any, run: Run) -> Any:
+    async def _result(self, input: Any, run: NodeRun) -> Any:
         best = run.state.get("answer", "")
         try:
-            if not self._options.custom:
-                return await self._body(input, run)
-            work = partial(run.calls.of_node, partial(self._custom, input, run))
-            result = await run.budget.in_time(work, _GRACE)
+            result = await self._call(input, run)
+            if not getattr(result, "graph", None):
+                self._check_keys(_update_of(result, self._label).keys())
         except BudgetExceeded as spent:
             result, run.calls.spent = {}, str(spent)
         except FormatError as fault:
@@ -96,19 +97,27 @@ class NodeRunner(Runnable[Any, Any]):
         run.superstep.ended = True
         return update | await finish(run, "exhausted", update.get("answer", best), run.calls.spent)
 
-    async def _custom(self, input: Any, run: Run) -> Any:
-        async def work() -> Any:
-            return await in_branch("", call(self._body, *(input, run)[: self._arity]))
+    async def _call(self, input: Any, run: NodeRun) -> Any:
+        args = (input, Run(run))[: self._arity]
+        if self._run_only:
+            result = self._body(*args)
+            return await result if inspect.isawaitable(result) else result
 
-        async with OutsideCalls(run, self._label):
-            with Enclosing(run, self._label, shows_steps=False)():
-                result = run.session.loop.run(work) if blocking() else await work()
-        unknown = _update_of(result, self._label).keys() - self._options.state_keys
-        if unknown and not getattr(result, "graph", None):
-            raise ValueError(
-                f"The node {self._label} set {sorted(unknown)}, which the state lacks."
-            )
-        return result
+        async def work() -> Any:
+            return await in_branch("", call(self._body, *args))
+
+        async def watched() -> Any:
+            async with OutsideCalls(run, self._label):
+                with Enclosing(run, self._label, shows_steps=False)():
+                    return run.session.loop.run(work) if blocking() else await work()
+
+        return await run.budget.in_time(partial(run.calls.of_node, watched), _GRACE)
+
+    def _check_keys(self, keys: Set[str]) -> None:
+        if unknown := sorted(keys - set(self._options.state_keys)):
+            raise ValueError(f"The node {self._label} set {unknown}, which the state lacks.")
+        if taken := sorted(keys & RUNTIME_KEYS):
+            raise ValueError(f"The node {self._label} set {taken}, which only mullover may set.")
 
 
 def _update_of(result: Any, node: str) -> Update:
@@ -122,14 +131,15 @@ def _update_of(result: Any, node: str) -> Update:
 class BeginRunner(NodeRunner):
     """The first node: it reads the task, and clears what the thread's last task left."""
 
-    def __init__(self, own: NodeBody, options: Options) -> None:
+    def __init__(self, own: NodeBody, options: Options, clears: bool) -> None:
         super().__init__("begin", own, options)
+        self._run_only |= clears
 
     async def _run(self, input: Mapping[str, Any], config: RunnableConfig) -> Any:
         stale = ("status", "answer", "confidence", "usage", "settings", "origin")
         return await super()._run({k: v for k, v in input.items() if k not in stale}, config)
 
-    async def _result(self, input: Any, run: Run) -> Any:
+    async def _result(self, input: Any, run: NodeRun) -> Any:
         messages = input.get("messages", [])
         task = read_task(input.get("task"), messages)
         asked = last_question(messages) == task
@@ -151,6 +161,6 @@ class BeginRunner(NodeRunner):
             "once": Overwrite({}),
         }
         try:
-            return update | await self._body(input, run)
+            return update | await self._call(input, run)
         except BudgetExceeded as spent:
             return update | await finish(run, "exhausted", "", str(spent))

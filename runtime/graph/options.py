@@ -1,7 +1,7 @@
 """What a pattern was built with."""
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ from langgraph.pregel import Pregel
 
 from mullover.parsing.schemas.typed import Typed
 from mullover.runtime.graph import internals
-from mullover.runtime.model_calls.model import Model
+from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.tool_calls.toolbox import Toolbox
 from mullover.state.settings import Settings
 
@@ -40,10 +40,10 @@ class Options:
     once: frozenset[str]
     approve: dict[str, ApprovalRule]
     middleware: list[Middleware]
-    # Whether the nodes are a user's: they may await anything, and call any model, role or graph.
-    custom: bool
+    run_only: bool
+    defaults: Mapping[str, Any]
     state_keys: list[str]
-    roles: frozenset[str] | None = None  # Those of a user's pattern, if it has declared them.
+    roles: frozenset[str] | None = None  # If the pattern has declared them.
     nested: list[Subgraph] = field(default_factory=list)
 
     @cached_property
@@ -93,7 +93,7 @@ class Options:
     @cached_property
     def opaque(self) -> bool:
         """Whether it may use tools or roles that are not known before it runs."""
-        return any(each is None or (each.custom and each.roles is None) for each in self.family)
+        return any(each is None or each.roles is None for each in self.family)
 
 
 def options_of(graph: Subgraph) -> Options | None:
@@ -131,3 +131,22 @@ def approval_rules(approve: Approve) -> dict[str, ApprovalRule]:
         if not (isinstance(rule, bool) or callable(rule)):
             raise TypeError(f"approve[{name!r}] is True or a function of the arguments: {rule!r}.")
     return rules
+
+
+def checked_graphs(builder: str, graphs: Sequence[object]) -> list[Subgraph]:
+    if not graphs:
+        raise ValueError(f"{builder} needs at least one graph.")
+    for graph in graphs:
+        if not isinstance(graph, Runnable) or hasattr(graph, "bind_tools"):
+            raise TypeError(
+                f"Each argument of {builder} is a graph, such as react(model, tools), "
+                f"not a {type(graph).__name__}."
+            )
+    return [graph for graph in graphs if isinstance(graph, Runnable)]
+
+
+def model_of(*graphs: Subgraph, given: ModelLike = None) -> Model:
+    """`given`, else the model of the first of `graphs` that is ours, else the default."""
+    if given is not None:
+        return Model.of(given)
+    return next((own.model for own in map(options_of, graphs) if own), Model(None))

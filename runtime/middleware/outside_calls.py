@@ -14,13 +14,13 @@ from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
 from mullover.models.prices import offer_in
-from mullover.runtime.charges import Charge
 from mullover.runtime.concurrency.modes import Escape, escaping, mode, run_blocking, setting
+from mullover.runtime.model_calls.tokens import Charge
 from mullover.runtime.running.budget import BudgetExceeded, UnknownPrice
 from mullover.runtime.running.node_run import NodeRun
-from mullover.runtime.tool_calls.approval import PauseError
 from mullover.state.contract import add_usage, no_usage
 from mullover.state.costs import UNKNOWN
+from mullover.tools.pauses import PauseError
 
 _watcher: ContextVar[BaseCallbackHandler | None] = ContextVar("watcher", default=None)
 register_configure_hook(_watcher, inheritable=True)

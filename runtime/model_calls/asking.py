@@ -1,58 +1,39 @@
 """Ask a model for something that can be read, and ask again, with the fault, when it cannot."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from mullover.parsing.calls.markup import find_markup
-from mullover.parsing.errors import FormatError
-from mullover.parsing.text import clip
+from mullover.parsing.calls.moves import checked, from_json
+from mullover.parsing.errors import CUT_OFF, EMPTY, FormatError
+from mullover.parsing.text import as_text
 from mullover.runtime.concurrency.scheduler import gather
 from mullover.runtime.context.excerpts import Entry, Excerpts
-from mullover.runtime.context.reading import read_for
+from mullover.runtime.context.reading import reader
 from mullover.runtime.model_calls.calling import call_model
-from mullover.runtime.model_calls.finish_reasons import CUT_OFF
 from mullover.runtime.model_calls.reply import Reply
-from mullover.runtime.model_calls.request import Request
+from mullover.runtime.model_calls.request import Question, Request
 from mullover.runtime.running.budget import BudgetExceeded
 from mullover.runtime.running.node_run import NodeRun
-from mullover.state.turns import USED_TOOLS
+from mullover.runtime.tool_calls.access import ToolAccess
+from mullover.runtime.tool_calls.tool import ToolCall
+from mullover.runtime.tool_calls.toolbox import Tools
+from mullover.state.turns import USED_TOOLS, correction
 
 T = TypeVar("T")
 
-CORRECTION = "Your reply could not be used: {fault}. Reply again, in the format asked for."
-EMPTY = "it is empty"
 _READS = 10  # Turns in which one reply may call read_result.
 CALLS_A_TOOL = "it is a tool call, and no tool can be called here"
 
 
-@dataclass(frozen=True)
-class Question(Generic[T]):
-    request: Request
-    read: Callable[[str], T]  # Raises FormatError.
-    on_reasoning: Callable[[str], None] | None = None  # Gets what a reasoning model thought first.
-    on_fault: Callable[[FormatError], None] | None = None  # Gets why a reply was not used.
-
-
-def correction(reply: str, fault: str) -> list[BaseMessage]:
-    # Providers reject an assistant's message that is empty.
-    return [
-        AIMessage(clip(reply, 4000) or "(empty)"),
-        HumanMessage(CORRECTION.format(fault=clip(fault, 2000))),
-    ]
-
-
-async def ask(
-    run: NodeRun, request: Request, read: Callable[[str], T], tries: int = 3, *, name: str = ""
-) -> T:
+async def ask(run: NodeRun, question: Question[T], tries: int = 3, name: str = "") -> T:
     """Raises FormatError after `tries` replies, or BudgetExceeded. The replies are saved under
     `name`, by default the role, which must be new in this node."""
-    [result] = (
-        await ask_each(run, {name or request.role: Question(request, read)}, tries)
-    ).values()
+    [result] = (await ask_each(run, {name or question.role: question}, tries)).values()
     if isinstance(result, FormatError | BudgetExceeded):
         raise result
     return result
@@ -67,7 +48,7 @@ async def ask_each(
     the end, so that the outcome does not depend on which reply comes first.
     """
     results: dict[str, T | FormatError | BudgetExceeded] = {}
-    requests = {name: question.request for name, question in questions.items()}
+    requests = {name: Request.of(run, question) for name, question in questions.items()}
     for attempt in range(tries):
         keys = {name: f"reply {attempt}/{name}" for name in requests}
         unpaid = [name for name in requests if keys[name] not in run.journal]
@@ -80,7 +61,7 @@ async def ask_each(
             del requests[name]
             if isinstance(reply, dict) and reply.get("blocked"):
                 text = f"A reply of the role {request.role} was not used: {reply['cut']}"
-                run.note_once(keys[name], "warning", text, role=request.role, stopped=reply["cut"])
+                run.note("warning", text, keys[name], role=request.role, stopped=reply["cut"])
             heard = questions[name].on_reasoning
             if heard and isinstance(reply, dict) and reply.get("reasoning"):
                 heard(reply["reasoning"])
@@ -127,8 +108,19 @@ async def _after_reading(run: NodeRun, key: str, request: Request) -> Reply:
                 return reply
             await run.journal.put(name, calls := [[c.name, c.arguments] for c in reply.calls])
         for place, (tool, arguments) in enumerate(calls):
-            read.append(await read_for(run, f"{name} {place}", tool, arguments))
+            read.append(await _read_for(run, f"{name} {place}", tool, arguments))
     return await call_model(run, replace(request, render=render, excerpts=excerpts))
+
+
+async def _read_for(run: NodeRun, work: str, name: str, arguments: Any) -> Entry:
+    """Make a call for a role that has no tool but `read_result`."""
+    call = checked(Tools([reader()]), name, partial(from_json, arguments))
+    if call["fault"]:
+        run.note("correction", text := f"Error: {call['fault']}.", work, tool=call["name"])
+        return Entry(call["name"], text)
+    args = call["args"]
+    outcome = await ToolAccess(run).use(ToolCall(reader(), args, run.journal.call_id(work), work))
+    return Entry(f"read_result({as_text(args)})", run.shown(outcome["value"]))
 
 
 def _read(

@@ -7,7 +7,6 @@ from itertools import count
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from mullover.models.profile import Profile
 from mullover.runtime.concurrency.modes import call, one_at_a_time
 from mullover.runtime.context.fitting import make_room, rendered
 from mullover.runtime.context.reading import reader
@@ -38,10 +37,6 @@ async def loaded(run: NodeRun, model: Model) -> Loaded:
     model = other if model is replaced else model
     spec = model.spec(run.settings.model)
     return model.loaded.get(spec) or await run.budget.in_time(partial(call, model.load, spec))
-
-
-async def profile_of(run: NodeRun, model: Model) -> Profile:
-    return (await loaded(run, model))[1].profile
 
 
 async def call_model(run: NodeRun, request: Request) -> Reply:
@@ -96,7 +91,7 @@ async def _fitted(
         return (messages := rendered(run, request)), estimate(messages) + tools
 
     async def summarize(prompt: list[BaseMessage]) -> Reply:
-        asking = Request(request.model, "summarizer", lambda: prompt)
+        asking = Request("summarizer", model=request.model, render=lambda: prompt)
         return await _whole_turn(run, asking, model, prompt, estimate(prompt))
 
     messages, size = measure()

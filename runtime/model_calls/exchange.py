@@ -15,7 +15,6 @@ from pydantic import SecretStr
 from mullover.models.errors import Fault, ModelError, diagnose, in_words
 from mullover.models.prices import offers_of
 from mullover.models.traits import Traits
-from mullover.runtime.charges import Charge
 from mullover.runtime.concurrency.modes import either, sleep
 from mullover.runtime.context.window import learn_from_refusal, learn_from_reply
 from mullover.runtime.graph import internals
@@ -26,6 +25,7 @@ from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.model_calls.refusals import note_left_out, to_leave_out
 from mullover.runtime.model_calls.reply import Reply, StreamedCalls
 from mullover.runtime.model_calls.request import Request
+from mullover.runtime.model_calls.tokens import Charge
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.images import ToolImages
 from mullover.runtime.tool_calls.names import safe_choice, with_own_names, with_safe_names
@@ -152,7 +152,7 @@ async def _send(
 def _config(run: NodeRun, request: Request, streamed: StreamedCalls | None) -> RunnableConfig:
     root = run.root
     metadata: dict[str, Any] = {"mullover_role": request.role, "mullover_path": run.path}
-    if request.is_answer and root is run and not run.options.output_type:
+    if request.streams and root is run and not run.options.output_type:
         metadata["mullover_answer"] = True
     if root is not run and not internals.streams_subgraphs(root.config["configurable"]):
         # LangGraph drops the tokens of a nested graph; to the caller, a pattern is one graph.

@@ -2,10 +2,10 @@
 
 from langchain_core.messages import AIMessage
 
+from mullover.parsing.errors import CUT_OFF
 from mullover.parsing.text import clip, plain
 from mullover.state.contract import Step
 
-CUT_OFF = "it was cut off by the token limit, so keep it shorter"
 PAUSED = "the provider paused it (pause_turn), and it was not finished"
 
 _FIELDS = ("finish_reason", "stop_reason", "done_reason", "finishReason", "stopReason", "status")

@@ -7,8 +7,9 @@ from typing import Any
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 
+from mullover.parsing.errors import CUT_OFF
 from mullover.parsing.text import plain
-from mullover.runtime.model_calls.finish_reasons import CUT_OFF, why_unfinished
+from mullover.runtime.model_calls.finish_reasons import why_unfinished
 
 _THINKING = ("thinking", "reasoning", "reasoning_content")
 _OPEN_THOUGHT = re.compile(r"\s*<(think|thinking)>")

@@ -2,36 +2,91 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, Self
 
 from langchain_core.messages import BaseMessage
+from typing_extensions import TypeVar
 
+from mullover.parsing.errors import FormatError
 from mullover.runtime.context.excerpts import Excerpts
-from mullover.runtime.model_calls.model import Model
+from mullover.runtime.model_calls.model import Model, ModelLike
+from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.toolbox import Tools
 
+T = TypeVar("T", default=str)
 Schema = dict[str, Any] | None
 
 
 @dataclass(frozen=True)
-class Request:
-    model: Model
+class Question(Generic[T]):
+    """What a role asks of a model, for `run.model`.
+
+    Attributes:
+        role: Who asks, in `usage` and in the setting `prompts`.
+        text: The user's message, which follows the earlier turns. A function is called again after
+            a compaction, and may give all the messages that follow the system prompt.
+        system: The system prompt, unless `prompts` has one for the role.
+        form: Further parts of the system prompt, which always stay.
+        read: Makes a value of the reply's text, or raises `FormatError`.
+        model: In place of the pattern's.
+        schema: The reply's JSON schema, or a function from the tools on offer to that.
+        tools: Those on offer. Unless `native`, the prompt has their `listing`.
+        native: Whether to offer them as the provider's own tool calls.
+        stop: Stop sequences.
+        excerpts: The results that `text` quotes, which notes may replace.
+        has_turns: Whether `text` shows the turns since the task.
+        takes_examples: Whether those of the model's profile fit this form of reply.
+        varied: Whether it is one of several tries that are meant to differ.
+        gives_answer: Whether the reply may hold the answer, so it is told of `output_type`.
+        streams: Whether the reply's tokens go to the user as the answer.
+        on_reasoning: Is given what a reasoning model thought first.
+        on_fault: Is given why a reply was not used.
+    """
+
     role: str
-    render: Callable[[], list[BaseMessage]]  # Called again after a compaction.
-    tools: Tools | None = None  # Those on offer; unless `native`, the prompt has their `listing`.
+    text: str | Callable[[], str | list[BaseMessage]] = ""
+    system: str = ""
+    form: Sequence[str] = ()
+    read: Callable[[str], T] = str  # type: ignore[assignment]
+    model: ModelLike = None
+    schema: Schema | Callable[[Tools], Schema] = None
+    tools: Tools | None = None
     native: bool = False
-    schema: Schema | Callable[[Tools], Schema] = None  # A function, if it depends on the tools.
     stop: Sequence[str] = ()
-    excerpts: Excerpts | None = None  # The results that `render` quotes.
-    has_turns: bool = False  # Whether `render` shows the turns after the task.
+    excerpts: Excerpts | None = None
+    has_turns: bool = False
+    takes_examples: bool = True
+    varied: bool = False
+    gives_answer: bool = False
+    streams: bool = False
+    on_reasoning: Callable[[str], None] | None = None
+    on_fault: Callable[[FormatError], None] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Question[Any]):
+    """A question on its way to the model."""
+
+    model: Model = field()
+    render: Callable[[], list[BaseMessage]]
     may_read: bool = False  # Whether to offer `read_result`, if the prompt refers to it.
-    takes_examples: bool = True  # Whether those of the model's profile fit this form of reply.
-    varied: bool = False  # One of several tries that are meant to differ.
     draw: str = ""  # Tells equal requests of one node apart, in a cache.
-    is_answer: bool = False  # The reply's text is the answer as it stands.
     size: int = 0  # The prompt's estimated tokens, once it has been fitted.
     extra_tools: Sequence[dict[str, Any]] = ()  # From middleware, as are the options.
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, run: NodeRun, question: Question[Any]) -> Self:
+        hint = run.output_hint if question.gives_answer else ""
+        system = run.prompt(question.role, question.system, *question.form, hint)
+
+        def render() -> list[BaseMessage]:
+            given = question.text() if callable(question.text) else question.text
+            return run.dialogue(system, given)
+
+        model = run.options.model.unless(question.model)
+        given: dict[str, Any] = vars(question) | {"model": model}
+        return cls(**given, render=render)
 
     def tool_specs(self) -> list[dict[str, Any]]:
         offered = (

@@ -1,7 +1,7 @@
 """What tools have done: told to the next try, and to the user whose answer is older than that."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from mullover.runtime.running.node_run import NodeRun
@@ -23,16 +23,6 @@ def earlier_calls(run: NodeRun, steps: Iterable[Step]) -> str:
         id_ = run.results.keep("\n".join(map(" -> ".join, older)))
         lines.insert(0, f'({len(older)} earlier calls are left out; read_result has id="{id_}")')
     return "\n- ".join([EARLIER_CALLS, *lines]) if lines else ""
-
-
-def keep(run: NodeRun, answer: str, source: str, steps: Sequence[Step] = ()) -> dict[str, Any]:
-    """The state's `kept_answer`, for an answer that stands unless later work betters it.
-
-    `steps` are those of the nested graph that gave it, where it may have been outdated already.
-    """
-    calls = Counter(run.budget.usage()["tool_calls"])
-    calls -= Counter(steps[-1]["data"].get("later_tool_calls", {}) if steps else {})
-    return {"answer": answer, "source": source, "tool_calls": dict(calls)}
 
 
 def note_if_outdated(run: NodeRun, kept: dict[str, Any], answer: str) -> str:

@@ -20,7 +20,8 @@ from mullover.runtime.model_calls.caching import marked
 from mullover.runtime.model_calls.calling import make_fit
 from mullover.runtime.model_calls.hidden import hiding
 from mullover.runtime.model_calls.reply import Reply
-from mullover.runtime.model_calls.request import Request
+from mullover.runtime.model_calls.request import Question, Request
+from mullover.runtime.running.ending import wanted_type
 from mullover.runtime.running.node_run import Enclosing, NodeRun
 from mullover.tools.pauses import PauseError
 
@@ -82,17 +83,22 @@ async def run_graph(
     kept["checked"] = kept["status"] == "done" and bool(ours or texts["answer"] in enclosing.passed)
     voted = enclosing.voted.get(texts["answer"])
     kept["confidence"] = result.get("confidence") if direct else voted
+    own = options_of(graph) if gives_answer else None
+    untyped = bool(own and all(each and not each.output_type for each in own.family))
+    if gives_answer:  # Its output may be of another type than the one that `run` wants.
+        kept["fitted"] = untyped and kept["output"] is not None
+        kept["output"] = kept["output"] if untyped or not wanted_type(run) else None
     return kept | texts | {"steps": result.get("steps", [])}
 
 
 async def _fit_ahead(run: NodeRun, text: str, quotation: Quotation) -> None:
     """Another's graph compacts nothing, so its task is fitted to the window of the run's model."""
 
-    def render() -> list[BaseMessage]:
-        return run.dialogue("", f"{text}\n{quotation.text()}")
+    def shown() -> str:
+        return f"{text}\n{quotation.text()}"
 
     if len(quotation.given) > run.settings.max_observation:
-        request = Request(run.options.model, "summarizer", render, excerpts=quotation.excerpts)
+        request = Request.of(run, Question("", shown, excerpts=quotation.excerpts))
         await make_fit(run, request)
         quotation.given = quotation.text()
 

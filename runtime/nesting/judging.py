@@ -1,9 +1,7 @@
 """Calling a user's judge, or another function of theirs, inside a run."""
 
-import math
 from collections.abc import Awaitable, Callable
 from functools import partial
-from numbers import Real
 from typing import Any
 
 from mullover.parsing.text import plain
@@ -11,7 +9,7 @@ from mullover.runtime.concurrency.modes import call
 from mullover.runtime.middleware.outside_calls import OutsideCalls
 from mullover.runtime.model_calls.hidden import hiding
 from mullover.runtime.running.node_run import Enclosing, NodeRun
-from mullover.state.contract import Verdict
+from mullover.state.contract import Verdict, checked_score
 
 Judge = Callable[[str, str], bool | float | Verdict | Awaitable[bool | float | Verdict]]
 
@@ -34,10 +32,3 @@ async def call_judge(run: NodeRun, judge: Judge, answer: str, name: str = "judge
 def as_verdict(result: object) -> Verdict:
     score, feedback = result if isinstance(result, Verdict) else (result, "")
     return Verdict(checked_score(score, "A judge"), plain(str(feedback or "")))
-
-
-def checked_score(score: Any, source: str) -> float:
-    score = score.item() if hasattr(score, "item") else score  # numpy's numbers and bools
-    if not isinstance(score, Real) or math.isnan(score) or not 0 <= float(score) <= 1:
-        raise ValueError(f"{source} must give a score from 0 to 1, not {score!r}.")
-    return float(score)

@@ -33,40 +33,44 @@ class Meter:
 
 
 class Budget:
-    """A graph's limits and usage during one node. Whatever it spends, its enclosers spend too."""
+    """What a run may still spend, within its own limits and those of the graphs around it.
+
+    A node that sets `held_back` leaves that many model calls for later nodes.
+    """
 
     def __init__(
-        self, limits: Mapping[str, Any], meter: Meter, journal: Journal, enclosing: "Budget | None"
+        self, limits: Mapping[str, Any], meter: Meter, journal: Journal, enclosing: "Account | None"
     ) -> None:
         self._limits, self._meter, self._journal = limits, meter, journal
-        self._enclosers = enclosing._chain if enclosing else []
+        self._enclosers: list[Budget] = enclosing._chain if enclosing else []
         self._lock: threading.RLock = enclosing._lock if enclosing else meter.lock
-        self.held_back = 0  # Calls that this node leaves for a later one, such as the answer.
-        self.closed = False
+        self.held_back = 0
+        self._closed = False
 
     @property
     def _chain(self) -> list["Budget"]:
         return [self, *self._enclosers]
 
     def seconds(self) -> float:
+        """How long the run has worked."""
         return time.monotonic() - self._meter.origin
 
     def usage(self) -> Usage:
+        """What it has spent."""
         usage = self._meter.usage
         return usage | {"seconds": max(usage["seconds"], round(self.seconds(), 4))}
 
     def calls_left(self) -> float:
+        """How many model calls may still start."""
         return self._calls_left()[0]
 
-    def seconds_left(self) -> float | None:
-        left, _ = self._seconds_left()
-        return None if math.isinf(left) else max(left, 0)
-
     def out_of_calls(self) -> BudgetExceeded:
+        """The error for a run that has too few left."""
         return BudgetExceeded(f"max_model_calls ({self._calls_left()[1]}) was reached")
 
     def check_time(self) -> None:
-        if any(budget.closed for budget in self._chain):
+        """Raise BudgetExceeded once max_seconds has passed."""
+        if any(budget._closed for budget in self._chain):
             raise RunCancelled
         if self._seconds_left()[0] <= 0:
             raise self._out_of_time()
@@ -92,6 +96,45 @@ class Budget:
             return str(spent)
         return ""
 
+    async def in_time(self, work: Work[T], grace: float = 0) -> T:
+        """The result of `work`, or BudgetExceeded when max_seconds passes first."""
+        self.check_time()
+        left, _ = self._seconds_left()
+        try:
+            return await within(None if math.isinf(left) else max(left, 0) + grace, work)
+        except DeadlineExceeded:
+            raise self._out_of_time() from None
+
+    def _calls_left(self) -> tuple[float, int]:
+        tightest, held_back = (math.inf, 0), 0
+        for budget in self._chain:
+            held_back += budget.held_back
+            if (limit := budget._limits.get("max_model_calls")) is not None:
+                tightest = min(
+                    tightest, (limit - budget._meter.usage["model_calls"] - held_back, limit)
+                )
+        return tightest
+
+    def _seconds_left(self) -> tuple[float, float]:
+        limits = ((budget, budget._limits.get("max_seconds")) for budget in self._chain)
+        left = ((limit - budget.seconds(), limit) for budget, limit in limits if limit is not None)
+        return min(left, default=(math.inf, 0))
+
+    def _out_of_time(self) -> BudgetExceeded:
+        return BudgetExceeded(f"max_seconds ({self._seconds_left()[1]:g}) was reached")
+
+
+class Account(Budget):
+    """A node's budget, as the runtime charges it. Whatever it spends, its enclosers spend too."""
+
+    def close(self) -> None:
+        """The node has ended, so a thread that it has left behind may spend no more."""
+        self._closed = True
+
+    def seconds_left(self) -> float | None:
+        left, _ = self._seconds_left()
+        return None if math.isinf(left) else max(left, 0)
+
     def reserve_call(self, call: dict[str, Any], unpriced: list[str]) -> dict[str, Any]:
         """Count a call before it is made. `save` the result, so that a kill does not uncount it."""
         with self._lock:
@@ -108,21 +151,11 @@ class Budget:
         """`record`, for work whose result this node's journal is about to save."""
         self.add(counts)
         self._journal.defer("spent", {**counts, "seconds": self.seconds()})
-        if self._enclosers:
-            await self._enclosers[0].save(counts)
+        await self.save(counts, self._enclosers)
 
-    async def in_time(self, work: Work[T], grace: float = 0) -> T:
-        """The result of `work`, or BudgetExceeded when max_seconds passes first."""
-        self.check_time()
-        left = self.seconds_left()
-        try:
-            return await within(None if left is None else left + grace, work)
-        except DeadlineExceeded:
-            raise self._out_of_time() from None
-
-    async def save(self, counts: dict[str, Any]) -> None:
+    async def save(self, counts: dict[str, Any], levels: list[Budget] | None = None) -> None:
         """At every level, for a resume in mid-node."""
-        for budget in self._chain:
+        for budget in self._chain if levels is None else levels:
             await budget._journal.append("spent", {**counts, "seconds": budget.seconds()})
 
     def add(self, counts: dict[str, Any]) -> None:
@@ -146,21 +179,3 @@ class Budget:
                     f"max_cost cannot be enforced: this run has made calls with no known price, "
                     f"which usage lists under {names[0]!r}. Use max_tokens or max_model_calls."
                 )
-
-    def _calls_left(self) -> tuple[float, int]:
-        tightest, held_back = (math.inf, 0), 0
-        for budget in self._chain:
-            held_back += budget.held_back
-            if (limit := budget._limits.get("max_model_calls")) is not None:
-                tightest = min(
-                    tightest, (limit - budget._meter.usage["model_calls"] - held_back, limit)
-                )
-        return tightest
-
-    def _seconds_left(self) -> tuple[float, float]:
-        limits = ((budget, budget._limits.get("max_seconds")) for budget in self._chain)
-        left = ((limit - budget.seconds(), limit) for budget, limit in limits if limit is not None)
-        return min(left, default=(math.inf, 0))
-
-    def _out_of_time(self) -> BudgetExceeded:
-        return BudgetExceeded(f"max_seconds ({self._seconds_left()[1]:g}) was reached")

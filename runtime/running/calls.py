@@ -1,10 +1,10 @@
-"""The calls that a user's node makes through `Run`, however it runs them side by side."""
+"""The calls that a node makes through `Run`, however it runs them side by side."""
 
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -21,7 +21,6 @@ from mullover.runtime.concurrency.modes import (
     result_of,
     setting,
 )
-from mullover.runtime.concurrency.order import Turns
 from mullover.runtime.running.budget import BudgetExceeded
 
 # A line of calls made one after another: the asyncio task that makes them, and its name.
@@ -38,13 +37,13 @@ async def in_branch(name: str, work: Awaitable[T]) -> T:
 
 
 class Calls:
-    def __init__(self) -> None:
+    def __init__(self, run_only: bool) -> None:
+        self._run_only = run_only
         self.spent = ""  # Which budget has refused the node a call.
         self._seen: Counter[str] = Counter()
         self._pauses: list[Interrupt] = []
         self._under_way: set[Future[None]] = set()
         self._ended = False
-        self.turns = Turns(holds_at_pause=True)
 
     def name(self, kind: str, *parts: Any) -> str:
         """A journal name that goes by what is asked, and in which branch: parallel work keeps no
@@ -56,9 +55,18 @@ class Calls:
             _branch.set((_task(), name))
         return name
 
+    def unique(self, name: str) -> str:
+        """A journal name that the node has chosen, numbered from its second use on."""
+        self._seen[name] += 1
+        return name if self._seen[name] == 1 else f"{name} #{self._seen[name]}"
+
+    def one(self) -> AbstractContextManager[None]:
+        """Around a call. Unless its pattern is `run_only`, the node can catch neither a pause nor
+        a spent budget for good."""
+        return nullcontext() if self._run_only else self._watched()
+
     @contextmanager
-    def one(self) -> Iterator[None]:
-        """Around a call. The node can catch neither a pause nor a spent budget for good."""
+    def _watched(self) -> Iterator[None]:
         if self._ended:
             raise Escape(RuntimeError("A call was made after its node had ended."))
         if self._pauses and _branch.get() == (_task(), ""):

@@ -2,7 +2,7 @@
 
 import uuid
 from types import EllipsisType
-from typing import Any, cast
+from typing import Any
 
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
@@ -14,32 +14,24 @@ from mullover.parsing.schemas.typed import Typed
 from mullover.parsing.text import as_text
 from mullover.runtime.concurrency.modes import setting
 from mullover.runtime.graph.names import unseen_tools, unused_roles
-from mullover.runtime.model_calls.asking import ask, correction
+from mullover.runtime.model_calls.asking import ask
 from mullover.runtime.model_calls.finish_reasons import with_last_stop
-from mullover.runtime.model_calls.request import Request
+from mullover.runtime.model_calls.model import ModelLike
+from mullover.runtime.model_calls.request import Question
 from mullover.runtime.nesting.effects import note_if_outdated
 from mullover.runtime.running.budget import BudgetExceeded
 from mullover.runtime.running.node_run import NodeRun
 from mullover.state.contract import Status, Update
-from mullover.state.turns import CALLS, WRITTEN, recorded_calls
+from mullover.state.turns import CALLS, WRITTEN, correction, recorded_calls
 
 OUTPUT_PROMPT = "Give the answer to the task as one JSON object that fits this schema."
-
-
-def output_hint(run: NodeRun) -> str:
-    """For the prompt of a role that writes the answer; it can save a call."""
-    if not (output_type := run.options.output_type):
-        return ""
-    form = "object" if output_type.is_object else "value"
-    schema = as_text(output_type.schema)
-    return f"The final answer must be a JSON {form} that fits this schema: {schema}"
 
 
 class Unfit(FormatError):
     """An answer could not be made to fit `output_type`."""
 
 
-async def fit(run: NodeRun, answer: str) -> tuple[str, Any]:
+async def fit(run: NodeRun, answer: str, model: ModelLike = None) -> tuple[str, Any]:
     """The answer as it would be returned, and its output: what a judge must be shown.
 
     Raises Unfit or BudgetExceeded.
@@ -47,7 +39,7 @@ async def fit(run: NodeRun, answer: str) -> tuple[str, Any]:
     if not (output_type := wanted_type(run)):
         return answer, None
     try:
-        return await _typed(run, output_type, answer)
+        return await _typed(run, output_type, answer, model)
     except BudgetExceeded as spent:
         raise BudgetExceeded(f"{spent} before the answer fitted output_type") from spent
     except FormatError as fault:
@@ -62,13 +54,6 @@ def wanted_type(run: NodeRun) -> Typed | None:
     return level.options.output_type
 
 
-async def finish_as(run: NodeRun, result: dict[str, Any]) -> Update:
-    """End as a nested graph did, which has no `output_type` but this run's."""
-    ending = result["status"], result["answer"], result["reason"]
-    same = {key: result.get(key) for key in ("checked", "output", "confidence")}
-    return await finish(run, *ending, **cast(dict[str, Any], same), kept={})
-
-
 async def finish(
     run: NodeRun,
     status: Status,
@@ -80,20 +65,15 @@ async def finish(
     confidence: float | EllipsisType | None = ...,
     output: Any = None,
     kept: dict[str, Any] | None = None,
+    model: ModelLike = None,
 ) -> Update:
-    """The update that ends a run.
-
-    `streamed` says that the answer's tokens have gone out as such, with the message's id if known.
-    `checked` says that a judge or exact rules passed `answer`. `output` is from `fit`, if that has
-    run. `kept` stands for the state's `kept_answer`, if this node has replaced it.
-    `confidence` is by default the state's, if `answer` is the state's.
-    """
+    """The update that ends a run: see `Run.finish`."""
     given = answer
     if confidence is ...:
         confidence = run.state.get("confidence") if answer == run.state.get("answer") else None
     if status == "done" and run.options.output_type and output is None:
         try:
-            answer, output = await fit(run, answer)
+            answer, output = await fit(run, answer, model)
         except (BudgetExceeded, Unfit) as fault:
             status, reason = "exhausted", str(fault)
     elif status != "done":
@@ -145,20 +125,24 @@ def _calls(run: NodeRun) -> dict[str, Any]:
     return {CALLS: calls} if calls else {}
 
 
-async def _typed(run: NodeRun, output_type: Typed, answer: str) -> tuple[str, Any]:
+async def _typed(
+    run: NodeRun, output_type: Typed, answer: str, model: ModelLike
+) -> tuple[str, Any]:
     read = output_type.read_json
     try:
         return answer, read(answer)
     except FormatError as fault:
         rejected = correction(answer, str(fault))
     schema = output_type.object_schema
-    system = run.prompt("output", OUTPUT_PROMPT, as_text(schema))
-    request = Request(
-        run.output_model or run.options.model,
+    question = Question(
         "output",
-        lambda: [*run.dialogue(system, run.task), AIMessage(answer), rejected[1]],
-        schema=schema,
+        lambda: [*run.dialogue("", run.task), AIMessage(answer), rejected[1]],
+        OUTPUT_PROMPT,
+        [as_text(schema)],
+        read,
+        model,
+        schema,
     )
-    output = await ask(run, request, read)
+    output = await ask(run, question)
     # The earlier text is what the validators turned down, so it must not stand as the answer.
     return as_text(output), output

@@ -22,8 +22,8 @@ from mullover.runtime.graph import internals
 from mullover.runtime.graph.names import check_roles, check_tools
 from mullover.runtime.graph.options import Middleware, Options
 from mullover.runtime.model_calls.hidden import marked
-from mullover.runtime.model_calls.model import Model
-from mullover.runtime.running.budget import Budget
+from mullover.runtime.running.budget import Account
+from mullover.runtime.running.calls import Calls
 from mullover.runtime.running.session import Session
 from mullover.runtime.running.settings import RunSettings, has_own_fields
 from mullover.runtime.tool_calls.tool import Tool
@@ -86,14 +86,14 @@ class NodeRun:
         )
         self.steps: list[Step] = []
         self.paused_within: list[dict[str, Any]] = []  # What paused nested graphs have done.
-        self.output_model: Model | None = None  # Fits the answer, if not the pattern's model.
+        self.calls = Calls(options.run_only)
         self.reply_altered = False  # Whether middleware kept a reply's own tokens from the caller.
 
     async def entered(self) -> Self:
         timeline = self.outer.journal.timeline if self.outer else None
         self.superstep = await self.session.enter(self.config, self.state, self.journal, timeline)
         around = self.outer.budget if self.outer else None
-        self.budget: Budget = Budget(
+        self.budget: Account = Account(
             self._resolved.budgets, self.superstep.meter, self.journal, around
         )
         return self
@@ -104,15 +104,17 @@ class NodeRun:
         saved, around = self.state.get("settings", {}), outer._resolved if outer else None
         is_sample = bool(self.enclosing and self.enclosing.is_sample)
         resolved = RunSettings(
-            options.schema, options.settings, given, saved, around, is_sample=is_sample
+            options.schema,
+            options.settings,
+            given,
+            saved,
+            around,
+            options.defaults,
+            is_sample=is_sample,
         )
         if not outer:
             check_roles(options, resolved.values.prompts)
         return resolved
-
-    def setting(self, name: str, default: Any) -> Any:
-        """The setting `name`, with `default` in place of its usual one."""
-        return self._resolved.value(name, default)
 
     @property
     def in_vote(self) -> bool:
@@ -224,19 +226,20 @@ class NodeRun:
         """A block for one call: `max_concurrency` run at once, across parallel nodes too."""
         return self.superstep.slots.take("call", self.settings.max_concurrency)
 
-    def note(self, kind: str, text: str, /, **data: Any) -> None:
-        """Add a step with this `kind`, `text` and `data` to the result, and stream it."""
-        self.stream(self.add_step(kind, text, data))
-
-    def add_step(self, kind: str, text: str, data: dict[str, Any]) -> Step:
+    def note(self, kind: str, text: str, stream: bool | str = True, /, **data: Any) -> None:
+        """Add a step, and stream it: see `Run.note`."""
         self.steps.append(step := Step(kind=kind, text=text, path=self.path, data=data))
-        return step
-
-    def note_once(self, work: str, kind: str, text: str, /, **data: Any) -> None:
-        """`note`, but not streamed again if the journal had `work` before a resume."""
-        step = self.add_step(kind, text, data)
-        if work not in self.journal:
+        if stream is True or (stream and stream not in self.journal):
             self.stream(step)
+
+    @property
+    def output_hint(self) -> str:
+        """For the prompt of a role that writes the answer; it can save a call."""
+        if not (output_type := self.options.output_type):
+            return ""
+        form = "object" if output_type.is_object else "value"
+        schema = as_text(output_type.schema)
+        return f"The final answer must be a JSON {form} that fits this schema: {schema}"
 
     def prompt(self, role: str, own: str, *parts: str) -> str:
         """A role's system text. `parts`, such as the reply's format, survive an override."""
@@ -244,11 +247,12 @@ class NodeRun:
         texts = [self.settings.prompts.get(role, own), *parts, *earlier]
         return "\n\n".join(filter(None, [*texts, self.settings.instructions]))
 
-    def dialogue(self, system: str, request: str | BaseMessage) -> list[BaseMessage]:
-        """The system text, the earlier turns, and the request, which gets the task's attachments
-        if it is text."""
-        last = self.question(request) if isinstance(request, str) else request
-        return [*([SystemMessage(system)] if system else []), *self.earlier_turns(), last]
+    def dialogue(self, system: str, request: str | list[BaseMessage]) -> list[BaseMessage]:
+        """The system text, and then these messages, or else the earlier turns and this text with
+        the task's attachments."""
+        if isinstance(request, str):
+            request = [*self.earlier_turns(), self.question(request)]
+        return [*([SystemMessage(system)] if system else []), *request]
 
     def changes(self) -> Update:
         update: Update = {"usage": self.budget.usage()}

@@ -10,7 +10,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from mullover.runtime.concurrency.modes import EventLoop
-from mullover.runtime.concurrency.order import Turns
+from mullover.runtime.concurrency.order import Order
 from mullover.runtime.concurrency.slots import Caller, Slots
 from mullover.runtime.context.conversation import Reading
 from mullover.runtime.context.results import Results
@@ -38,7 +38,7 @@ class Superstep:
     ) -> None:
         self.number, self.timeline, self.meter = number, timeline, meter
         self.entries = {entry.id: entry for entry in timeline.current(entries)}
-        self.slots, self.turns = Slots(caller), Turns()
+        self.slots, self.order = Slots(caller), Order()
         self.draws: dict[str, Iterator[int]] = {}  # Numbers for equal requests to a cache.
         # What nodes had done at an interrupt before `update_state` made them start again.
         self.restarted: list[dict[str, Any]] = appended(entries, "restarted")

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from mullover.state.settings import BUDGETS, DEFAULTS, Limits, ResolvedSettings, Settings, chosen
 
 _UNSAVED = "(unsaved)"
+_MOST_SAMPLES = 40  # The default of `samples` where `confidence` makes it a ceiling.
 _SECRET = re.compile(r"api_?key|token$|secret|password|credential", re.I)
 _SERVER_KEY = re.compile(
     r"(thread|run|assistant|graph|user|cron)_id|checkpoint(_id|_ns|_map)?|thread_ts"
@@ -27,6 +28,7 @@ class RunSettings:
         context: object,
         saved: Mapping[str, Any],
         outer: "RunSettings | None",
+        defaults: Mapping[str, Any],
         *,
         is_sample: bool = False,
     ) -> None:
@@ -43,9 +45,10 @@ class RunSettings:
         self._of_graphs: dict[str, Any] = _passed_down(of_graphs, is_sample) | own
         self._caps: dict[str, Any] = caps | (outer._caps if outer else {})
         of_classes = _passed_down(_class_defaults(self.schema), self.in_vote)
-        self._set = of_classes | self._of_graphs | self._of_run
+        values = of_classes | self._of_graphs | self._of_run
+        ceiling = {} if values.get("confidence") is None else {"samples": _MOST_SAMPLES}
         self._prices: dict[str, Any] = (outer._prices if outer else {}) | own.get("prices", {})
-        values = _capped(DEFAULTS | self._set, self._caps)
+        values = _capped({**DEFAULTS, **defaults, **ceiling, **values}, self._caps)
         values["prices"] = self._prices_in_force()
         _check(self.schema, values)
         self.values = cast(ResolvedSettings, self.schema.model_construct(**values))
@@ -62,10 +65,6 @@ class RunSettings:
                 "Give the prices in the Limits."
             )
         return prices
-
-    def value(self, name: str, default: Any) -> Any:
-        """A setting whose default depends on the pattern. `Limits` bounds that too."""
-        return _capped({name: default} | self._set, self._caps)[name]
 
 
 def _passed_down(values: dict[str, Any], into_vote: bool) -> dict[str, Any]:

@@ -16,9 +16,7 @@ from mullover.runtime.graph import internals
 from mullover.runtime.graph.options import ApprovalRule
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.tool import Tool
-from mullover.tools.pauses import Decision as Decision
-from mullover.tools.pauses import Pause, by_position, pause
-from mullover.tools.pauses import PauseError as PauseError
+from mullover.tools.pauses import PauseError, by_position
 
 _NO_CHECKPOINTER = (
     "The run must pause for {}, but has no checkpointer: build the graph with "
@@ -54,22 +52,19 @@ async def _applies(rule: ApprovalRule, tool: Tool, args: dict[str, Any]) -> bool
         ) from error
 
 
-def decide(run: NodeRun, request: Pause, args_schema: dict[str, Any] | None = None) -> Decision:
-    """Pause until `request` is answered. Call it inside `run.journal.durable`."""
-    if not run.journal.saver:
-        raise PauseError(_NO_CHECKPOINTER.format("a decision"))
-    return pause(request, args_schema)
-
-
 @contextmanager
 def answerable(run: NodeRun) -> Iterator[None]:
-    """Around a tool: a question that nobody could ever answer is an error."""
+    """A pause that nobody could ever answer is an error."""
     try:
         yield
     except GraphInterrupt as raised:
         values = [each.value for each in raised.args[0] if isinstance(each.value, dict)]
-        if not run.journal.saver and any(value.get("kind") == "question" for value in values):
-            raise PauseError(_NO_CHECKPOINTER.format("the answer to ask_user")) from None
+        for kind in (
+            () if run.journal.saver else (v.get("kind") for v in values if "action_requests" in v)
+        ):
+            if kind:
+                what = "the answer to ask_user" if kind == "question" else "a decision"
+                raise PauseError(_NO_CHECKPOINTER.format(what)) from None
         raise
 
 

@@ -1,7 +1,6 @@
-"""The one way to run a tool: approved, at most once if so marked, in time, and never raising."""
+"""The one way to run a tool: in order, approved, saved, in time, and never raising."""
 
 import asyncio
-import json
 import reprlib
 from concurrent.futures import Future
 from functools import partial
@@ -13,7 +12,7 @@ from langgraph.errors import GraphBubbleUp
 
 from mullover.models.errors import ModelError
 from mullover.parsing.errors import FormatError
-from mullover.parsing.text import as_text, clip, digest, plain
+from mullover.parsing.text import clip, plain
 from mullover.runtime.concurrency.modes import run_blocking
 from mullover.runtime.concurrency.scheduler import DeadlineExceeded, result_within, within
 from mullover.runtime.concurrency.threads import in_thread
@@ -22,45 +21,31 @@ from mullover.runtime.middleware.outside_calls import unwatched
 from mullover.runtime.running.budget import BudgetExceeded, UnknownPrice
 from mullover.runtime.running.node_run import Enclosing, NodeRun
 from mullover.runtime.tool_calls.approval import (
-    Decision,
-    PauseError,
     answerable,
-    decide,
     needs_approval,
 )
 from mullover.runtime.tool_calls.once import OnceCall
-from mullover.runtime.tool_calls.tool import Outcome, Tool
+from mullover.runtime.tool_calls.tool import Outcome, Tool, ToolCall
 from mullover.runtime.tool_calls.values import ResultReader
 from mullover.state.contract import Step
+from mullover.tools.pauses import Decision, PauseError, pause
 
 
-def call_key(tool: Tool, args: dict[str, Any]) -> str:
-    """The same for calls that are the same to the tool: 10 is 10.0, and a default is given."""
-    text = json.dumps(tool.parameters.with_defaults(args))
-    return digest(tool.name, json.loads(text, parse_float=_whole_if_possible))
+async def make_call(run: NodeRun, call: ToolCall) -> Outcome:
+    """The call's outcome, with a reference in place of a long value."""
+
+    async def stored() -> Outcome:
+        outcome = await _through_rules(run, call.tool, call.args, call.id)
+        outcome["value"] = await run.stored(outcome["value"])
+        return outcome
+
+    async with run.superstep.order.take(run.runs_alone(call.tool), run.calls):
+        outcome = await (run.journal.durable(call.work, stored) if call.work else stored())
+    run.session.images.update(outcome.get("images", {}))
+    return outcome
 
 
-def _whole_if_possible(text: str) -> float:
-    return int(number) if (number := float(text)).is_integer() else number
-
-
-def note_action(run: NodeRun, work: str, tool: Tool, args: dict[str, Any], **data: Any) -> None:
-    if tool.thought_argument in args:
-        details = {key: value for key, value in args.items() if key != tool.thought_argument}
-        run.note_once(
-            work, "thought", as_text(args[tool.thought_argument]), details=details, **data
-        )
-    shown = ", ".join(f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in args.items())
-    run.note_once(work, "action", f"{tool.name}({shown})", tool=tool.name, args=args, **data)
-
-
-def outcome_data(outcome: Outcome) -> dict[str, Any]:
-    """What an observation's step says of how the call went."""
-    return {"status": outcome["status"]} | ({"reused": True} if outcome.get("reused") else {})
-
-
-async def run_tool(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
-    """Run a call whose `args` have been checked. Call it inside `run.journal.durable`."""
+async def _through_rules(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
     decided: dict[str, Decision] = {}  # A retry by middleware is not asked about again.
     asks: dict[str, bool] = {}
 
@@ -68,13 +53,14 @@ async def run_tool(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str)
         # After a resume, the journal may hold the verdict of a rule that has since been removed.
         if not (run.journal.entries or any(level.options.controlled for level in run.levels())):
             return await _invoke(run, tool, args, call_id, None, None)
-        if (key := call_key(tool, args)) not in asks:
+        if (key := tool.key(args)) not in asks:
             asks[key] = await needs_approval(run, tool, args, f"{call_id} {key}")
         is_once = any(tool.name in level.options.once for level in run.levels())
         if asks[key] and not (is_once and OnceCall(run, key).is_made):
             if key not in decided:
                 request = {"kind": "tool", "tool": tool.name, "args": args}
-                decided[key] = decide(run, request, tool.parameters.schema)
+                with answerable(run):
+                    decided[key] = pause(request, tool.parameters.schema)
             if (decision := decided[key]).decision == "reject":
                 why = f" They said: {decision.feedback}" if decision.feedback else ""
                 text = f"The user rejected this call, so it was not run.{why}"
@@ -82,7 +68,7 @@ async def run_tool(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str)
             if decision.decision == "respond":
                 return Outcome(status="ok", value=plain(decision.message), args=args)
             args = _edited(tool, decision) if decision.decision == "edit" else args
-        once = OnceCall(run, call_key(tool, args)) if is_once else None
+        once = OnceCall(run, tool.key(args)) if is_once else None
         invoke = partial(_invoke, run, tool, args, call_id, once)
         return await (once.perform(invoke) if once else invoke(None))
 
@@ -91,14 +77,6 @@ async def run_tool(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str)
     else:
         outcome = await perform(tool, args)
     outcome.pop("exception", None)
-    run.session.images.update(outcome.get("images", {}))
-    return outcome
-
-
-async def stored_outcome(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
-    """`run_tool`, with a reference in place of a long value."""
-    outcome = await run_tool(run, tool, args, call_id)
-    outcome["value"] = await run.stored(outcome["value"])
     return outcome
 
 

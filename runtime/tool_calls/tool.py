@@ -3,10 +3,11 @@
 import asyncio
 import functools
 import inspect
+import json
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NotRequired, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, NotRequired, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -22,6 +23,7 @@ from mullover.parsing.calls.by_name import safe_name
 from mullover.parsing.schemas.annotations import annotation_schema
 from mullover.parsing.schemas.arguments import Parameters
 from mullover.parsing.schemas.signatures import line
+from mullover.parsing.text import digest
 from mullover.runtime.concurrency.modes import blocking, call, setting
 from mullover.runtime.tool_calls.values import drained
 from mullover.state.contract import Step
@@ -114,6 +116,11 @@ class Tool:
         order = " (It runs alone, in the order listed.)" if self.sequential else ""
         return line(self.info, typed=typed) + order
 
+    def key(self, args: dict[str, Any]) -> str:
+        """The same for calls that are the same to the tool: 10 is 10.0, and a default is given."""
+        text = json.dumps(self.parameters.with_defaults(args))
+        return digest(self.name, json.loads(text, parse_float=_whole_if_possible))
+
     async def invoke(
         self, args: dict[str, Any], call_id: str, state: Mapping[str, Any], config: RunnableConfig
     ) -> Any:
@@ -180,6 +187,26 @@ class Tool:
             is_async = type(self.langchain_tool)._arun is not BaseTool._arun
         has_sync = getattr(self.langchain_tool, "func", True) is not None
         return is_async and not (has_sync and blocking())
+
+
+class ToolCall(NamedTuple):
+    """A call for `run.tools`.
+
+    Args:
+        tool: One of `run.tools.load()`.
+        args: As `tool.parameters.fit` gives them.
+        id: One that no other call has, such as `run.tools.call_id(name)`.
+        work: The name that its outcome is saved under. With none, make the call in `run.save`.
+    """
+
+    tool: Tool
+    args: dict[str, Any]
+    id: str
+    work: str = ""
+
+
+def _whole_if_possible(text: str) -> float:
+    return int(number) if (number := float(text)).is_integer() else number
 
 
 def tool_runtime(

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from mullover.models.profile import Profile as Profile
     from mullover.models.providers import load_model as load_model
     from mullover.models.providers import with_profile as with_profile
-    from mullover.nodes.reflexion.memory import Memory as Memory
+    from mullover.runtime.context.memory import Memory as Memory
     from mullover.state.contract import Verdict as Verdict
     from mullover.state.plan.steps import Plan as Plan
     from mullover.state.problem import Problem as Problem

@@ -1,8 +1,9 @@
 """A plan: steps, and which need which."""
 
 import graphlib
+import heapq
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
@@ -147,13 +148,31 @@ def _check(step: PlanStep, steps: Mapping[str, PlanStep]) -> None:
         raise FormatError(f"step {step.id}: {fault}") from None
 
 
-def sorter_for(plan: Plan) -> graphlib.TopologicalSorter[str]:
+def sorter_for(plan: Plan, alone: Container[str] = ()) -> graphlib.TopologicalSorter[str]:
+    """A step that runs `alone` follows those before it, and is followed by those after it."""
     # The ids go in first, so that steps that are ready together keep the plan's order.
     sorter = graphlib.TopologicalSorter(dict.fromkeys(plan.steps, ()))
     for step in plan.steps.values():
         sorter.add(step.id, *step.depends_on)
+    barrier: list[str] = []
+    since: list[str] = []
+    for id_ in _as_listed(plan) if alone else ():
+        sorter.add(id_, *barrier, *(since if id_ in alone else ()))
+        barrier, since = ([id_], []) if id_ in alone else (barrier, since)
+        since += [] if id_ in alone else [id_]
     sorter.prepare()
     return sorter
+
+
+def _as_listed(plan: Plan) -> Iterator[str]:
+    """The ids in the plan's order, but each after those that it needs."""
+    sorter, ranks = sorter_for(plan), {id_: rank for rank, id_ in enumerate(plan.steps)}
+    ready: list[tuple[int, str]] = []
+    while sorter.is_active():
+        for id_ in sorter.get_ready():
+            heapq.heappush(ready, (ranks[id_], id_))
+        sorter.done(id_ := heapq.heappop(ready)[1])
+        yield id_
 
 
 def as_given(plan: Plan) -> dict[str, Any]:

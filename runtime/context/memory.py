@@ -6,13 +6,12 @@ from typing import Any, Literal
 
 from langgraph.store.base import BaseStore, SearchItem
 
-from mullover.parsing.similarity import overlap, words
 from mullover.parsing.text import clip, digest
 from mullover.runtime.concurrency.modes import either, run_blocking
+from mullover.runtime.context.similarity import overlap, words
 
 FORMAT = 1
 CAPACITY = 200  # Of each kind, in each namespace; the least recently learned go first.
-TASK_LENGTH = 2000
 _RECALLED = 3
 _SIMILAR_WORDS, _SIMILAR_MEANING, _SAME_LESSON = 0.35, 0.5, 0.9
 
@@ -26,6 +25,8 @@ def owner_label(owner: str) -> str:
 class MemoryCollection:
     """One kind of memory of one owner. An item has the `tasks` that it came from."""
 
+    TASK_LENGTH = 2000
+
     def __init__(self, store: BaseStore, kind: Literal["lessons", "examples"], owner: str) -> None:
         self._store, self._namespace = store, ("mullover", owner_label(owner), kind)
 
@@ -38,7 +39,7 @@ class MemoryCollection:
         return sorted(found, key=lambda item: -item.value["learned"])
 
     async def similar(self, task: str) -> list[dict[str, Any]]:
-        asked, ranked = words(task := clip(task, TASK_LENGTH)), []
+        asked, ranked = words(task := clip(task, self.TASK_LENGTH)), []
         for item in await self.items(task):
             if item.score is None:
                 score = max(overlap(asked, words(other)) for other in item.value["tasks"])
@@ -51,7 +52,7 @@ class MemoryCollection:
 
     async def add(self, task: str, fields: dict[str, Any]) -> None:
         """A lesson merges with one that says the same; an example replaces its task's."""
-        items, task = await self.items(), clip(task, TASK_LENGTH)
+        items, task = await self.items(), clip(task, self.TASK_LENGTH)
         key, tasks = digest(fields.get("lesson", task)), [task]
         said = words(fields.get("lesson", ""), numbers=True)
         for item in items:

@@ -1,0 +1,84 @@
+"""`run.history` and `run.results`."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from langchain_core.messages import BaseMessage
+
+from mullover.runtime.context.memory import MemoryCollection
+from mullover.runtime.context.results import is_reference
+from mullover.runtime.running.node_run import NodeRun
+from mullover.state.turns import Turn
+
+
+class History:
+    """What came before: the conversation, with notes in place of its oldest turns, and memory."""
+
+    def __init__(self, run: NodeRun) -> None:
+        self._run = run
+
+    @property
+    def bare_task(self) -> str:
+        """The task as the user wrote it, without what an enclosing pattern has added."""
+        return self._run.bare_task
+
+    def question(self, text: str | None = None) -> BaseMessage:
+        """The task's message, or one of `text` with the task's attachments."""
+        state = self._run.state
+        return state["messages"][state["asked_at"]] if text is None else self._run.question(text)
+
+    def earlier_turns(self) -> list[BaseMessage]:
+        """The conversation before the task, in a form that any request can hold."""
+        return self._run.earlier_turns()
+
+    def around_task(self) -> tuple[list[BaseMessage], list[Turn], list[Turn]]:
+        """The earlier turns of enclosing graphs, and this graph's before the task and after it."""
+        run = self._run
+        before, after = run.conversation.around_task()
+        for result in (result for turn in (*before, *after) for result in turn.results):
+            kept = result.artifact
+            if isinstance(kept, dict) and isinstance(kept.get("images"), dict):
+                run.session.images.update(kept["images"])  # They may be from before a resume.
+        return run.sharing[-2].earlier_turns() if len(run.sharing) > 1 else [], before, after
+
+    def message_id(self, name: str, given: str | None = None) -> str:
+        """An id that `name` gets again after a resume, or the `given` one if no message has it."""
+        run = self._run
+        id_ = given and run.message_id(given)
+        usable = id_ and all(message.id != id_ for message in run.state["messages"])
+        return id_ if id_ and usable else run.message_id(str(run.journal.id_for(name)))
+
+    def memory(self, kind: Literal["lessons", "examples"]) -> MemoryCollection | None:
+        """What outlives the run, with `similar(task)` and `add(task, fields)`, given a store."""
+        runtime = self._run.runtime
+        if runtime.store is None:
+            return None
+        user = runtime.server_info and runtime.server_info.user
+        # On a server the user decides, or any client could name another's namespace.
+        owner = f"user:{user.identity}" if user and user.identity else self._run.settings.namespace
+        return MemoryCollection(runtime.store, kind, owner)
+
+
+class LongResults:
+    """Long values are kept once for the thread, and the state holds references to them."""
+
+    is_reference = staticmethod(is_reference)
+
+    def __init__(self, run: NodeRun) -> None:
+        self._run = run
+
+    async def store(self, value: Any) -> Any:
+        """`value` itself, or a reference if it is long."""
+        return await self._run.stored(value)
+
+    def value(self, stored: Any) -> Any:
+        """What `store` was given."""
+        return self._run.results.value(stored)
+
+    def whole(self, shown: str) -> str:
+        """The text that `run.shown` has cut."""
+        return self._run.results.whole(shown)
+
+    def add_images(self, images: Mapping[str, str]) -> None:
+        """Have a call's `images` sent with their notes again, as after a resume."""
+        self._run.session.images.update(images)
