@@ -18,8 +18,7 @@ HEAD = """# API reference
 `approve` if the builder takes tools or graphs. [Settings](settings.md) have their own page."""
 SHARED = r"(once=\(\), approve=\(\), )?middleware=\(\), output_type=.*, store=None\)"
 SEE_PATTERN = "\n\nThe other arguments are those of `Pattern`."
-INHERITED = {"Run": ["note"]}  # Public methods that come from a private base class.
-NO_CONSTRUCTOR = ("Limits", "ModelError", "Run", "Settings", "State", "ToolError")
+NO_CONSTRUCTOR = ("Input", "Limits", "Question", "Result", "Run", "Settings", "State")
 
 
 def public(module: str) -> Iterator[tuple[str, Any]]:
@@ -28,21 +27,29 @@ def public(module: str) -> Iterator[tuple[str, Any]]:
     for name in sorted(loaded.__all__, key=str.casefold):
         yield name, (found := getattr(loaded, name))
         if inspect.isclass(found):
-            for member in [*vars(found), *INHERITED.get(name, ())]:
+            for member in vars(found):
                 method = getattr(found, member, None)
                 if member[0] != "_" and (inspect.isfunction(method) or inspect.ismethod(method)):
                     yield f"{name}.{member}", method
 
 
+def _is_error(found: Any) -> bool:
+    return inspect.isclass(found) and issubclass(found, Exception)
+
+
 def parameters(name: str, found: Any) -> list[inspect.Parameter]:
-    if name in NO_CONSTRUCTOR:
+    if name in NO_CONSTRUCTOR or _is_error(found):
         return []
     given = inspect.signature(found).parameters.values()
     return [each.replace(annotation=each.empty) for each in given if each.name != "self"]
 
 
 def entry(name: str, found: Any) -> str:
-    shown = "" if name in NO_CONSTRUCTOR else str(inspect.Signature(parameters(name, found)))
+    shown = (
+        ""
+        if name in NO_CONSTRUCTOR or _is_error(found)
+        else str(inspect.Signature(parameters(name, found)))
+    )
     shown = re.sub(r"<class '[\w.]*?(\w+)'>", r"\1", shown)
     prefix = "class " if inspect.isclass(found) else "await " * inspect.iscoroutinefunction(found)
     text = _markdown(inspect.getdoc(found) or "")

@@ -102,12 +102,16 @@ Messages = Annotated[list[AnyMessage], delta(merge_messages)]
 
 
 class Input(TypedDict, total=False):
+    """The keys that every pattern takes."""
+
     # Ephemeral, or an input with a wrong key would answer the thread's last task again.
     task: Annotated[str, EphemeralValue]
     messages: Messages
 
 
 class Result(TypedDict):
+    """The keys that every pattern gives."""
+
     answer: Annotated[str, LastWrite]
     status: Annotated[Status, LastWrite]
     reason: Annotated[str, LastWrite]

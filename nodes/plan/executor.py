@@ -18,7 +18,8 @@ from mullover.runtime.run import (
     Tools,
 )
 from mullover.state.contract import Update
-from mullover.state.plan.records import PlanState, StepRecord, reusable
+from mullover.state.plan.items import StepRecord
+from mullover.state.plan.records import PlanState, reusable
 from mullover.state.plan.reuse import Reusable
 from mullover.state.turns import recorded_calls
 

@@ -6,12 +6,8 @@ from mullover.nodes.plan.constrained import SHORT_FORM
 from mullover.nodes.plan.report import earlier_report, report
 from mullover.nodes.plan.stages import goes_on, stage, standing
 from mullover.runtime.run import Excerpts, Run, Tools
-from mullover.state.plan.records import (
-    PlanState,
-    StepRecord,
-    reusable,
-    with_status,
-)
+from mullover.state.plan.items import StepRecord
+from mullover.state.plan.records import PlanState, reusable, with_status
 
 PLANNER_PROMPT = (
     "Break the task into the few steps that it needs. Independent steps run in parallel. Plan no "

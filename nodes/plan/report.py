@@ -6,7 +6,8 @@ from typing import Any
 from mullover.parsing.text import as_text
 from mullover.runtime.run import Entry, Excerpts, Run
 from mullover.state.plan.items import item_records, tally
-from mullover.state.plan.records import PlanState, StepRecord, removals
+from mullover.state.plan.items import StepRecord
+from mullover.state.plan.records import PlanState, removals
 
 _SHORT = 2000  # Characters of an error, or of an argument that is a long result.
 _SAMPLE = 5  # How many of a loop's results a review is shown.

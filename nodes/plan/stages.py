@@ -1,6 +1,7 @@
 """Planning in stages: a plan with `more` goes back to the planner once its steps have run."""
 
-from mullover.state.plan.records import PlanState, StepRecord, plan_of, with_status
+from mullover.state.plan.items import StepRecord
+from mullover.state.plan.records import PlanState, plan_of, with_status
 
 
 def goes_on(state: PlanState) -> bool:

@@ -9,7 +9,8 @@ from mullover.parsing.references import ITEM, referenced_steps, resolve
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.run import Entry, Run
 from mullover.state.plan.items import item_records
-from mullover.state.plan.records import StepRecord, pending
+from mullover.state.plan.items import StepRecord
+from mullover.state.plan.records import pending
 from mullover.state.plan.steps import PlanStep
 
 STEP_TASK = "Do only this step of the task below: {step}"

@@ -10,12 +10,13 @@ from mullover.runtime.context.conversation import Notes, no_notes, notes_text
 
 
 class Entry(NamedTuple):
-    """Something that notes can replace."""
+    """Something that a prompt quotes, and that notes can replace unless it `stays`. If it
+    `is_result`, it can then be read by id."""
 
     label: str
     text: str
-    is_result: bool = True  # Whether it gets an id.
-    stays: bool = False  # Whether it must be shown as it is.
+    is_result: bool = True
+    stays: bool = False
 
     def __str__(self) -> str:
         return f"{self.label} -> {self.text}" if self.is_result else f"{self.label}: {self.text}"
@@ -33,6 +34,8 @@ class Section:
 
 
 class Excerpts:
+    """The lists of `Entry` that one question quotes."""
+
     def __init__(self) -> None:
         self.sections: dict[str, Section] = {}
 

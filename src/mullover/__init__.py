@@ -35,6 +35,14 @@ if TYPE_CHECKING:
     from mullover.state.settings import Settings as Settings
     from mullover.runtime.pattern import Pattern as Pattern
     from mullover.runtime.run import Run as Run
+    from mullover.runtime.run import BudgetExceeded as BudgetExceeded
+    from mullover.runtime.run import Entry as Entry
+    from mullover.runtime.run import Excerpts as Excerpts
+    from mullover.runtime.run import Question as Question
+    from mullover.runtime.run import ToolCall as ToolCall
+    from mullover.parsing.errors import FormatError as FormatError
+    from mullover.state.contract import Input as Input
+    from mullover.state.contract import Result as Result
     from mullover.runtime.run import ToolError as ToolError
     from mullover.state.contract import State as State
     from mullover.runtime.nesting.as_tool import as_tool as as_tool
