@@ -11,7 +11,16 @@ from mullover.parsing.lenient_json import find_object, read_value, unfenced
 from mullover.parsing.references import ITEM, has_reference
 from mullover.runtime.run import Run, Tools
 from mullover.state.plan.items import StepRecord
-from mullover.state.plan.records import PlanRecord, Review, carried_over, pending, plan_of, repaired, steps_of, with_status
+from mullover.state.plan.records import (
+    PlanRecord,
+    Review,
+    carried_over,
+    pending,
+    plan_of,
+    repaired,
+    steps_of,
+    with_status,
+)
 from mullover.state.plan.steps import Plan, PlanStep, read_plan, steps_named, wants_more
 from mullover.state.plan.types import Schemas, type_faults
 

@@ -18,7 +18,16 @@ from mullover.runtime.run import (
 )
 from mullover.state.contract import Update
 from mullover.state.plan.items import StepRecord
-from mullover.state.plan.records import PlanRecord, PlanState, Repair, earlier_steps, plan_of, removed, reusable, with_status
+from mullover.state.plan.records import (
+    PlanRecord,
+    PlanState,
+    Repair,
+    earlier_steps,
+    plan_of,
+    removed,
+    reusable,
+    with_status,
+)
 from mullover.state.plan.reuse import remembered
 from mullover.tools.pauses import pause
 

@@ -10,8 +10,15 @@ from mullover.parsing.errors import FormatError
 from mullover.parsing.references import ITEM, SKIPPED, elements, referenced_steps
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.run import Run
-from mullover.state.plan.items import Item, item_record, items_of, pending_item, tally, with_items
-from mullover.state.plan.items import StepRecord
+from mullover.state.plan.items import (
+    Item,
+    StepRecord,
+    item_record,
+    items_of,
+    pending_item,
+    tally,
+    with_items,
+)
 from mullover.state.plan.records import plan_of
 from mullover.state.plan.steps import MAX_STEPS, sorter_for
 

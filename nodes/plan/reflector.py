@@ -13,7 +13,15 @@ from mullover.runtime.run import BudgetExceeded, Excerpts, Question, Run
 from mullover.state import schemas
 from mullover.state.contract import Update
 from mullover.state.plan.items import StepRecord
-from mullover.state.plan.records import PlanState, Review, removed, repaired, reusable, settled, with_status
+from mullover.state.plan.records import (
+    PlanState,
+    Review,
+    removed,
+    repaired,
+    reusable,
+    settled,
+    with_status,
+)
 from mullover.state.plan.steps import read_id
 
 REFLECTOR_PROMPT = "Review a plan that has run. Are its results enough to answer the task rightly?"

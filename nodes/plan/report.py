@@ -5,8 +5,7 @@ from typing import Any
 
 from mullover.parsing.text import as_text
 from mullover.runtime.run import Entry, Excerpts, Run
-from mullover.state.plan.items import item_records, tally
-from mullover.state.plan.items import StepRecord
+from mullover.state.plan.items import StepRecord, item_records, tally
 from mullover.state.plan.records import PlanState, removals
 
 _SHORT = 2000  # Characters of an error, or of an argument that is a long result.

@@ -8,8 +8,7 @@ from mullover.nodes.plan.report import shown_result
 from mullover.parsing.references import ITEM, referenced_steps, resolve
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.run import Entry, Run
-from mullover.state.plan.items import item_records
-from mullover.state.plan.items import StepRecord
+from mullover.state.plan.items import StepRecord, item_records
 from mullover.state.plan.records import pending
 from mullover.state.plan.steps import PlanStep
 

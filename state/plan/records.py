@@ -13,8 +13,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from mullover.state.contract import Input, Result, State
-from mullover.state.plan.items import StepRecord
-from mullover.state.plan.items import and_items, items_of, pending_item, with_items
+from mullover.state.plan.items import StepRecord, and_items, items_of, pending_item, with_items
 from mullover.state.plan.reuse import Finished, finished_items, remembered, still_valid
 from mullover.state.plan.steps import Plan, PlanStep, as_given, read_steps, split_item_id, step_dict
 
