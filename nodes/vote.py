@@ -78,13 +78,13 @@ class Vote:
 
     async def _together(self, run: Run, numbers: range) -> list[Sample]:
         ended: dict[int, Sample] = {}
-        alone = run.tools.runs_alone(None)
+        alone = numbers if run.tools.runs_alone(None) else ()
         try:
             await run.schedule(
                 deque(numbers),
                 lambda number: partial(self._sample, run, number),
                 ended.__setitem__,
-                lambda number: alone,
+                alone,
             )
             return [ended[number] for number in numbers]
         finally:  # While one sample is paused, the user sees what the others have done.

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from types import EllipsisType
@@ -255,7 +255,7 @@ class Run:
         label: str,
         function: Callable[[], Any],
         *,
-        read: Callable[[Any], Any] = lambda value: value,
+        read: Callable[[Any], Any] | None = None,
         save: str = "",
         limit: int | None = None,
     ) -> Any:
@@ -265,7 +265,8 @@ class Run:
         run = self._run
 
         async def work() -> Any:
-            return read(await call_own(run, label, function))
+            value = await call_own(run, label, function)
+            return read(value) if read else value
 
         with self._calls.one():
             async with run.superstep.slots.take(label, limit or self.settings.max_concurrency):
@@ -318,10 +319,10 @@ class Run:
         ready: deque[K],
         start: Callable[[K], Work[T]],
         ended: Callable[[K, T], object],
-        alone: Callable[[K], bool] = lambda key: False,
+        alone: Container[K] = (),
     ) -> None:
         """`gather`, for jobs that others may follow. `start(key)` gives an async function for
-        each key in `ready`. `ended(key, result)` may add more keys. A job that is `alone` waits
+        each key in `ready`. `ended(key, result)` may add more keys. A job in `alone` waits
         for those before it, and holds up those after it."""
         with self._calls.one():
             await scheduler.schedule(ready, start, ended, self.settings.max_concurrency, alone)

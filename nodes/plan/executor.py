@@ -54,7 +54,7 @@ class Executor:
             progress.ended(ran[0], _noted(run, tools, *ran))
 
         try:
-            await run.schedule(progress.ready, start, ended, alone.__contains__)
+            await run.schedule(progress.ready, start, ended, alone)
         except BudgetExceeded as spent:
             shortfall = str(spent)
         current = state["plan"] | {"steps": progress.records()}

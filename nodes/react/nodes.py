@@ -112,9 +112,8 @@ class ReAct:
                 return {**outcome, "answer": run.results.whole(run.shown(outcome["value"]))}
             return outcome
 
-        def alone(id_: str) -> bool:
-            return not calls[id_]["fault"] and run.tools.runs_alone(tools[calls[id_]["name"]])
-
+        usable = (call for call in calls.values() if not call["fault"])
+        alone = {call["id"] for call in usable if run.tools.runs_alone(tools[call["name"]])}
         try:
             await run.schedule(
                 deque(calls), lambda id_: partial(perform, calls[id_]), ended.__setitem__, alone

@@ -110,26 +110,26 @@ async def schedule(
     start: Callable[[K], Work[T]],
     ended: Callable[[K, T], object],
     limit: int,
-    alone: Callable[[K], bool] = lambda key: False,
+    alone: Container[K] = (),
 ) -> None:
     """Run the jobs in `ready`, `limit` at once. `ended` gets each result, and may add more jobs.
 
     A job that pauses holds up no other, and the pauses are raised as one at the end. After an
     error no job starts, but those under way finish, so that what they cost is saved.
-    A job that is `alone` starts when those before it have ended, and holds up those after it.
+    A job in `alone` starts when those before it have ended, and holds up those after it.
     """
     pauses: dict[int, GraphInterrupt] = {}
     errors: dict[int, BaseException] = {}
     started, order = 0, Order()
     async with Pool[tuple[int, K, Place], T]() as pool:
-        while (due := ready and not errors and order.admits(alone(ready[0]))) or pool:
+        while (due := ready and not errors and order.admits(ready[0] in alone)) or pool:
             number, started = started, started + 1
             try:
                 if not due or len(pool) >= limit:
                     (number, key, place), result = await pool.next()
                     value = result()
                 else:
-                    place, _ = order.join(alone(key := ready.popleft()))
+                    place, _ = order.join((key := ready.popleft()) in alone)
                     if pool or ready:
                         pool.start((number, key, place), start(key))
                         continue
@@ -153,5 +153,5 @@ async def gather(jobs: Iterable[Work[T]], limit: int, alone: Container[int] = ()
     listed = list(jobs)
     results: dict[int, T] = {}
     ready = deque(range(len(listed)))
-    await schedule(ready, listed.__getitem__, results.__setitem__, limit, alone.__contains__)
+    await schedule(ready, listed.__getitem__, results.__setitem__, limit, alone)
     return [results[index] for index in range(len(listed))]
