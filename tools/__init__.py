@@ -3,9 +3,9 @@
 from mullover.tools.ask_user import ask_user
 from mullover.tools.calculator import calculator
 from mullover.tools.game24 import game24
+from mullover.tools.marks import idempotent, read_only, sequential
 from mullover.tools.mcp_tools import mcp_tools
 from mullover.tools.now import now
-from mullover.tools.sequential import sequential
 from mullover.tools.time_travel import time_travel
 from mullover.tools.weather import weather
 from mullover.tools.web_search import web_search
@@ -15,8 +15,10 @@ __all__ = [
     "ask_user",
     "calculator",
     "game24",
+    "idempotent",
     "mcp_tools",
     "now",
+    "read_only",
     "sequential",
     "time_travel",
     "weather",

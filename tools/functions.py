@@ -7,9 +7,18 @@ from typing import Any, get_type_hints
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 
-SEQUENTIAL = "mullover_sequential"  # A key of a tool's metadata.
-RETURNS = "mullover_returns"  # Another: the JSON schema of its result.
+# Keys of a tool's metadata.
+SEQUENTIAL, READ_ONLY, IDEMPOTENT = (
+    "mullover_sequential",
+    "mullover_read_only",
+    "mullover_idempotent",
+)
+RETURNS = "mullover_returns"  # The JSON schema of its result.
 _RESERVED = ("args", "kwargs", "run_manager")
+
+
+class OutcomeUnknown(Exception):
+    """Raised by a tool that cannot tell whether its call took effect. The message says why."""
 
 
 def as_langchain_tool(tool: BaseTool | Callable[..., Any]) -> BaseTool:

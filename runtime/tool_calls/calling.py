@@ -28,6 +28,7 @@ from mullover.runtime.tool_calls.once import OnceCall
 from mullover.runtime.tool_calls.tool import Outcome, Tool, ToolCall
 from mullover.runtime.tool_calls.values import ResultReader
 from mullover.state.contract import Step
+from mullover.tools.functions import OutcomeUnknown
 from mullover.tools.pauses import Decision, PauseError, pause
 
 
@@ -119,6 +120,8 @@ async def _invoke(
         outcome = _read(run, tool, value, enclosing.steps, args)
     except DeadlineExceeded:
         outcome = _unknown(f"{tool.name} timed out after {seconds:.3g} s ({setting})", args)
+    except OutcomeUnknown as why:
+        outcome = _unknown(plain(str(why).rstrip(".")), args)
     except (GraphBubbleUp, ModelError, PauseError, UnknownPrice):
         raise  # From a graph inside the tool, and for the caller, who can then resume.
     except Exception as error:

@@ -27,7 +27,7 @@ from mullover.parsing.text import digest
 from mullover.runtime.concurrency.modes import blocking, call, setting
 from mullover.runtime.tool_calls.values import drained
 from mullover.state.contract import Step
-from mullover.tools.functions import RETURNS, SEQUENTIAL, as_langchain_tool
+from mullover.tools.functions import IDEMPOTENT, READ_ONLY, RETURNS, SEQUENTIAL, as_langchain_tool
 
 # LangChain hands back a tool's result as text, but a plan needs the value itself.
 _returned: ContextVar[list[Any]] = ContextVar("returned")
@@ -69,13 +69,14 @@ class Tool:
         self.name = self.langchain_tool.name
         self.spec = convert_to_openai_tool(self.langchain_tool)
         self.parameters = Parameters(self.spec["function"].get("parameters") or {})
+        metadata = self.langchain_tool.metadata or {}
         # The argument that is a thought, for a tool that the model thinks with.
-        self.thought_argument: str | None = (self.langchain_tool.metadata or {}).get(
-            "thought_argument"
-        )
+        self.thought_argument: str | None = metadata.get("thought_argument")
         self.function = _function_of(self.langchain_tool)
-        self.is_graph = bool((self.langchain_tool.metadata or {}).get("mullover_graph"))
-        self.sequential = bool((self.langchain_tool.metadata or {}).get(SEQUENTIAL))
+        self.is_graph = bool(metadata.get("mullover_graph"))
+        self.sequential = bool(metadata.get(SEQUENTIAL))
+        self.read_only = bool(metadata.get(READ_ONLY))
+        self.idempotent = self.read_only or bool(metadata.get(IDEMPOTENT))
         self.return_direct = self.langchain_tool.return_direct
         self._injected = _injected(self.langchain_tool)
 
