@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from operator import itemgetter
+from typing import Unpack
 
 from langgraph.graph import START
-from langgraph.store.base import BaseStore
 
 from mullover.graphs.cascade import add_rungs
 from mullover.graphs.chain_of_thought import chain_of_thought
@@ -13,33 +13,28 @@ from mullover.graphs.plan_execute_reflect import plan_execute_reflect
 from mullover.graphs.program import program
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
+from mullover.graphs.shared import SharedWithTools, builder
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.nodes.auto import Auto
 from mullover.nodes.cascade import Cascade
 from mullover.nodes.program.sandbox import monty
-from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
-from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
+from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.nesting.judging import Judge
-from mullover.runtime.pattern import Checkpointer, Pattern
+from mullover.runtime.pattern import Pattern
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.cascade import CascadeState
 from mullover.state.combined import CombinedResult
 
 
+@builder
 def auto(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
     *,
     judge: Judge | None = None,
-    once: Iterable[str] = (),
-    approve: Approve = (),
-    middleware: Iterable[Middleware] = (),
-    output_type: OutputType = None,
-    settings: SettingsLike = None,
-    checkpointer: Checkpointer = None,
-    store: BaseStore | None = None,
+    **shared: Unpack[SharedWithTools],
 ) -> CompiledPattern:
     """Choose a pattern for the task, and move up to a stronger one if it does not end `done`.
 
@@ -47,8 +42,6 @@ def auto(
 
     Args:
         judge: `judge(task, answer)`. With one, only patterns that ask it are used.
-
-    The other arguments are those of `Pattern`.
     """
     model, tools = Model.of(model), list(tools)
     ladder = _ladder(model, tools, judge)
@@ -61,19 +54,15 @@ def auto(
         state=CascadeState,
         begin=rungs.begin,
         result=CombinedResult,
-        once=once,
-        approve=approve,
-        middleware=middleware,
-        output_type=output_type,
-        settings=settings,
         roles=["router"],
         run_only=True,
+        **shared,
     )
     graph.add_node("choose", nodes.choose)
     graph.add_edge(START, "choose")
     graph.add_conditional_edges("choose", itemgetter("pattern"), list(ladder))
     add_rungs(graph, rungs)
-    return graph.compile(checkpointer, store=store)
+    return graph.compile()
 
 
 def _missing() -> frozenset[str]:

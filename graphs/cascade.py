@@ -1,42 +1,33 @@
 """A cascade: graphs from cheap to strong, until one's result is good enough."""
 
 import re
-from collections.abc import Iterable
 from itertools import count
 from operator import itemgetter
+from typing import Unpack
 
 from langgraph.graph import END, START
-from langgraph.store.base import BaseStore
 
+from mullover.graphs.shared import SharedWithTools, builder
 from mullover.nodes.cascade import Cascade
-from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import (
-    Approve,
-    Middleware,
-    SettingsLike,
     Subgraph,
     checked_graphs,
     model_of,
 )
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.nesting.judging import Judge
-from mullover.runtime.pattern import Checkpointer, Pattern
+from mullover.runtime.pattern import Pattern
 from mullover.state.cascade import CascadeState
 from mullover.state.combined import CombinedResult
 
 
+@builder
 def cascade(
     *graphs: Subgraph,
     judge: Judge | None = None,
     model: ModelLike = None,
-    once: Iterable[str] = (),
-    approve: Approve = (),
-    middleware: Iterable[Middleware] = (),
-    output_type: OutputType = None,
-    settings: SettingsLike = None,
-    checkpointer: Checkpointer = None,
-    store: BaseStore | None = None,
+    **shared: Unpack[SharedWithTools],
 ) -> CompiledPattern:
     """Run the graphs in order, and give the first result that is `done` and passes the judge.
 
@@ -47,8 +38,6 @@ def cascade(
         judge: `judge(task, answer)`. An answer passes at `pass_score` or above.
         model: Corrects an answer that does not fit `output_type`. By default, the model of the
             graph that gave it.
-
-    The other arguments are those of `Pattern`.
     """
     if judge is not None and not callable(judge):
         raise TypeError(f"`judge` is a function of the task and the answer, not {judge!r}.")
@@ -62,17 +51,13 @@ def cascade(
         state=CascadeState,
         begin=nodes.begin,
         result=CombinedResult,
-        once=once,
-        approve=approve,
-        middleware=middleware,
-        output_type=output_type,
-        settings=settings,
         roles=[],
         run_only=True,
+        **shared,
     )
     graph.add_edge(START, next(iter(ladder)))
     add_rungs(graph, nodes)
-    return graph.compile(checkpointer, store=store)
+    return graph.compile()
 
 
 def add_rungs(graph: Pattern, nodes: Cascade) -> None:

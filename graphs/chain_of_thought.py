@@ -1,30 +1,26 @@
 """Chain of thought (Wei et al., 2022), with a vote over samples (Wang et al., 2022)."""
 
 from collections.abc import Iterable
+from typing import Unpack
 
 from langgraph.graph import END, START
-from langgraph.store.base import BaseStore
 
+from mullover.graphs.shared import Shared, builder
 from mullover.nodes.chain_of_thought import ChainOfThought, begin
-from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
-from mullover.runtime.graph.options import Middleware, SettingsLike
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.pattern import Checkpointer, Pattern
+from mullover.runtime.pattern import Pattern
 from mullover.state.examples import Example, checked_examples
 from mullover.state.tally import VoteState
 
 
+@builder
 def chain_of_thought(
     model: ModelLike = None,
     *,
     template: str | None = None,
     examples: Iterable[Example] = (),
-    middleware: Iterable[Middleware] = (),
-    output_type: OutputType = None,
-    settings: SettingsLike = None,
-    checkpointer: Checkpointer = None,
-    store: BaseStore | None = None,
+    **shared: Unpack[Shared],
 ) -> CompiledPattern:
     """Reason in numbered steps, then answer. With the setting `samples`, the majority wins.
 
@@ -33,19 +29,9 @@ def chain_of_thought(
     Args:
         template: A strategy for the reasoning. If it holds `{task}`, it is the user's message.
         examples: Worked examples: text, or dicts with `task`, `steps` and `answer`.
-
-    The other arguments are those of `Pattern`.
     """
     graph = Pattern(
-        "cot",
-        model,
-        state=VoteState,
-        begin=begin,
-        middleware=middleware,
-        output_type=output_type,
-        settings=settings,
-        roles=["think"],
-        run_only=True,
+        "cot", model, state=VoteState, begin=begin, roles=["think"], run_only=True, **shared
     )
     nodes = ChainOfThought(template, checked_examples(examples))
     graph.add_node("think", nodes.think)
@@ -54,4 +40,4 @@ def chain_of_thought(
     graph.add_edge(START, "think")
     graph.add_edge("think", "vote", may_end=True)
     graph.add_edge("vote", END)
-    return graph.compile(checkpointer, store=store)
+    return graph.compile()

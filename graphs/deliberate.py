@@ -1,39 +1,33 @@
 """All four patterns in turn: reason out strategies, search for the best, act on it, learn."""
 
 from collections.abc import Iterable
+from typing import Unpack
 
 from langgraph.graph import END, START
-from langgraph.store.base import BaseStore
 
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
+from mullover.graphs.shared import SharedWithTools, builder
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.nodes.deliberate import CHOICE, Deliberate, begin
-from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
-from mullover.runtime.graph.options import Approve, Middleware, SettingsLike
 from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.nesting.judging import Judge
-from mullover.runtime.pattern import Checkpointer, Pattern
+from mullover.runtime.pattern import Pattern
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.combined import CombinedResult
 from mullover.state.deliberate import DeliberateState
 from mullover.state.settings import Settings
 
 
+@builder
 def deliberate(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
     *,
     judge: Judge | None = None,
-    once: Iterable[str] = (),
-    approve: Approve = (),
-    middleware: Iterable[Middleware] = (),
-    output_type: OutputType = None,
-    settings: SettingsLike = None,
-    checkpointer: Checkpointer = None,
-    store: BaseStore | None = None,
+    **shared: Unpack[SharedWithTools],
 ) -> CompiledPattern:
     """Think of strategies, choose one, and carry it out by ReAct under Reflexion.
 
@@ -41,8 +35,6 @@ def deliberate(
 
     Args:
         judge: `judge(task, answer)`, for Reflexion. Without one, the model grades.
-
-    The other arguments are those of `Pattern`.
     """
     model, tools = Model.of(model), list(tools)
     graph = Pattern(
@@ -52,13 +44,9 @@ def deliberate(
         state=DeliberateState,
         begin=begin,
         result=CombinedResult,
-        once=once,
-        approve=approve,
-        middleware=middleware,
-        output_type=output_type,
-        settings=settings,
         roles=["strategist"],
         run_only=True,
+        **shared,
     )
     one_way = Settings(strategy="best_first", beam_width=1, min_score=0, max_depth=2, lookahead=0)
     nodes = Deliberate(
@@ -74,4 +62,4 @@ def deliberate(
     graph.add_edge("strategize", "select", may_end=True)
     graph.add_edge("select", "carry_out", may_end=True)
     graph.add_edge("carry_out", END)
-    return graph.compile(checkpointer, store=store)
+    return graph.compile()

@@ -3,26 +3,27 @@
 from collections.abc import Iterable
 from functools import partial
 from operator import itemgetter
+from typing import Unpack
 
 from langgraph.graph import START
-from langgraph.store.base import BaseStore
 
 from mullover.graphs.react import react
+from mullover.graphs.shared import SharedWithTools, builder
 from mullover.nodes.plan.answer import answer
 from mullover.nodes.plan.executor import Executor
 from mullover.nodes.plan.planner import Planner
 from mullover.nodes.plan.reflector import Reflector
 from mullover.nodes.plan.stages import after_executor
-from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
-from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
+from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.nesting.judging import Judge
-from mullover.runtime.pattern import Checkpointer, Pattern
+from mullover.runtime.pattern import Pattern
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.plan.records import PlanInput, PlanResult, PlanState, with_ready_plan
 
 
+@builder
 def plan_execute_reflect(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
@@ -32,13 +33,7 @@ def plan_execute_reflect(
     executor: Subgraph | None = None,
     judge: Judge | None = None,
     review_plan: bool = False,
-    once: Iterable[str] = (),
-    approve: Approve = (),
-    middleware: Iterable[Middleware] = (),
-    output_type: OutputType = None,
-    settings: SettingsLike = None,
-    checkpointer: Checkpointer = None,
-    store: BaseStore | None = None,
+    **shared: Unpack[SharedWithTools],
 ) -> CompiledPattern:
     """Make a plan, run each step as soon as it can run, review the results, and repair what broke.
 
@@ -48,8 +43,6 @@ def plan_execute_reflect(
         executor: The pattern or agent that runs the steps with no tool. By default it is ReAct.
         judge: `judge(task, answer)`, whose score replaces the reflector's.
         review_plan: Pause for a person's decision before each new plan runs.
-
-    The other arguments are those of `Pattern`.
     """
     model, tools = Model.of(model), list(tools)
     planning = Planner(model.unless(planner), review_plan)
@@ -65,13 +58,9 @@ def plan_execute_reflect(
         input=PlanInput,
         read_input=with_ready_plan,
         result=PlanResult,
-        once=once,
-        approve=approve,
-        middleware=middleware,
-        output_type=output_type,
-        settings=settings,
         roles=["planner", "reflector", "answer"],
         run_only=True,
+        **shared,
     )
     graph.add_node("planner", planning.planner)
     graph.add_node("executor", running.executor, runs=running.agent)
@@ -89,4 +78,4 @@ def plan_execute_reflect(
     graph.add_conditional_edges("executor", after_executor, ["reflector", "planner", "answer"])
     graph.add_conditional_edges("reflector", following, ["answer", "executor", "planner"])
     graph.add_conditional_edges("answer", following, ["executor", "planner"] if judge else [])
-    return graph.compile(checkpointer, store=store)
+    return graph.compile()

@@ -1,24 +1,25 @@
 """Reflexion (Shinn et al., 2023): try, be judged, draw a lesson, try again."""
 
 from collections.abc import Iterable
+from typing import Unpack
 
 from langgraph.graph import START
-from langgraph.store.base import BaseStore
 
 from mullover.graphs.chain_of_thought import chain_of_thought
 from mullover.graphs.react import react
+from mullover.graphs.shared import SharedWithTools, builder
 from mullover.nodes.reflexion.nodes import Reflexion, begin
-from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
-from mullover.runtime.graph.options import Approve, Middleware, SettingsLike, Subgraph
+from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.nesting.judging import Judge
-from mullover.runtime.pattern import Checkpointer, Pattern
+from mullover.runtime.pattern import Pattern
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.combined import CombinedResult
 from mullover.state.reflexion import ReflexionState
 
 
+@builder
 def reflexion(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
@@ -28,13 +29,7 @@ def reflexion(
     critic: ModelLike = None,
     verifier: ToolLike | None = None,
     refine: bool = False,
-    once: Iterable[str] = (),
-    approve: Approve = (),
-    middleware: Iterable[Middleware] = (),
-    output_type: OutputType = None,
-    settings: SettingsLike = None,
-    checkpointer: Checkpointer = None,
-    store: BaseStore | None = None,
+    **shared: Unpack[SharedWithTools],
 ) -> CompiledPattern:
     """Try, be judged, draw a lesson and try again, until an answer passes.
 
@@ -46,8 +41,6 @@ def reflexion(
             `model`.
         verifier: A tool that the critic may call before it grades.
         refine: Hand the actor its last draft and the review to improve, in place of a new try.
-
-    The other arguments are those of `Pattern`.
     """
     model, tools = Model.of(model), list(tools)
     graph = Pattern(
@@ -56,13 +49,9 @@ def reflexion(
         state=ReflexionState,
         begin=begin,
         result=CombinedResult,
-        once=once,
-        approve=approve,
-        middleware=middleware,
-        output_type=output_type,
-        settings=settings,
         roles=["grader", "critic"],
         run_only=True,
+        **shared,
     )
     critic = model.unless(critic)
     verifying = react(critic, [verifier]) if verifier and not judge else None
@@ -76,4 +65,4 @@ def reflexion(
     graph.add_edge("attempt", "evaluate", may_end=True)
     graph.add_edge("evaluate", "reflect", may_end=True)
     graph.add_edge("reflect", "attempt", may_end=True)
-    return graph.compile(checkpointer, store=store)
+    return graph.compile()

@@ -1,37 +1,22 @@
 """A vote over the answers of any graphs."""
 
-from collections.abc import Iterable
+from typing import Unpack
 
 from langgraph.graph import END, START
-from langgraph.store.base import BaseStore
 
+from mullover.graphs.shared import SharedWithTools, builder
 from mullover.nodes.vote import Vote, begin
-from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import CompiledPattern
-from mullover.runtime.graph.options import (
-    Approve,
-    Middleware,
-    SettingsLike,
-    Subgraph,
-    checked_graphs,
-    model_of,
-)
+from mullover.runtime.graph.options import Subgraph, checked_graphs, model_of
 from mullover.runtime.model_calls.model import ModelLike
-from mullover.runtime.pattern import Checkpointer, Pattern
+from mullover.runtime.pattern import Pattern
 from mullover.state.combined import CombinedResult
 from mullover.state.vote import GraphVoteState
 
 
+@builder
 def vote(
-    *graphs: Subgraph,
-    model: ModelLike = None,
-    once: Iterable[str] = (),
-    approve: Approve = (),
-    middleware: Iterable[Middleware] = (),
-    output_type: OutputType = None,
-    settings: SettingsLike = None,
-    checkpointer: Checkpointer = None,
-    store: BaseStore | None = None,
+    *graphs: Subgraph, model: ModelLike = None, **shared: Unpack[SharedWithTools]
 ) -> CompiledPattern:
     """Take `samples` answers from the graphs in turn, by default one each. The majority wins.
 
@@ -42,8 +27,6 @@ def vote(
         graphs: Patterns, or agents from `messages` to `messages`.
         model: Corrects an answer that does not fit `output_type`. By default, the model of the
             graph that gave it.
-
-    The other arguments are those of `Pattern`.
     """
     voters = checked_graphs("vote", graphs)
     graph = Pattern(
@@ -52,14 +35,10 @@ def vote(
         state=GraphVoteState,
         begin=begin,
         result=CombinedResult,
-        once=once,
-        approve=approve,
-        middleware=middleware,
-        output_type=output_type,
-        settings=settings,
         defaults={"samples": len(voters)},
         roles=[],
         run_only=True,
+        **shared,
     )
     nodes = Vote(voters, [model_of(each, *voters) if model is None else own for each in voters])
     graph.add_node("sample", nodes.sample, runs=voters)
@@ -68,4 +47,4 @@ def vote(
     graph.add_edge(START, "sample")
     graph.add_edge("sample", "vote", may_end=True)
     graph.add_edge("vote", END)
-    return graph.compile(checkpointer, store=store)
+    return graph.compile()

@@ -9,6 +9,8 @@ from typing import Any
 
 from langgraph.graph.state import CompiledStateGraph
 
+from mullover.graphs.shared import SEE_PATTERN
+
 PAGE = Path(__file__).parents[1] / "docs/api.md"
 MODULES = ("mullover", "mullover.tools", "mullover.testing")
 HEAD = """# API reference
@@ -17,7 +19,6 @@ HEAD = """# API reference
 [`Pattern`](#pattern), and `...` stands for its keywords from `middleware` on, with `once` and
 `approve` if the builder takes tools or graphs. [Settings](settings.md) have their own page."""
 SHARED = r"(once=\(\), approve=\(\), )?middleware=\(\), output_type=.*, store=None\)"
-SEE_PATTERN = "\n\nThe other arguments are those of `Pattern`."
 NO_CONSTRUCTOR = ("Input", "Limits", "Question", "Result", "Run", "Settings", "State")
 
 

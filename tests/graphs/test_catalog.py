@@ -9,7 +9,8 @@ import pytest
 import mullover
 from harness.solver import build, solver
 from mullover.cli.run import _PATTERNS as HELP
-from mullover.graphs.catalog import SERVED
+from mullover.graphs.builders import Builder
+from mullover.graphs.catalog import BUILDERS, SERVED
 from mullover.state.roles import ROLES
 
 ROOT = Path(__file__).parents[2]
@@ -35,3 +36,20 @@ def test_a_registered_pattern_has_all_that_it_needs(name, serve):
     roles = {request.role for request in endpoint.requests}
     to_do += [f"Add the role {role!r} to state/roles.py." for role in roles - ROLES]
     assert not to_do, "\n".join([f"To finish registering {name}:", *to_do])
+
+
+@pytest.mark.parametrize("build", [*BUILDERS.values(), mullover.vote, mullover.cascade])
+@pytest.mark.parametrize("keyword", ["setings", "read_input", "roles", "shared"])
+def test_a_builder_refuses_a_keyword_that_is_not_its_own(build, keyword):
+    with pytest.raises(TypeError, match=f"unexpected keyword argument '{keyword}'"):
+        build(**{keyword: None})
+
+
+def test_only_a_builder_with_tools_takes_the_rules_about_them():
+    assert {name for name in BUILDERS if not Builder(name).takes("once")} == {
+        "cot",
+        "tree",
+        "direct",
+    }
+    with pytest.raises(TypeError, match=r"chain_of_thought\(\).*'approve'"):
+        mullover.chain_of_thought(approve=["send"])
