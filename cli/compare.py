@@ -29,6 +29,8 @@ def compare(
     model: options.ModelOption = None,
     tool: options.ToolOption = None,
     mcp: options.McpOption = None,
+    read_only: options.ReadOnlyOption = None,
+    idempotent: options.IdempotentOption = None,
     judge: options.JudgeOption = None,
     problem: options.ProblemOption = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Use only the first tasks.")] = None,
@@ -65,7 +67,7 @@ def compare(
     with exit_on_interrupt(_STOPPED), stdout_to_stderr(), no_child_left():
         from mullover.evals.comparison import compare
 
-        given = options.resolve(tool, mcp, judge, problem)
+        given = options.resolve(tool, mcp, judge, problem, read_only, idempotent)
         patterns = pattern or ["direct", "cot", *(["react"] if given["tools"] else [])]
         comparison = compare(
             file,

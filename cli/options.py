@@ -27,6 +27,14 @@ ToolOption = Annotated[
 McpOption = Annotated[
     str | None, typer.Option("--mcp", metavar="FILE", help="A JSON file with mcpServers.")
 ]
+ReadOnlyOption = Annotated[
+    list[str] | None,
+    typer.Option("--read-only", metavar="NAME", help="This tool changes nothing. Repeatable."),
+]
+IdempotentOption = Annotated[
+    list[str] | None,
+    typer.Option("--idempotent", metavar="NAME", help="This tool is safe to repeat. Repeatable."),
+]
 JudgeOption = Annotated[
     str | None,
     typer.Option("--judge", metavar="MODULE:FUNCTION", help="A function of a task and an answer."),
@@ -91,14 +99,14 @@ def resolve(
     mcp: str | None = None,
     judge: str | None = None,
     problem: str | None = None,
+    read_only: Iterable[str] | None = None,
+    idempotent: Iterable[str] | None = None,
 ) -> dict[str, Any]:
-    """The builders' keywords that `--tool`, `--mcp`, `--judge` and `--problem` stand for."""
-    from mullover.tools import mcp_tools
+    """The builders' keywords that the options of these names stand for."""
     from mullover.tools.catalog import load_object, load_problem, load_tools
 
-    options: dict[str, Any] = {"tools": load_tools(tools or ())}
-    if mcp:
-        options["tools"].append(mcp_tools(mcp))
+    loaded = load_tools(tools or (), mcp, read_only or (), idempotent or ())
+    options: dict[str, Any] = {"tools": loaded}
     if judge:
         options["judge"] = load_object(judge)
         if not callable(options["judge"]):

@@ -26,6 +26,8 @@ def run(
     model: options.ModelOption = None,
     tool: options.ToolOption = None,
     mcp: options.McpOption = None,
+    read_only: options.ReadOnlyOption = None,
+    idempotent: options.IdempotentOption = None,
     judge: options.JudgeOption = None,
     problem: options.ProblemOption = None,
     approve: Annotated[
@@ -61,6 +63,8 @@ def run(
     given = GraphOptions(
         tool=tool or [],
         mcp=mcp,
+        read_only=read_only or [],
+        idempotent=idempotent or [],
         judge=judge,
         problem=problem,
         approve=approve or [],
@@ -107,6 +111,8 @@ def resume(
         str | None,
         _option("VALUE", "Answer ask_user with text, or your own interrupt() with JSON or text."),
     ] = None,
+    read_only: options.ReadOnlyOption = None,
+    idempotent: options.IdempotentOption = None,
     database: options.DatabaseOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -114,9 +120,14 @@ def resume(
     from mullover.cli.interrupts import from_flags
     from mullover.cli.runner import Runner
     from mullover.cli.saved import open_saved
+    from mullover.cli.saved_run import GraphOptions
 
     with open_saved(database) as saved, saved.claim(run_id) as run:
         waiting = [r for r in saved.result(run_id).get("__interrupt__", ()) if r["id"] in run.asked]
         answers = from_flags(waiting, decision, request or [], edit, feedback, answer)
         runner = Runner(saved, as_json=as_json, by_url=bool(database))
+        if read_only or idempotent:
+            run.enter_folder()
+            marks = GraphOptions(read_only=read_only or [], idempotent=idempotent or [])
+            run.options = run.options.extended(marks)
         raise typer.Exit(runner.resume(run, answers))

@@ -26,12 +26,16 @@ from mullover.runtime.running.settings import saveable
 from mullover.state.roles import ROLES
 from mullover.state.settings import Settings
 
+_ABOUT_TOOLS = ("tool", "mcp", "read_only", "idempotent")
+
 
 class GraphOptions(BaseModel):
     """The options that shape a graph. They name things and hold no content, so no key either."""
 
     tool: list[str] = []
     mcp: str | None = None
+    read_only: list[str] = []
+    idempotent: list[str] = []
     judge: str | None = None
     problem: str | None = None
     approve: list[str] = []
@@ -42,7 +46,7 @@ class GraphOptions(BaseModel):
 
     def check(self, builder: Builder) -> None:
         for name in self.model_dump(exclude_defaults=True):
-            keyword = "tools" if name in ("tool", "mcp") else name
+            keyword = "tools" if name in _ABOUT_TOOLS else name
             if builder.takes(keyword):
                 continue
             others = ", ".join(other for other in BUILDERS if Builder(other).takes(keyword))
@@ -55,12 +59,19 @@ class GraphOptions(BaseModel):
         own, changes = self.model_dump(), more.model_dump(exclude_defaults=True)
         for name, value in changes.items():
             own[name] = list(dict.fromkeys(own[name] + value)) if isinstance(value, list) else value
-        return GraphOptions(**own)
+        options = GraphOptions(**own)
+        if options.mcp and (more.read_only or more.idempotent):
+            # Only the servers know their tools, and a wrong name that is saved would stay for good.
+            with stdout_to_stderr(), options.keywords()["tools"][-1].connect():
+                pass
+        return options
 
     def keywords(self) -> dict[str, Any]:
-        named = {"tool", "mcp", "judge", "problem"}
+        named = {*_ABOUT_TOOLS, "judge", "problem"}
         as_given = self.model_dump(exclude_defaults=True, exclude=named)
-        return as_given | resolve(self.tool, self.mcp, self.judge, self.problem)
+        return as_given | resolve(
+            self.tool, self.mcp, self.judge, self.problem, self.read_only, self.idempotent
+        )
 
 
 def _url_variable(spec: str) -> str | None:

@@ -12,7 +12,6 @@ from mullover.graphs.catalog import SERVED
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.state.settings import Limits
 from mullover.tools.catalog import load_object, load_problem, load_tools
-from mullover.tools.mcp_tools import mcp_tools
 
 
 def served_by_name(limits: Mapping[str, Any] | None = None) -> dict[str, CompiledPattern]:
@@ -48,13 +47,16 @@ def _listed(variable: str, default: str = "") -> list[str]:
 
 def _options() -> dict[str, Any]:
     options: dict[str, Any] = {
-        "tools": load_tools(_listed("MULLOVER_TOOLS", "calculator")),
+        "tools": load_tools(
+            _listed("MULLOVER_TOOLS", "calculator"),
+            os.environ.get("MULLOVER_MCP"),
+            _listed("MULLOVER_READ_ONLY"),
+            _listed("MULLOVER_IDEMPOTENT"),
+        ),
         "once": _listed("MULLOVER_ONCE"),
         "approve": _listed("MULLOVER_APPROVE"),
         "review_plan": os.environ.get("MULLOVER_REVIEW_PLAN", "").lower() in ("1", "true", "yes"),
     }
-    if file := os.environ.get("MULLOVER_MCP"):
-        options["tools"].append(mcp_tools(file))
     if judge := os.environ.get("MULLOVER_JUDGE"):
         options["judge"] = load_object(judge)
     if problem := os.environ.get("MULLOVER_PROBLEM"):

@@ -1,5 +1,6 @@
 """A question for the person who runs the agent."""
 
+from mullover.tools.functions import look_up
 from mullover.tools.pauses import pause
 
 
@@ -10,3 +11,6 @@ def ask_user(question: str) -> str:
         why = f" They said: {answer.feedback}" if answer.feedback else ""
         return f"The user declined to answer.{why}"
     return answer.message or "The user gave an empty answer."
+
+
+look_up(ask_user)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from fractions import Fraction
 
+from mullover.tools.functions import look_up
 from mullover.tools.notation import normalize
 from mullover.tools.rationals import MAX_DIGITS, OUT_OF_RANGE, Arithmetic
 
@@ -40,6 +41,9 @@ def calculator(expression: str) -> str:
         return _Parser(_tokens(_tidy(expression))).result()
     except ZeroDivisionError:
         raise ValueError("Division by zero.") from None
+
+
+look_up(calculator)
 
 
 def _tidy(expression: str) -> str:

@@ -18,12 +18,14 @@ from mullover.tools import (
     ask_user,
     calculator,
     game24,
+    mcp_tools,
     now,
     time_travel,
     weather,
     web_search,
     wikipedia,
 )
+from mullover.tools.functions import IDEMPOTENT, READ_ONLY, with_mark
 
 READY: dict[str, str] = {
     "calculator": "Exact arithmetic.",
@@ -46,8 +48,14 @@ _ALIASES = {"get_weather": "weather", "web_search": "search", "datetime": "now"}
 _PROBLEMS = {"game24": game24, "time-travel": time_travel}
 
 
-def load_tools(names: Iterable[str]) -> list[Any]:
-    """The tools that ready names and `module:name` specs stand for, each once, in order."""
+def load_tools(
+    names: Iterable[str],
+    mcp: str | None = None,
+    read_only: Iterable[str] = (),
+    idempotent: Iterable[str] = (),
+) -> list[Any]:
+    """The tools that ready names and `module:name` specs stand for, each once, in order, and then
+    those of the `mcp` file. The last two arguments name tools to mark."""
     specs = (_ALIASES.get(name, name) for name in map(str.strip, names) if name)
     tools: dict[str, Any] = {}
     for spec in dict.fromkeys(specs):
@@ -56,7 +64,20 @@ def load_tools(names: Iterable[str]) -> list[Any]:
             name = _tool_name(tool, spec)
             if tools.setdefault(name, tool) is not tool:
                 raise ValueError(f"Two tools are named {name!r}; the second is from {spec!r}.")
+    reading, repeatable = _mark(tools, read_only, READ_ONLY), _mark(tools, idempotent, IDEMPOTENT)
+    if mcp:
+        return [*tools.values(), mcp_tools(mcp, read_only=reading, idempotent=repeatable)]
+    if unknown := reading or repeatable:
+        what = "read-only" if reading else "idempotent"
+        raise ValueError(f"Cannot mark {unknown} as {what}: the tools given are {sorted(tools)}.")
     return list(tools.values())
+
+
+def _mark(tools: dict[str, Any], names: Iterable[str], mark: str) -> list[str]:
+    """Returns the names that are not among `tools`."""
+    wanted = set(names)
+    tools.update({name: with_mark(tools[name], mark) for name in wanted & tools.keys()})
+    return sorted(wanted - tools.keys())
 
 
 def load_problem(name: str) -> Problem:

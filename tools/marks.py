@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
-from mullover.tools.functions import IDEMPOTENT, READ_ONLY, SEQUENTIAL, as_langchain_tool
+from mullover.tools.functions import IDEMPOTENT, READ_ONLY, SEQUENTIAL, with_mark
 
 
 def sequential(tool: BaseTool | Callable[..., Any]) -> BaseTool:
@@ -14,20 +14,15 @@ def sequential(tool: BaseTool | Callable[..., Any]) -> BaseTool:
     Among the calls of one reply, the steps of a plan or the work of `run.gather`, such a call
     starts when those before it have ended, and those after it wait for it.
     """
-    return _marked(tool, SEQUENTIAL)
+    return with_mark(tool, SEQUENTIAL)
 
 
 def read_only(tool: BaseTool | Callable[..., Any]) -> BaseTool:
     """A copy of `tool` that is known to change nothing, so any try or resume may call it again."""
-    return _marked(tool, READ_ONLY)
+    return with_mark(tool, READ_ONLY)
 
 
 def idempotent(tool: BaseTool | Callable[..., Any]) -> BaseTool:
     """A copy of `tool` whose call changes nothing more the second time, so a resume repeats one
     whose outcome is unknown without asking."""
-    return _marked(tool, IDEMPOTENT)
-
-
-def _marked(tool: BaseTool | Callable[..., Any], mark: str) -> BaseTool:
-    made = as_langchain_tool(tool)
-    return made.model_copy(update={"metadata": {**(made.metadata or {}), mark: True}})
+    return with_mark(tool, IDEMPOTENT)

@@ -4,7 +4,7 @@ import importlib.util
 import json
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 
-from mullover.tools.functions import RETURNS
+from mullover.tools.functions import IDEMPOTENT, READ_ONLY, RETURNS, with_mark
 from mullover.tools.mcp_results import result_schema, value_of
 
 # Tools that a model thinks with: the named argument is shown among the steps as a thought.
@@ -21,8 +21,12 @@ _THOUGHT_ARGUMENTS = {"sequentialthinking": "thought"}
 
 
 class McpTools:
-    def __init__(self, servers: dict[str, Any]) -> None:
+    _marks: Mapping[str, list[str]] = {}  # The names of the tools that get each mark.
+
+    def __init__(self, servers: dict[str, Any], marks: Mapping[str, list[str]]) -> None:
         self._servers = servers
+        if any(marks.values()):  # Comparisons are saved under a digest of the attributes.
+            self._marks = marks
 
     @contextmanager
     def connect(self) -> Iterator[list[BaseTool]]:
@@ -35,20 +39,41 @@ class McpTools:
                 for tool in _connect(portal, stack, name, server)
             ]
             counts = Counter(tool.name for _, tool in found)
-            yield [
+            yield self._marked(
                 tool.model_copy(update={"name": f"{name}_{tool.name}"})
                 if counts[tool.name] > 1
                 else tool
                 for name, tool in found
-            ]
+            )
+
+    def _marked(self, tools: Iterable[BaseTool]) -> list[BaseTool]:
+        listed = list(tools)
+        known = {tool.name for tool in listed}
+        for mark, names in self._marks.items():
+            if unknown := sorted(set(names) - known):
+                raise ValueError(
+                    f"`{mark.removeprefix('mullover_')}` names {unknown}; "
+                    f"the MCP servers' tools are {sorted(known)}."
+                )
+            listed = [with_mark(tool, mark) if tool.name in names else tool for tool in listed]
+        return listed
 
 
-def mcp_tools(config: str | Path | Mapping[str, Any]) -> McpTools:
+def mcp_tools(
+    config: str | Path | Mapping[str, Any],
+    *,
+    read_only: Iterable[str] = (),
+    idempotent: Iterable[str] = (),
+) -> McpTools:
     """Return the tools of MCP servers, as one item for a builder's `tools`.
 
     Args:
         config: The usual `{"mcpServers": {...}}`, or the path of a JSON file that holds it.
+        read_only: The names of tools that change nothing, besides those with `readOnlyHint`.
+        idempotent: The names of tools that are safe to repeat, besides those with `idempotentHint`.
     """
+    if isinstance(read_only, str) or isinstance(idempotent, str):
+        raise TypeError("`read_only` and `idempotent` are lists of tool names, not one name.")
     if not importlib.util.find_spec("fastmcp"):
         raise ValueError('MCP needs the extra `mcp` (in a checkout: pip install ".[mcp]").')
     source = "The MCP configuration" if isinstance(config, Mapping) else str(config)
@@ -62,7 +87,8 @@ def mcp_tools(config: str | Path | Mapping[str, Any]) -> McpTools:
     for name, server in servers.items():
         if not isinstance(server, Mapping) or not server.keys() & {"command", "url"}:
             raise ValueError(f'{source}: the server {name!r} needs a "command" or a "url".')
-    return McpTools({name: dict(s) for name, s in servers.items() if not s.get("disabled")})
+    enabled = {name: dict(s) for name, s in servers.items() if not s.get("disabled")}
+    return McpTools(enabled, {READ_ONLY: list(read_only), IDEMPOTENT: list(idempotent)})
 
 
 def _connect(

@@ -3,12 +3,17 @@
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo, available_timezones
 
+from mullover.tools.functions import look_up
+
 
 def now(timezone: str | None = None) -> str:
     """Get the current date and time. timezone is optional, such as Asia/Shanghai."""
     name = (timezone or "").strip()
     moment = datetime.now(UTC).astimezone(_zone(name) if name else None)
     return f"{moment:%A}, {moment.isoformat(' ', 'seconds')} ({moment.tzinfo})"
+
+
+look_up(now)
 
 
 def _zone(name: str) -> tzinfo:

@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 from pydantic import BaseModel
 
+from mullover.tools.functions import look_up
 from mullover.tools.languages import guess_language
 from mullover.tools.regions import folded, spellings
 from mullover.tools.service import TIMEOUT, Service, configured
@@ -106,7 +107,7 @@ def weather(
         note = f"\nThere is no forecast for {' or '.join(missing)}. {_REACH}" if missing else ""
         return _report(place, forecast) + note
 
-    return get_weather
+    return look_up(get_weather)
 
 
 def _dates(start: str | None, end: str | None) -> dict[str, str]:

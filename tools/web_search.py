@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from mullover.tools.functions import look_up
 from mullover.tools.service import TIMEOUT, Service, configured
 
 _RESULTS = 5
@@ -59,7 +60,7 @@ def web_search(
         )
         return "\n".join(entries) or f"No results for [{query}]."
 
-    return web_search
+    return look_up(web_search)
 
 
 def _searxng(service: Service, query: str) -> list[_Hit]:

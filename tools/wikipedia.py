@@ -10,6 +10,7 @@ from typing import Any
 
 from langgraph.prebuilt import ToolRuntime
 
+from mullover.tools.functions import look_up
 from mullover.tools.history import EarlierCall, earlier_calls
 from mullover.tools.mediawiki import Article, NoArticle, Wiki
 from mullover.tools.service import TIMEOUT, configured
@@ -68,7 +69,7 @@ def wikipedia(
         lines = (f"{_RESULT}{n}/{len(matches)}) {text}" for n, text in enumerate(shown, seen + 1))
         return _other_title(title, page) + ("\n".join(lines) or "No more results.")
 
-    return [search, lookup]
+    return [look_up(search), look_up(lookup)]
 
 
 def _place(calls: list[EarlierCall]) -> tuple[str, int]:

@@ -14,11 +14,13 @@ from mullover.runtime.model_calls.tokens import characters_in
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.tool import Tool
 from mullover.runtime.tool_calls.toolbox import Tools
+from mullover.tools.functions import look_up
 
 _PAGE = 0.3  # The share of a prompt that a page may take.
 _MARKS = 200  # Characters of a page that are left for saying where it is.
 
 
+@look_up
 def read_result(id: str, offset: Annotated[int, Field(ge=0)] = 0, query: str | None = None) -> str:
     """Read a result that was cut or replaced by notes: the page from the character `offset` on,
     or the passages that match `query`."""

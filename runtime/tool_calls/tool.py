@@ -27,7 +27,14 @@ from mullover.parsing.text import digest
 from mullover.runtime.concurrency.modes import blocking, call, setting
 from mullover.runtime.tool_calls.values import drained
 from mullover.state.contract import Step
-from mullover.tools.functions import IDEMPOTENT, READ_ONLY, RETURNS, SEQUENTIAL, as_langchain_tool
+from mullover.tools.functions import (
+    IDEMPOTENT,
+    READ_ONLY,
+    RETURNS,
+    SEQUENTIAL,
+    as_langchain_tool,
+    has_mark,
+)
 
 # LangChain hands back a tool's result as text, but a plan needs the value itself.
 _returned: ContextVar[list[Any]] = ContextVar("returned")
@@ -65,7 +72,7 @@ class ToolInfo:
 
 class Tool:
     def __init__(self, tool: BaseTool | Callable[..., Any]) -> None:
-        self.langchain_tool = _keeping_results(as_langchain_tool(tool))
+        self.langchain_tool = _keeping_results(given := as_langchain_tool(tool))
         self.name = self.langchain_tool.name
         self.spec = convert_to_openai_tool(self.langchain_tool)
         self.parameters = Parameters(self.spec["function"].get("parameters") or {})
@@ -75,8 +82,8 @@ class Tool:
         self.function = _function_of(self.langchain_tool)
         self.is_graph = bool(metadata.get("mullover_graph"))
         self.sequential = bool(metadata.get(SEQUENTIAL))
-        self.read_only = bool(metadata.get(READ_ONLY))
-        self.idempotent = self.read_only or bool(metadata.get(IDEMPOTENT))
+        self.read_only = has_mark(given, READ_ONLY)
+        self.idempotent = self.read_only or has_mark(given, IDEMPOTENT)
         self.return_direct = self.langchain_tool.return_direct
         self._injected = _injected(self.langchain_tool)
 

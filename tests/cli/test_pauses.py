@@ -4,6 +4,7 @@ import pytest
 
 from harness.endpoint import call, calls
 from harness.solver import solver
+from mullover.cli.saved import open_saved
 from tests.cli.command import ADD
 
 GUARDED = ("run", "20 plus 22", "--tool", ADD, "--approve", "add")
@@ -89,3 +90,13 @@ def test_ask_user_on_stdin_and_by_resume(cli):
     resume = ("resume", cli.last_run()["id"])
     assert "waits for no decision" in cli.error(*resume, "--decision", "approve")
     assert observed(cli.json(*resume, "--answer", "null")) == ["1.10", "null"]
+
+
+def test_a_mark_given_to_resume_is_saved_unless_it_names_no_tool(cli):
+    cli.model(solver)
+    cli(*GUARDED, "--idempotent", "add")
+    id_ = cli.last_run()["id"]
+    assert "Cannot mark ['ad'] as read-only" in cli("resume", id_, "--read-only", "ad").stderr
+    assert cli.json("resume", id_, "--read-only", "add", input="a\n")["status"] == "done"
+    with open_saved(None) as saved, saved.claim(id_) as run:
+        assert (run.options.read_only, run.options.idempotent) == (["add"], ["add"])
