@@ -1,21 +1,15 @@
-"""One resume of a run at a time, within a process, so that two cannot both act on one approval."""
+"""How a run starts on its thread: it waits for its turn, and its input may then be out of date."""
 
-import threading
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import Command
 
-from mullover.runtime.concurrency.modes import call, either, sleep
+from mullover.runtime.concurrency.modes import call, either
+from mullover.runtime.durability.turns import Turn, mark
 from mullover.runtime.graph import internals
 from mullover.runtime.running.session import Session
-
-_IDLE_SECONDS = 2  # A stream that nobody has read for this long gives up its turn.
-_holders: dict[tuple[Any, ...], "Resume"] = {}
-_lock = threading.Lock()
 
 
 class Resume:
@@ -24,71 +18,80 @@ class Resume:
     def __init__(self, checkpointer: Any, session: Session, keys: Mapping[str, Any]) -> None:
         self._session, self._keys = session, keys
         self._saver = internals.checkpointer(keys, checkpointer) if session.outermost else None
-        self._run: tuple[Any, ...] = ()
         self._answered_outside = False
-        self._idle_since: float | None = None
+        self.turn: Turn | None = None
+        if self._saver and "thread_id" in keys:
+            namespace = keys.get("checkpoint_ns") or ""
+            self.turn = Turn(self._saver, str(keys["thread_id"]), namespace, session)
 
     async def start(self, input: Any) -> Any:
         """Wait for the run's turn, and return `input` as it then applies."""
-        keys, session = self._keys, self._session
-        answer = input.resume if isinstance(input, Command) else None
-        if not self._saver or "thread_id" not in keys:
+        keys, session, turn = self._keys, self._session, self.turn
+        if not turn:
             return input
-        if internals.is_resuming(keys):  # Ours is a node of the graph that is resumed.
-            session.sole_answer = internals.enclosing_sole_answer(keys)
-            self._answered_outside = bool(session.sole_answer)
-            if await self._wait(keys["checkpoint_ns"]):
+        if keys.get("checkpoint_ns"):  # Ours is a node of another graph.
+            if internals.is_resuming(keys):
+                session.sole_answer = internals.enclosing_sole_answer(keys)
+                self._answered_outside = bool(session.sole_answer)
+            if await turn.take() and not turn.relieved:
                 session.sole_answer = []
-        elif (input is None or isinstance(input, Command)) and not keys.get("checkpoint_ns"):
-            thread: RunnableConfig = {"configurable": {"thread_id": str(keys["thread_id"])}}
-            saved = await either(self._saver, "get_tuple", thread)
-            if not saved:
-                return input
-            asked = keys.get("checkpoint_id")
-            session.goes_back = answer is not None and asked not in (None, saved.checkpoint["id"])
-            waited = await self._wait(saved.checkpoint["channel_values"].get("origin"))
-            if waited and asked and not session.goes_back:
-                raise ValueError(
-                    "Another call has just resumed this checkpoint: read the thread's state again."
-                )
-            by_id = isinstance(answer, dict) and answer.keys() & internals.interrupt_ids(saved)
-            if waited and answer is not None and not (by_id or asked):
-                session.sole_answer = []  # Its interrupt is answered, and the next is another.
-                return None
-        return input
+            return input
+        if input is not None and not isinstance(input, Command):  # A new message.
+            await turn.take()
+            return input
+        before = await turn.latest()
+        await turn.take()
+        saved = await turn.latest()
+        return self._resumed(input, saved if turn.relieved else before, saved)
 
-    @contextmanager
-    def idle(self) -> Iterator[None]:
-        """While the caller holds a chunk."""
-        self._idle_since = time.monotonic()
-        yield
-        self._idle_since = None
+    def _resumed(
+        self, input: Any, before: CheckpointTuple | None, saved: CheckpointTuple | None
+    ) -> Any:
+        """`before` is how the thread stood when `input` arrived, and `saved` how it stands now."""
+        answer = input.resume if isinstance(input, Command) else None
+        asked = self._keys.get("checkpoint_id")
+        if not saved and answer is not None:
+            raise ValueError(
+                f"Thread {self._keys['thread_id']!r} has no checkpoint to resume: the id is wrong, "
+                "or the thread was deleted or has expired."
+            )
+        latest = before and before.checkpoint["id"]
+        self._session.goes_back = answer is not None and asked not in (None, latest)
+        if mark(before) == mark(saved) or self._session.goes_back:
+            return input
+        if asked:
+            raise ValueError(
+                "Another call has just resumed this checkpoint: read the thread's state again."
+            )
+        if answer is None or internals.is_by_id(answer):
+            return input
+        if not (before and internals.interrupt_ids(before) and _origin(before) == _origin(saved)):
+            raise ValueError(
+                "This answer is stale: another call has just gone on with the thread. Read the "
+                "thread's state again."
+            )
+        self._session.sole_answer = []  # Its interrupt is answered, and the next is another.
+        return None
 
     async def end(self) -> None:
         try:
             if self._answered_outside and self._session.paused:
                 await either(self._saver, "put_writes", *internals.sole_answer_erasure(self._keys))
         finally:
-            with _lock:
-                if _holders.get(self._run) is self:
-                    del _holders[self._run]
             try:
-                if self._session.resources.used:
-                    await call(self._session.resources.close)
+                if self.turn:
+                    await self.turn.end()
             finally:
-                if self._session.outermost and self._session.connections.used:
-                    await call(self._session.connections.close)
+                await self._close()
 
-    async def _wait(self, run: str | None) -> bool:
-        """Whether another resume had the turn."""
-        self._run, waited = (str(self._keys["thread_id"]), run), False
-        while True:
-            with _lock:
-                other = _holders.get(self._run)
-                idle = other and other._idle_since and time.monotonic() - other._idle_since
-                if not other or (idle or 0) > _IDLE_SECONDS:
-                    _holders[self._run] = self
-                    # One that was left at an interrupt has shown it, and this resume answers it.
-                    return waited and not other
-            waited = True
-            await sleep(0.01)
+    async def _close(self) -> None:
+        try:
+            if self._session.resources.used:
+                await call(self._session.resources.close)
+        finally:
+            if self._session.outermost and self._session.connections.used:
+                await call(self._session.connections.close)
+
+
+def _origin(saved: CheckpointTuple | None) -> Any:
+    return saved and saved.checkpoint["channel_values"].get("origin")

@@ -68,8 +68,11 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
             input = run_blocking(resume.start(input))
             with closing(super().stream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
                 for chunk in chunks:
-                    with resume.idle():
-                        yield view.shown(chunk)
+                    if turn := resume.turn:
+                        turn.rest()
+                    yield view.shown(chunk)
+                    if turn and turn.wake() and not run_blocking(turn.retake()):
+                        break
             self._check_ending(session, kwargs)
         finally:
             session.loop.close()
@@ -85,8 +88,12 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
                 input = await resume.start(input)
             async with aclosing(super().astream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
                 async for chunk in chunks:
-                    with resume.idle():
-                        yield view.shown(chunk)
+                    if turn := resume.turn:
+                        turn.rest()
+                    yield view.shown(chunk)
+                    with setting(mode, "async"):
+                        if turn and turn.wake() and not await turn.retake():
+                            break
             self._check_ending(session, kwargs)
         finally:
             with setting(mode, "async"):
@@ -148,9 +155,10 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         config, built, options = config or {}, self.config or {}, self.builder.options
         own = config.get("configurable") or {}
         # A graph that is given a thread of its own is a run of its own, even inside a tool.
-        inherited = {} if "thread_id" in own else ensure_config()["configurable"]
+        around = ensure_config()["configurable"]
+        inherited = {} if "thread_id" in own else around
         keys = {**built.get("configurable", {}), **inherited, **own}
-        session = Session(keys.get(internals.SESSION))
+        session = Session(keys.get(internals.SESSION), around.get(internals.SESSION))
         if enclosing := keys.get(internals.ENCLOSING):
             enclosing.entered = True
             if id_ := enclosing.run.journal.timeline.paused_checkpoint(keys["checkpoint_ns"]):

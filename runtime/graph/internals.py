@@ -12,6 +12,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.serde.types import _TranscriptRef
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
+from langgraph.pregel._utils import is_xxh3_128_hexdigest
 from langgraph.runtime import Runtime
 
 from mullover.runtime.concurrency.modes import either, mode, run_blocking, setting
@@ -124,6 +125,11 @@ def is_resuming(keys: Keys) -> bool:
 def answers_by_id(keys: Keys) -> Mapping[str, Any] | None:
     """`Command(resume=...)`, if LangGraph read it as a map from interrupt ids."""
     return keys.get("__pregel_resume_map")
+
+
+def is_by_id(answer: Any) -> bool:
+    """Whether LangGraph will read `Command(resume=answer)` as a map from interrupt ids."""
+    return isinstance(answer, dict) and all(is_xxh3_128_hexdigest(key) for key in answer)
 
 
 def scope_answers(keys: Keys) -> list[Any]:

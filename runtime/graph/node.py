@@ -40,11 +40,13 @@ class NodeRunner(Runnable[Any, Any]):
         self._arity = min(len(inspect.signature(body).parameters), 2)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        return run_blocking(self._run(input, config or {}))
+        with (config := config or {})["configurable"][internals.SESSION].at_work():
+            return run_blocking(self._run(input, config))
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with setting(mode, "async"):
-            return await self._run(input, config or {})
+        session = (config := config or {})["configurable"][internals.SESSION]
+        with setting(mode, "async"), session.at_work():
+            return await self._run(input, config)
 
     async def _run(self, input: Any, config: RunnableConfig) -> Any:
         state = internals.whole_state(config, input, self._options.state_keys)

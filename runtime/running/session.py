@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
@@ -51,7 +52,11 @@ class Superstep:
 
 
 class Session:
-    def __init__(self, enclosing: "Session | None" = None) -> None:
+    def __init__(self, enclosing: "Session | None" = None, caller: "Session | None" = None) -> None:
+        """`caller` is the run whose code started this one, even on a thread of its own."""
+        self._started_by = enclosing or caller
+        self.working: list[None] = []  # An item for each node under way.
+        self.worked_at = 0.0
         self.connections: Connections = enclosing.connections if enclosing else Connections()
         self.outermost = enclosing is None
         self.sole_answer: list[Any] = enclosing.sole_answer if enclosing else []
@@ -70,6 +75,20 @@ class Session:
         self.superstep: Superstep | None = None
         self._origin = time.monotonic()  # When the run would have started, had it never stopped.
         self._lock, self._caller = threading.Lock(), Caller()
+
+    def is_within(self, other: "Session") -> bool:
+        caller = self._started_by
+        return caller is not None and (caller is other or caller.is_within(other))
+
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        """Around a node, which goes on even if nobody reads the stream."""
+        self.working.append(None)
+        try:
+            yield
+        finally:
+            self.worked_at = time.monotonic()
+            self.working.pop()
 
     async def enter(
         self,
