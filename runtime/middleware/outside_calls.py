@@ -2,9 +2,11 @@
 and of a graph that is not ours. LangChain's callbacks show them, so the budget binds them too."""
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Self
 from uuid import UUID
 
@@ -14,8 +16,15 @@ from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
 from mullover.models.prices import offer_in
-from mullover.runtime.concurrency.modes import Escape, escaping, mode, run_blocking, setting
-from mullover.runtime.model_calls.tokens import Charge
+from mullover.runtime.concurrency.modes import (
+    Escape,
+    escaping,
+    mode,
+    result_of,
+    run_blocking,
+    setting,
+)
+from mullover.runtime.model_calls.charges import Charge
 from mullover.runtime.running.budget import BudgetExceeded, UnknownPrice
 from mullover.runtime.running.node_run import NodeRun
 from mullover.state.contract import add_usage, no_usage
@@ -39,7 +48,7 @@ class OutsideCalls(BaseCallbackHandler):
 
     def __init__(self, run: NodeRun, label: str, *, tools: bool = True) -> None:
         self._tools = tools  # Whether tool calls are watched too.
-        self._run, self._part = run, " / ".join([*run.path, label])
+        self._run, self._label, self._part = run, label, " / ".join([*run.path, label])
         self._loop = asyncio.get_running_loop() if mode.get() == "async" else None
         self._charges: dict[UUID, Charge] = {}
         self._saving: list[Future[None]] = []
@@ -54,6 +63,8 @@ class OutsideCalls(BaseCallbackHandler):
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         _watcher.reset(self._token)
+        for charge in list(self._charges.values()):
+            charge.release()
         for saved in self._saving:
             await asyncio.wrap_future(saved)
         while isinstance(error, BaseExceptionGroup) and (found := error.subgroup(Escape)):
@@ -63,38 +74,62 @@ class OutsideCalls(BaseCallbackHandler):
         if isinstance(error, Escape):
             raise error.error from None
 
-    def on_chat_model_start(
+    @property
+    def on_chat_model_start(self) -> Callable[..., Any]:
+        """A call may have to wait for others, which a thread and an event loop do differently."""
+        if _watcher.get() is not self:  # A nested block inherits this handler, and has its own.
+            return lambda *args, **kwargs: None
+        try:
+            return partial(self._start_on, asyncio.get_running_loop())
+        except RuntimeError:
+            return lambda *args, **kwargs: run_blocking(self._start(True, *args, **kwargs))
+
+    async def _start_on(self, loop: asyncio.AbstractEventLoop, *args: Any, **kwargs: Any) -> None:
+        # For a sync call, LangChain runs this elsewhere and blocks `loop`, which others may need.
+        awaited = asyncio.get_running_loop() is loop
+        with setting(mode, "async"):
+            charge = await self._start(awaited, *args, **kwargs)
+        if awaited and (task := asyncio.current_task()):  # No callback tells of a cancelled call.
+            task.add_done_callback(lambda ended: charge.release() if ended.cancelled() else None)
+
+    async def _start(
         self,
+        may_wait: bool,
         serialized: Any,
         messages: list[list[BaseMessage]],
         *,
         run_id: UUID,
         metadata: dict[str, Any] | None = None,
         **_: Any,
-    ) -> None:
-        if _watcher.get() is self:  # A nested block inherits this handler, and has its own.
-            model = serialized or {}
-            offer = offer_in(model.get("kwargs", {}), metadata or {}, model.get("name", UNKNOWN))
-            charge = Charge(self._part, [offer], self._run.settings.prices, messages[0])
-            try:
-                with escaping(BudgetExceeded):
-                    self._save(charge.reserve(self._run.budget))
-            except UnknownPrice as unknown:
-                self.escape = Escape(unknown)
-                raise self.escape from None
-            self._charges[run_id] = charge
+    ) -> Charge:
+        model = serialized or {}
+        offer = offer_in(model.get("kwargs", {}), metadata or {}, model.get("name", UNKNOWN))
+        charge = Charge(self._run, self._label, [offer], messages[0])
+        try:
+            with escaping(BudgetExceeded):
+                while released := charge.reserve(may_wait=may_wait):
+                    await result_of(released)
+        except UnknownPrice as unknown:
+            self.escape = Escape(unknown)
+            raise self.escape from None
+        self._charges[run_id] = charge
+        self._save(charge.started)
+        return charge
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        if charge := self._charges.pop(run_id, None):
+        if charge := self._charges.get(run_id):
             self.failure = None
             reply = getattr(response.generations[0][0], "message", None)
             for counts in charge.settle(reply) if reply else ():
                 self._record(counts)
+            self._charges.pop(run_id).release()
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        if (charge := self._charges.pop(run_id, None)) and isinstance(error, Exception):
-            self.model_errors.append(error)
-            self._record(charge.refund())
+        if charge := self._charges.pop(run_id, None):
+            charge.release()
+            if isinstance(error, Exception):
+                self.model_errors.append(error)
+                self._record(charge.refund())
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **_: Any) -> None:
         if _watcher.get() is not self or not self._tools:

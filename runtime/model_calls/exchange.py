@@ -15,17 +15,17 @@ from pydantic import SecretStr
 from mullover.models.errors import Fault, ModelError, diagnose, in_words
 from mullover.models.prices import offers_of
 from mullover.models.traits import Traits
-from mullover.runtime.concurrency.modes import either, sleep
+from mullover.runtime.concurrency.modes import either, result_of, sleep
 from mullover.runtime.context.window import learn_from_refusal, learn_from_reply
 from mullover.runtime.graph import internals
 from mullover.runtime.middleware.outside_calls import unwatched
 from mullover.runtime.model_calls.caching import keyed
+from mullover.runtime.model_calls.charges import Charge
 from mullover.runtime.model_calls.hidden import Marker, marked, with_handlers
 from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.model_calls.refusals import note_left_out, to_leave_out
 from mullover.runtime.model_calls.reply import Reply, StreamedCalls
 from mullover.runtime.model_calls.request import Request
-from mullover.runtime.model_calls.tokens import Charge
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.images import ToolImages
 from mullover.runtime.tool_calls.names import safe_choice, with_own_names, with_safe_names
@@ -48,10 +48,20 @@ class ContextOverflow(ModelError):
 async def exchange(
     run: NodeRun, request: Request, model: Loaded, messages: list[BaseMessage]
 ) -> Reply:
-    part = " / ".join([*run.path, request.role])
     messages = keyed(run, request.draw, model[0], messages)
-    charge = Charge(part, offers_of(model[0]), run.settings.prices, messages)
-    await run.budget.save(charge.reserve(run.budget))
+    charge = Charge(run, request.role, offers_of(model[0]), messages, request.size)
+    while released := charge.reserve():
+        await run.budget.in_time(partial(result_of, released))
+    try:
+        return await _charged(run, request, model, messages, charge)
+    finally:
+        charge.release()
+
+
+async def _charged(
+    run: NodeRun, request: Request, model: Loaded, messages: list[BaseMessage], charge: Charge
+) -> Reply:
+    await run.budget.save(charge.started)
     try:
         with unwatched():
             reply = await _with_retries(run, request, *model, messages)

@@ -4,6 +4,8 @@ import math
 import threading
 import time
 from collections.abc import Mapping
+from concurrent.futures import Future
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,10 +27,24 @@ class RunCancelled(BaseException):
     """Stops a thread whose run was cancelled. No node may turn it into a result."""
 
 
+@dataclass(eq=False)
+class Reservation:
+    """What a call is likely to spend, by the setting that limits it."""
+
+    amounts: dict[str, float]
+    held: bool = False
+
+
+# Those of the calls that this code is itself in the middle of, and so cannot wait for.
+_own: ContextVar[tuple[Reservation, ...]] = ContextVar("own", default=())
+
+
 @dataclass
 class Meter:
     usage: Usage
     origin: float
+    reserved: set[Reservation] = field(default_factory=set)
+    released: Future[None] = field(default_factory=Future)  # Done when the next one is.
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
@@ -79,12 +95,9 @@ class Budget:
         """Raise BudgetExceeded unless a model call may start."""
         self.check_time()
         for budget in self._chain:
-            limit, usage = budget._limits.get("max_tokens"), budget._meter.usage
-            if limit is not None and usage["input_tokens"] + usage["output_tokens"] >= limit:
-                raise BudgetExceeded(f"max_tokens ({limit}) was reached")
-            limit, cost = budget._limits.get("max_cost"), usage["cost"]
-            if limit is not None and cost is not None and cost >= limit:
-                raise BudgetExceeded(f"max_cost ({limit:g}) was reached")
+            for name, left in budget._amounts_left().items():
+                if left <= 0:
+                    raise BudgetExceeded(f"{name} ({budget._limits[name]:.15g}) was reached")
         if self.calls_left() <= 0:
             raise self.out_of_calls()
 
@@ -104,6 +117,15 @@ class Budget:
             return await within(None if math.isinf(left) else max(left, 0) + grace, work)
         except DeadlineExceeded:
             raise self._out_of_time() from None
+
+    def _amounts_left(self) -> dict[str, float]:
+        usage = self._meter.usage
+        tokens = usage["input_tokens"] + usage["output_tokens"]
+        return {
+            name: limit - spent
+            for name, spent in (("max_tokens", tokens), ("max_cost", usage["cost"]))
+            if (limit := self._limits.get(name)) is not None and spent is not None
+        }
 
     def _calls_left(self) -> tuple[float, int]:
         tightest, held_back = (math.inf, 0), 0
@@ -135,13 +157,40 @@ class Account(Budget):
         left, _ = self._seconds_left()
         return None if math.isinf(left) else max(left, 0)
 
-    def reserve_call(self, call: dict[str, Any], unpriced: list[str]) -> dict[str, Any]:
-        """Count a call before it is made. `save` the result, so that a kill does not uncount it."""
+    def limits_amounts(self) -> bool:
+        return any(budget._amounts_left() for budget in self._chain)
+
+    def reserve_call(
+        self, counts: dict[str, Any], unpriced: list[str], likely: Reservation, may_wait: bool
+    ) -> Future[None] | None:
+        """Count a call before it is made. If the calls under way may use up a limit, return what
+        to wait for before asking again: only what they really spend can refuse this one."""
         with self._lock:
             self.check()
             self._check_prices(unpriced)
-            self.add(counts := call | {"model_calls": 1})
-        return counts
+            own = [each for each in _own.get() if each.held]
+            for budget in self._chain if may_wait else ():
+                reserved = budget._meter.reserved
+                for name, left in budget._amounts_left().items():
+                    taken = sum(each.amounts.get(name, 0) for each in reserved)
+                    if taken >= left and reserved.difference(own):
+                        return budget._meter.released
+            self.add(counts)
+            if likely.amounts:
+                likely.held = True
+                _own.set((*own, likely))
+                for budget in self._chain:
+                    budget._meter.reserved.add(likely)
+        return None
+
+    def release(self, likely: Reservation) -> None:
+        """The call has ended, and what it spent has been added."""
+        with self._lock:
+            for meter in (budget._meter for budget in self._chain if likely.held):
+                meter.reserved.remove(likely)
+                released, meter.released = meter.released, Future()
+                released.set_result(None)
+            likely.held = False
 
     async def record(self, counts: dict[str, Any]) -> None:
         self.add(counts)

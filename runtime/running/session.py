@@ -67,6 +67,8 @@ class Session:
         self.loop, self.resources = EventLoop(), Resources()
         self.readings: list[Reading] = []
         self.prompt_limit: int | None = None  # The latest that a model call was fitted to.
+        # By model and part: the most tokens of a reply, and of a prompt for each estimated one.
+        self.largest_calls: dict[tuple[str, str], tuple[int, float]] = {}
         self.compacting: dict[None, Future[None]] = {}
         self.settings: RunSettings | None = None
         self.tools_met: set[str] = set()  # Here or in a graph within, for `once` and `approve`.
