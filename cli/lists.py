@@ -7,7 +7,7 @@ import typer
 
 from mullover.cli.options import DatabaseOption, JsonOption
 from mullover.cli.terminal import one_line, say, say_json, tell
-from mullover.state.settings import DEFAULTS
+from mullover.runtime.context.memory import SHARED
 
 
 def runs(
@@ -43,7 +43,7 @@ def runs(
 
 
 def lessons(
-    namespace: Annotated[str, typer.Option(help="Whose lessons.")] = DEFAULTS["namespace"],
+    namespace: Annotated[str, typer.Option(help="Whose lessons.")] = SHARED,
     forget: Annotated[
         list[str] | None, typer.Option(metavar="ID", help="Forget this lesson. Repeatable.")
     ] = None,

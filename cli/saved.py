@@ -16,6 +16,7 @@ from mullover.cli import databases
 from mullover.cli.interrupts import as_request
 from mullover.cli.saved_run import SavedRun
 from mullover.evals.home import home
+from mullover.runtime.context.memory import SHARED, SOLE_USER
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.state.contract import no_usage
 
@@ -23,7 +24,7 @@ _RUNS = ("mullover-runs",)
 
 
 def thread(run_id: str) -> RunnableConfig:
-    return {"configurable": {"thread_id": run_id}}
+    return {"configurable": {"thread_id": run_id, SOLE_USER: SHARED}}
 
 
 class SavedRuns:

@@ -20,7 +20,7 @@ def follow_journey(start_year: int, jumps: list[int], years_lived: int) -> int:
 
 solver = reflexion(verifier=follow_journey, store=InMemoryStore())
 for problem in PROBLEMS:
-    result = solver.invoke({"task": problem})
+    result = solver.invoke({"task": problem}, context={"namespace": "time-travel"})
     print(problem)
     for step in result["steps"]:
         if step["kind"] in ("attempt", "action", "review", "lesson"):

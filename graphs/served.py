@@ -9,6 +9,7 @@ from typing import Any
 
 from mullover.graphs.builders import Builder
 from mullover.graphs.catalog import SERVED
+from mullover.runtime.context.memory import SHARED
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.state.settings import Limits
 from mullover.tools.catalog import load_object, load_problem, load_tools
@@ -64,4 +65,4 @@ def _options() -> dict[str, Any]:
     return options
 
 
-globals().update(served_by_name())
+globals().update(served_by_name({"namespace": SHARED}))  # The dev server has one user.

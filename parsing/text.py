@@ -3,11 +3,19 @@
 import hashlib
 import json
 import math
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 MAX_NESTING = 50
+
+# Finds the spans of a text that are to be redacted: no detector would know half of one.
+indivisible: ContextVar[Callable[[str], list[tuple[int, int]]] | None] = ContextVar(
+    "indivisible", default=None
+)
+_LONGEST_SPAN = 5000
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -41,8 +49,18 @@ def clip(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     tail = limit // 4
-    mark = f"\n[... truncated: {len(text) - limit} characters cut ...]\n"
-    return text[: limit - tail] + mark + text[len(text) - tail :]
+    start, end = cut_at(text, limit - tail)[0], cut_at(text, len(text) - tail)[1]
+    return f"{text[:start]}\n[... truncated: {end - start} characters cut ...]\n{text[end:]}"
+
+
+def cut_at(text: str, at: int) -> tuple[int, int]:
+    """The nearest places before and after `at` that split nothing which is `indivisible`."""
+    if not (find := indivisible.get()):
+        return at, at
+    base = max(at - _LONGEST_SPAN, 0)
+    spans = find(text[base : at + _LONGEST_SPAN])
+    split = [base + edge for span in spans if span[0] < at - base < span[1] for edge in span]
+    return min(split, default=at), max(split, default=at)
 
 
 def digest(*parts: Any) -> str:

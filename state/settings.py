@@ -88,8 +88,8 @@ class _Fields(BaseModel, Generic[Unset]):
     )
     score_samples: int | Unset = _setting(1, "Scores or votes to average.", ge=1, le=1_000)
     lookahead: int | Unset = _setting(0, "Further levels explored before a node is judged.", ge=0)
-    namespace: str | Unset = _setting(
-        "default", "Whose lessons to recall and keep.", min_length=1, max_length=200
+    namespace: str | None = _setting(
+        None, "Whose lessons to recall and keep, across threads.", min_length=1, max_length=200
     )
     model: str | None = _setting(None, "One of the specs in MULLOVER_MODELS.")
 

@@ -5,10 +5,16 @@ from typing import Any, Literal
 
 from langchain_core.messages import BaseMessage
 
-from mullover.runtime.context.memory import MemoryCollection
+from mullover.runtime.context.memory import SOLE_USER, MemoryCollection
 from mullover.runtime.context.results import is_reference
+from mullover.runtime.middleware.redaction import Redaction
 from mullover.runtime.running.node_run import NodeRun
 from mullover.state.turns import Turn
+
+_NO_OWNER = (
+    "The store's lessons and examples were neither recalled nor added to, because this run has "
+    "no `namespace` and no thread."
+)
 
 
 class History:
@@ -50,13 +56,23 @@ class History:
 
     def memory(self, kind: Literal["lessons", "examples"]) -> MemoryCollection | None:
         """What outlives the run, with `similar(task)` and `add(task, fields)`, given a store."""
-        runtime = self._run.runtime
-        if runtime.store is None:
+        run = self._run
+        if (store := run.runtime.store) is None:
             return None
-        user = runtime.server_info and runtime.server_info.user
-        # On a server the user decides, or any client could name another's namespace.
-        owner = f"user:{user.identity}" if user and user.identity else self._run.settings.namespace
-        return MemoryCollection(runtime.store, kind, owner)
+        if owner := self._owner():
+            return MemoryCollection(store, kind, owner, Redaction(run).value)
+        if all(step["text"] != _NO_OWNER for step in (*run.state.get("steps", ()), *run.steps)):
+            run.note("warning", _NO_OWNER)
+        return None
+
+    def _owner(self) -> str | None:
+        server, config = self._run.runtime.server_info, self._run.root.config["configurable"]
+        if server and server.user and server.user.identity:
+            # The user decides, or any client could name another's namespace.
+            return f"user:{server.user.identity}"
+        thread = config.get("thread_id")
+        of_thread = None if thread in (None, "") else f"thread:{thread}"
+        return self._run.settings.namespace or config.get(SOLE_USER) or of_thread
 
 
 class LongResults:

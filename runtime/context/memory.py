@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Callable
 from typing import Any, Literal
 
 from langgraph.store.base import BaseStore, SearchItem
@@ -11,6 +12,9 @@ from mullover.runtime.concurrency.modes import either, run_blocking
 from mullover.runtime.context.similarity import overlap, words
 
 FORMAT = 1
+SHARED = "default"  # The namespace of a program that has one user.
+# A key of `configurable`, for a namespace that gives way to any graph's own setting.
+SOLE_USER = "__mullover_namespace"
 CAPACITY = 200  # Of each kind, in each namespace; the least recently learned go first.
 _RECALLED = 3
 _SIMILAR_WORDS, _SIMILAR_MEANING, _SAME_LESSON = 0.35, 0.5, 0.9
@@ -27,7 +31,14 @@ class MemoryCollection:
 
     TASK_LENGTH = 2000
 
-    def __init__(self, store: BaseStore, kind: Literal["lessons", "examples"], owner: str) -> None:
+    def __init__(
+        self,
+        store: BaseStore,
+        kind: Literal["lessons", "examples"],
+        owner: str,
+        redact: Callable[[Any], Any] = lambda value: value,
+    ) -> None:
+        self._redact = redact  # An index embeds the task, and a reader may have no middleware.
         self._store, self._namespace = store, ("mullover", owner_label(owner), kind)
 
     async def items(self, query: str | None = None) -> list[SearchItem]:
@@ -39,7 +50,7 @@ class MemoryCollection:
         return sorted(found, key=lambda item: -item.value["learned"])
 
     async def similar(self, task: str) -> list[dict[str, Any]]:
-        asked, ranked = words(task := clip(task, self.TASK_LENGTH)), []
+        asked, ranked = words(task := clip(self._redact(task), self.TASK_LENGTH)), []
         for item in await self.items(task):
             if item.score is None:
                 score = max(overlap(asked, words(other)) for other in item.value["tasks"])
@@ -52,7 +63,8 @@ class MemoryCollection:
 
     async def add(self, task: str, fields: dict[str, Any]) -> None:
         """A lesson merges with one that says the same; an example replaces its task's."""
-        items, task = await self.items(), clip(task, self.TASK_LENGTH)
+        items, task = await self.items(), clip(self._redact(task), self.TASK_LENGTH)
+        fields = self._redact(fields)
         key, tasks = digest(fields.get("lesson", task)), [task]
         said = words(fields.get("lesson", ""), numbers=True)
         for item in items:
@@ -74,7 +86,8 @@ class Memory:
 
     Args:
         store: The LangGraph store that `reflexion` was given.
-        namespace: The `namespace` setting of the runs whose memory to read.
+        namespace: The `namespace` setting of the runs whose memory to read, or `thread:ID` for
+            those on the thread ID that had none.
     """
 
     def __init__(self, store: BaseStore, namespace: str = "default") -> None:

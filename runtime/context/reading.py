@@ -10,6 +10,7 @@ from pydantic import Field
 from mullover.parsing.text import as_text
 from mullover.runtime.context.passages import matching
 from mullover.runtime.graph import internals
+from mullover.runtime.middleware.redaction import Redaction
 from mullover.runtime.model_calls.tokens import characters_in
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.tool import Tool
@@ -27,7 +28,8 @@ def read_result(id: str, offset: Annotated[int, Field(ge=0)] = 0, query: str | N
     run: NodeRun = get_config()["configurable"][internals.ENCLOSING].run
     if (value := run.results.get(id.strip(" \"'"))) is None:
         raise ToolException(f"there is no result with the id {id!r}")
-    text, size = as_text(value), run.settings.max_observation
+    # Whole, since a page may end inside a number, and a query could spell one out.
+    text, size = as_text(Redaction(run).value(value)), run.settings.max_observation
     if limit := run.root.session.prompt_limit:
         size = min(size, characters_in(text[offset : offset + size], limit * _PAGE))
     size = max(size - _MARKS, size // 2)

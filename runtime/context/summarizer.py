@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from mullover.models.errors import ModelError
-from mullover.parsing.text import clip, digest
+from mullover.parsing.text import clip, cut_at, digest
 from mullover.runtime.context.conversation import Notes
 from mullover.runtime.context.excerpts import Entry
 from mullover.runtime.model_calls.exchange import ContextOverflow
@@ -78,6 +78,7 @@ class Summarizer:
                 text = results.shown(entry.text, most) if len(entry.text) <= most else entry.text
                 if not lines and tokens_in(text) > room * 0.9 and len(text) > fits * 1.2 + 200:
                     end = max(text.rfind(mark, fits // 2, fits) for mark in "\n 。") + 1 or fits
+                    end = cut_at(text, end)[1]
                     label = entry.label.removesuffix(_GOES_ON) + _GOES_ON
                     rest = Entry(label, results.bare(text)[end:], entry.is_result)
                     return [str(entry._replace(text=text[:end]))], [rest, *entries[number + 1 :]]

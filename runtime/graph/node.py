@@ -13,12 +13,14 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command, Overwrite
 
 from mullover.parsing.errors import FormatError
+from mullover.parsing.text import indivisible
 from mullover.runtime.concurrency.modes import blocking, call, mode, run_blocking, setting
 from mullover.runtime.concurrency.slots import ANY_CONCURRENCY
 from mullover.runtime.durability.paused import note_restart, save_progress
 from mullover.runtime.graph import internals
 from mullover.runtime.graph.options import Options
 from mullover.runtime.middleware.outside_calls import OutsideCalls, unwatched
+from mullover.runtime.middleware.redaction import Redaction
 from mullover.runtime.run import Run
 from mullover.runtime.running.budget import BudgetExceeded
 from mullover.runtime.running.calls import in_branch
@@ -59,7 +61,11 @@ class NodeRunner(Runnable[Any, Any]):
         if run.superstep.restarted:
             note_restart(run)
         try:
-            with setting(var_child_runnable_config, run.config), unwatched():
+            with (
+                setting(var_child_runnable_config, run.config),
+                setting(indivisible, Redaction(run).spans if run.middleware else None),
+                unwatched(),
+            ):
                 given = {**state, **input} if self._whole else input
                 result = await self._result(given, run)
         except Exception as error:  # A pause or an outage: the time until now still counts.

@@ -11,6 +11,7 @@ from mullover.models.errors import ModelError, diagnose
 from mullover.runtime.concurrency.modes import Escape, escaping
 from mullover.runtime.middleware.hooks import Handler, rewritten, wrapped
 from mullover.runtime.middleware.outside_calls import OutsideCalls
+from mullover.runtime.middleware.redaction import Redaction
 from mullover.runtime.model_calls.exchange import ToolsRefused, exchange
 from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.model_calls.reply import Reply
@@ -71,6 +72,9 @@ async def _exchange(
     system = messages[0] if isinstance(messages[0], SystemMessage) else None
     async with outside:
         turns: Any = await rewritten(run, "before_model", messages[bool(system) :])
+        redaction = Redaction(run, list((request.tools or {}).values()))
+        turns = redaction.messages(turns)
+        system = system and cast(SystemMessage, redaction.messages([system])[0])
         asked: Any = ModelRequest(
             model=model[0],
             messages=turns,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.runnables import RunnableWithFallbacks
@@ -16,6 +16,7 @@ from mullover.runtime.graph import internals
 from mullover.runtime.graph.options import Subgraph, options_of, unbound
 from mullover.runtime.middleware.hooks import rewritten
 from mullover.runtime.middleware.outside_calls import OutsideCalls
+from mullover.runtime.middleware.redaction import Redaction
 from mullover.runtime.model_calls.caching import marked
 from mullover.runtime.model_calls.calling import make_fit
 from mullover.runtime.model_calls.hidden import hiding
@@ -123,6 +124,9 @@ async def _run_foreign(
             if enclosing.is_sample or run.in_vote:
                 asked = marked(asked, " / ".join([*run.path, label]))
             request = {"messages": await rewritten(run, "before_model", asked)}
+        redaction = Redaction(run)
+        hidden = {"task": redaction.task, "messages": redaction.messages}
+        request = {key: cast(Any, hidden[key])(given) for key, given in request.items()}
         result = await run.budget.in_time(partial(either, graph, "invoke", request), _GRACE)
     if isinstance(result, dict) and "status" not in result and result.get("messages"):
         result = _from_messages(run, convert_to_messages(result["messages"]), result)

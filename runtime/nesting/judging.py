@@ -7,6 +7,7 @@ from typing import Any
 from mullover.parsing.text import plain
 from mullover.runtime.concurrency.modes import call
 from mullover.runtime.middleware.outside_calls import OutsideCalls
+from mullover.runtime.middleware.redaction import Redaction
 from mullover.runtime.model_calls.hidden import hiding
 from mullover.runtime.running.node_run import Enclosing, NodeRun
 from mullover.state.contract import Verdict, checked_score
@@ -22,8 +23,9 @@ async def call_own(run: NodeRun, label: str, function: Callable[..., Any], *args
 
 async def call_judge(run: NodeRun, judge: Judge, answer: str, name: str = "judge") -> Verdict:
     async def verdict() -> list[Any]:
+        task = Redaction(run).task(run.bare_task)  # The judge may ask a model of its own.
         async with OutsideCalls(run, "judge", tools=False):
-            given = await call_own(run, "judge", judge, run.bare_task, answer)
+            given = await call_own(run, "judge", judge, task, answer)
         return list(as_verdict(given))
 
     return Verdict(*await run.journal.durable(name, verdict))

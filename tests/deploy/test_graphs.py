@@ -157,3 +157,7 @@ def test_without_users_a_run_names_the_namespace_of_its_lessons(open_dev, endpoi
         later = client.runs.wait(None, "reflexion", input=task, context=mine)
         assert texts(later, "lesson") == ["Count twice."]
         assert texts(client.runs.wait(None, "reflexion", input=task), "lesson") == []
+        endpoint.script = ["41", {"score": 0, "feedback": "Wrong."}, "Look again.", solver]
+        client.runs.wait(None, "reflexion", input=task)
+        [item] = client.store.search_items(["mullover", "default", "lessons"])["items"]
+        assert item["value"]["lesson"] == "Look again."

@@ -17,6 +17,7 @@ from mullover import (
 )
 from mullover.tools import time_travel
 
+SHARED = {"namespace": "default"}
 TRIP = "A traveller jumps back 100 years from 2025. Which year does she reach?"
 
 
@@ -166,6 +167,29 @@ def test_a_lesson_reaches_similar_tasks_in_its_namespace(first, later, recalled,
     ]
 
 
+@pytest.mark.parametrize(
+    ("first", "later", "namespace", "recalled"),
+    [
+        ("ann", "ann", None, True),
+        ("ann", "bob", None, False),
+        ("ann", None, None, False),
+        (None, None, None, False),
+        ("ann", "bob", "shop", True),
+        (None, None, "shop", True),
+    ],
+)
+def test_a_lesson_stays_with_its_thread(first, later, namespace, recalled, make, invoke):
+    graph, actor, _ = make(["a"], judge=never, store=(store := InMemoryStore()))
+    for thread in (first, later):
+        config = thread and {"configurable": {"thread_id": thread}}
+        result = invoke(graph, "Go", config, max_attempts=1, namespace=namespace)
+    assert ("Count again." in actor.requests[-1].text) == recalled
+    warnings = [step for step in result["steps"] if "no `namespace`" in step["text"]]
+    assert len(warnings) == (not later and not namespace)
+    assert Memory(store).lessons() == []
+    assert bool(Memory(store, "thread:ann").lessons()) == bool(first and not namespace)
+
+
 def test_a_semantic_index_is_used_where_there_is_one(make):
     def embed(texts):
         return [[1.0, 0.0] if "cat" in text or "kitten" in text else [0.0, 1.0] for text in texts]
@@ -174,18 +198,18 @@ def test_a_semantic_index_is_used_where_there_is_one(make):
         ["a"], judge=never, store=InMemoryStore(index={"embed": embed, "dims": 2})
     )
     for task in ("Feed the cat", "Nourish a kitten", "Feed the meter"):
-        graph.invoke({"task": task}, context={"max_attempts": 1})
+        graph.invoke({"task": task}, context={"max_attempts": 1} | SHARED)
     assert ["Count again." in request.last for request in actor.requests] == [False, True, False]
 
 
 def test_duplicates_merge_and_the_store_is_bounded(make):
     store = InMemoryStore()
     make(["a"], ["Count again.", "count again!"], judge=never, store=store)[0].invoke(
-        {"task": "Go"}
+        {"task": "Go"}, context=SHARED
     )
     [lesson] = Memory(store).lessons()
     graph = make(["a"], [f"Mind rule {n}" for n in range(205)], judge=never, store=store)[0]
-    graph.invoke({"task": "Go"}, context={"max_attempts": 205})
+    graph.invoke({"task": "Go"}, context={"max_attempts": 205} | SHARED)
     lessons = Memory(store).lessons()
     assert (len(lessons), lessons[0]["lesson"], lesson in lessons) == (200, "Mind rule 204", False)
     assert [Memory(store).forget(lessons[0]["id"]), Memory(store).forget()] == [1, 199]
@@ -195,7 +219,7 @@ def test_a_passed_run_becomes_a_worked_example(make, serve):
     store = InMemoryStore()
     make([call("add", a=2025, b=-100), "1925"], tools=[add], judge=match_judge(1925), store=store)[
         0
-    ].invoke({"task": TRIP})
+    ].invoke({"task": TRIP}, context=SHARED)
     examples, endpoint = (
         Memory(store).examples("A traveller jumps 5 years"),
         serve("Final Answer: ok"),
