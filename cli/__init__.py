@@ -1,1 +1,1 @@
-"""Commands, and the terminal and HTML views."""
+"""The commands and their terminal output."""

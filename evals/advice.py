@@ -11,9 +11,8 @@ Figures = Mapping[str, Mapping[str, Any]]
 Measure = Literal["cost", "tokens", "model_calls"]
 
 _FEW_TASKS = 30
-_LARGE_LOSS = (
-    0.1  # If the interval allows a loss of this much accuracy, "within noise" says little.
-)
+# If the interval allows a loss of this much accuracy, "within noise" says little.
+_LARGE_LOSS = 0.1
 
 
 def difference(old: Sequence[Trial], new: Sequence[Trial]) -> dict[str, Any] | None:

@@ -37,6 +37,11 @@ class Candidate:
     schema: type[Settings] = Settings
 
     @property
+    def built_in(self) -> Builder | None:
+        """Its builder, if none of its parts is the user's own."""
+        return self.pattern if isinstance(self.pattern, Builder) and self.pattern.built_in else None
+
+    @property
     def judges(self) -> set[str]:
         """The judges that it or its parts may ask."""
         of_parts = self.pattern.judges if isinstance(self.pattern, Builder) else ()

@@ -60,8 +60,8 @@ class Combination(Builder):
 
         return needs(self._root)
 
-    def load_models(self, load: Callable[[str], BaseChatModel] = load_model) -> None:
-        self.models = {spec: load(spec) for spec in self.models}
+    def load_models(self) -> None:
+        self.models = {spec: load_model(spec) for spec in self.models}
 
     def context(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in settings.items() if name not in self._keys}

@@ -194,9 +194,8 @@ def _with_models(candidates: list[Candidate]) -> list[Candidate]:
     load = cache(load_model)
     return [
         replace(candidate, model=load(candidate.model))
-        if isinstance(candidate.pattern, Builder)
-        and candidate.pattern.built_in
-        and candidate.pattern.needs_model
+        if candidate.built_in
+        and candidate.built_in.needs_model
         and isinstance(candidate.model, str | None)
         else candidate
         for candidate in candidates

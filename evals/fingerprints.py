@@ -27,12 +27,10 @@ _SCALARS = (str, int, float, type(None))
 
 def fingerprint(candidate: Candidate, grader: Judge | None, revision: str | None) -> str | None:
     """None for the user's own graph without a revision: nothing tells when that has changed."""
-    pattern, common = (
-        candidate.pattern,
-        [version("mullover"), revision, _described(candidate.settings)],
-    )
-    if revision is None and not (isinstance(pattern, Builder) and pattern.built_in):
+    if revision is None and not candidate.built_in:
         return None
+    pattern = candidate.pattern
+    common = [version("mullover"), revision, _described(candidate.settings)]
     if not isinstance(pattern, Builder):
         return digest(common, candidate.label)
     judge = _described(grader) if "grader" in candidate.judges else candidate.judged_by

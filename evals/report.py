@@ -10,7 +10,6 @@ from typing import Any
 
 from mullover.evals.advice import difference, recommend
 from mullover.evals.breakdowns import by_column, by_confidence, scores
-from mullover.evals.statistics import interval
 from mullover.evals.trial import Trial
 
 _COSTS = ("model_calls", "input_tokens", "output_tokens", "seconds")
@@ -140,25 +139,18 @@ class Comparison:
     def _figures(self, label: str) -> dict[str, Any]:
         trials = self._of(label)
         grades, usages = Counter(t.grade for t in trials), [t.result["usage"] for t in trials]
-        correct, graded = grades["correct"], grades["correct"] + grades["wrong"]
-        tool_calls: Counter[str] = Counter()
-        for usage in usages:
-            tool_calls.update(usage["tool_calls"])
         return {
             "total": len(trials),
-            "graded": graded,
-            "correct": correct,
+            **scores(trials),
             "wrong": grades["wrong"],
             "ambiguous": sum(trial.ambiguous for trial in trials),
             "ungraded": grades["ungraded"],
             "errors": grades["error"],
-            "accuracy": correct / graded if graded else None,
-            "interval": list(interval(correct, graded)),
             "difference": None
             if label == self.baseline
             else difference(self._of(self.baseline), trials),
             **{cost: round(sum(usage[cost] for usage in usages), 3) for cost in _COSTS},
-            "tool_calls": dict(tool_calls),
+            "tool_calls": _tool_calls(usages),
             "cost": _cost(usages),
             "means": _means(trials),
             "confidence": by_confidence(trials),
@@ -172,12 +164,14 @@ def _cost(usages: list[dict[str, Any]]) -> float | None:
     return None if None in costs else float(sum(costs))
 
 
+def _tool_calls(usages: list[dict[str, Any]]) -> dict[str, int]:
+    return dict(sum((Counter(usage["tool_calls"]) for usage in usages), Counter[str]()))
+
+
 def _means(trials: list[Trial]) -> dict[str, Any] | None:
     if not (usages := [trial.result["usage"] for trial in trials if trial.grade != "error"]):
         return None
-    tools: Counter[str] = Counter()
-    for usage in usages:
-        tools.update(usage["tool_calls"])
+    tools = _tool_calls(usages)
     means = {cost: sum(usage[cost] for usage in usages) / len(usages) for cost in _COSTS}
     means["cost"] = None if (total := _cost(usages)) is None else total / len(usages)
     return means | {"tool_calls": {name: calls / len(usages) for name, calls in tools.items()}}

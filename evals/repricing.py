@@ -3,7 +3,6 @@
 from typing import Any
 
 from mullover.evals.candidates import Candidate
-from mullover.graphs.builders import Builder
 from mullover.models.prices import Offer, Tokens
 from mullover.state.costs import total_cost
 
@@ -11,8 +10,7 @@ from mullover.state.costs import total_cost
 def repriced(result: dict[str, Any] | None, candidate: Candidate) -> dict[str, Any] | None:
     """A result that was saved without `prices`, at the candidate's. None if it must be run again:
     because the prices leave out one of its models, or could have changed the run itself."""
-    named = candidate.pattern
-    if not (isinstance(named, Builder) and named.built_in):  # It may have a max_cost of its own.
+    if not (named := candidate.built_in):  # It may have a max_cost of its own.
         return None
     if "max_cost" in candidate.settings or "max_cost" in named.name or "prices" in named.name:
         return None

@@ -10,11 +10,7 @@ from langgraph.graph import END, START
 from mullover.graphs.shared import SharedWithTools, builder
 from mullover.nodes.cascade import Cascade
 from mullover.runtime.graph.compiled import CompiledPattern
-from mullover.runtime.graph.options import (
-    Subgraph,
-    checked_graphs,
-    model_of,
-)
+from mullover.runtime.graph.options import Subgraph, checked_graphs, model_of
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.nesting.judging import Judge
 from mullover.runtime.pattern import Pattern
@@ -39,8 +35,6 @@ def cascade(
         model: Corrects an answer that does not fit `output_type`. By default, the model of the
             graph that gave it.
     """
-    if judge is not None and not callable(judge):
-        raise TypeError(f"`judge` is a function of the task and the answer, not {judge!r}.")
     rungs = checked_graphs("cascade", graphs)
     ladder = _named(rungs)
     models = {name: model_of(rung, *rungs) for name, rung in ladder.items() if model is None}

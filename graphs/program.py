@@ -31,8 +31,6 @@ def program(
         judge: A function of the task and an answer that gives a bool, a score or a `Verdict`.
             An answer that does not pass goes back to the model, with the feedback.
     """
-    if not (judge is None or callable(judge)):
-        raise TypeError(f"`judge` is a function of the task and the answer, not {judge!r}.")
     graph = Pattern("program", model, tools, state=ProgramState, roles=[ROLE], **shared)
     nodes = Program(judge)
     graph.add_node("write", nodes.write)

@@ -47,6 +47,8 @@ def builder(build: _Build) -> _Build:
             signature.bind(*args, **keywords)
         except TypeError as error:
             raise TypeError(f"{build.__name__}(): {error}") from None
+        if (judge := keywords.get("judge")) is not None and not callable(judge):
+            raise TypeError(f"`judge` is a function of the task and the answer, not {judge!r}.")
         return build(*args, **keywords)
 
     vars(checked)["__signature__"] = signature

@@ -32,17 +32,13 @@ class Traits:
         return "chat_completions" in self.refused and "responses" not in self.refused
 
 
-def is_openai_reasoner(name: str) -> bool:
-    return bool(re.match(r"(openai/)?(gpt-[5-9]|o\d)", name.lower()))
-
-
 def known_refusals(provider: str, name: str) -> set[str]:
     """What a model is known to refuse, which saves the rejected first call.
 
     None of it overrides a user's option: only the server's own word does that.
     """
     refused: set[str] = set()
-    if is_openai_reasoner(name):
+    if re.match(r"(openai/)?(gpt-[5-9]|o\d)", name.lower()):  # OpenAI's reasoning models.
         refused |= {"pattern_stop", "max_tokens"}
     if name.startswith("gpt-5.6-luna"):
         refused.add("thinking_with_tools")

@@ -1,1 +1,1 @@
-"""What each node does, and the mechanisms that the patterns share."""
+"""The node functions and prompts of each pattern."""

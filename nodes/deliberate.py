@@ -5,9 +5,7 @@ from typing import Any
 
 from mullover.parsing.labels import list_items
 from mullover.runtime.pattern import Subgraph
-from mullover.runtime.run import (
-    Run,
-)
+from mullover.runtime.run import Run
 from mullover.state.combined import ending_of, passed_on
 from mullover.state.contract import Update
 from mullover.state.deliberate import DeliberateState

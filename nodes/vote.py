@@ -7,10 +7,7 @@ from functools import partial
 from typing import Any
 
 from mullover.runtime.pattern import ModelLike, Subgraph
-from mullover.runtime.run import (
-    BudgetExceeded,
-    Run,
-)
+from mullover.runtime.run import BudgetExceeded, Run
 from mullover.state.combined import passed_on
 from mullover.state.contract import Update
 from mullover.state.tally import Tally, count_votes, draw_votes

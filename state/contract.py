@@ -140,9 +140,8 @@ class State(Result):
     once: Annotated[dict[str, Any], delta(merge)]  # Outcomes of calls that must not be repeated.
 
 
-RUNTIME_KEYS = frozenset(
-    {"results", "compaction", "origin", "asked_at", "once"}
-)  # No node sets them.
+# No node sets these.
+RUNTIME_KEYS = frozenset({"results", "compaction", "origin", "asked_at", "once"})
 
 
 def last_question(messages: Sequence[BaseMessage]) -> str:

@@ -64,9 +64,8 @@ def read_tasks(
         raise ValueError(f"{path}: the file is larger than {MAX_BYTES:,} bytes. Split it.")
     try:
         if data.startswith(b"PK\x03\x04"):
-            from mullover.evals.task_files.sheet_rows import (
-                sheet_rows,  # openpyxl is slow to import.
-            )
+            # openpyxl is slow to import.
+            from mullover.evals.task_files.sheet_rows import sheet_rows
 
             return tasks_of(sheet_rows(data, task_names(template), notes), template, notes)
         text, read_as = decode(data, encoding)

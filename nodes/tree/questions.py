@@ -13,10 +13,7 @@ from mullover.parsing.labels import find_labels, list_items, split_answer
 from mullover.parsing.lenient_json import find_object, read_value, unfenced
 from mullover.parsing.text import as_text
 from mullover.runtime.pattern import ModelLike
-from mullover.runtime.run import (
-    Question,
-    Run,
-)
+from mullover.runtime.run import Question, Run
 from mullover.state import schemas
 from mullover.state.problem import Problem
 from mullover.state.tree import TreeNode, path_to

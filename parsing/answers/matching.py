@@ -25,8 +25,6 @@ from mullover.parsing.answers.text import (
 )
 from mullover.parsing.answers.units import same_unit
 
-__all__ = ["Match", "assess", "matches", "vote_key"]
-
 Match = Literal["right", "ambiguous", "wrong"]
 
 
