@@ -93,7 +93,7 @@ class Pattern:
         defaults: Mapping[str, Any] | None = None,
         run_only: bool = False,
     ) -> None:
-        _check_state(state)
+        _check_keys(state, input, result)
         if isinstance(roles, str):
             raise TypeError(f"`roles` is a list of names, not {roles!r}.")
         schema, own = _read_settings(settings)
@@ -113,13 +113,17 @@ class Pattern:
             roles=None if roles is None else frozenset(roles),
             state_keys=list(self._graph.channels),
         )
-        self._graph.nested, self._graph.read_input = {}, read_input
+        self._graph.nested = {}
         self._graph.recent = RecentThreads(self._graph.channels)
         self._edges: list[tuple[str | list[str], str]] = []  # Not yet in the graph.
         self._own_keys = self._graph.channels.keys() - State.__annotations__.keys()
+        unset: Update = {}  # `begin` runs after the input is written, too late to clear its keys.
         for key in () if begin else self._own_keys:
             if type(channel := self._graph.channels[key]) is LastValue:
                 self._graph.channels[key] = internals.Clearable(channel.ValueType, key)
+                unset |= {key: internals.CLEAR} if key in input.__annotations__ else {}
+        self._own_keys -= input.__annotations__.keys()
+        self._graph.read_input = lambda given: {**unset, **read_input(given)}
         self._graph.add_node("begin", BeginRunner(begin or self._clear, self._options, not begin))
         self._graph.add_edge(START, "begin")
 
@@ -204,12 +208,22 @@ def _read_settings(settings: SettingsLike) -> tuple[type[Settings], Settings | N
     return Settings if type(own) is Limits else type(own), own
 
 
-def _check_state(state: type) -> None:
-    keys, ours = getattr(state, "__annotations__", {}), State.__annotations__
-    if not keys.keys() >= ours.keys():
-        raise TypeError(f"`state` must be a subclass of mullover.State, not {state!r}.")
-    if taken := [key for key in ours if keys[key] != ours[key]]:
-        raise ValueError(
-            f"{state.__name__} declares {', '.join(map(repr, taken))}, which mullover.State has "
-            f"already. Choose another name: it keeps {', '.join(sorted(ours))}."
-        )
+def _check_keys(state: type, input: type, result: type) -> None:
+    ours = State.__annotations__
+    for name, kind, base in (
+        ("state", state, State),
+        ("input", input, Input),
+        ("result", result, Result),
+    ):
+        keys = getattr(kind, "__annotations__", {})
+        if not keys.keys() >= base.__annotations__.keys():
+            raise TypeError(
+                f"`{name}` must be a subclass of mullover.{base.__name__}, not {kind!r}."
+            )
+        if taken := [key for key in ours if key in keys and keys[key] != ours[key]]:
+            raise ValueError(
+                f"{kind.__name__} declares {', '.join(map(repr, taken))}, which mullover.State has "
+                f"already. Choose another name: it keeps {', '.join(sorted(ours))}."
+            )
+    if unseen := sorted(input.__annotations__.keys() - state.__annotations__.keys()):
+        raise ValueError(f"No node could read the input's {unseen}: declare it in `state` too.")

@@ -247,7 +247,10 @@ class Run:
                 return await journal.durable(self._calls.unique(name), function)
             if (work := self._calls.name("value", name)) in journal:
                 return journal[work]
-            await journal.put(work, value := plain(function()))
+            if inspect.iscoroutine(given := function()):
+                given.close()
+                raise TypeError(f"To save {name!r}, give an async function or a partial of one.")
+            await journal.put(work, value := plain(given))
             return value
 
     async def call(

@@ -18,7 +18,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.runtime import ExecutionInfo
 
 from mullover.runtime.concurrency.modes import T, Work, either, setting
-from mullover.runtime.durability.timeline import Entry, Timeline
+from mullover.runtime.durability.timeline import JournalEntry, Timeline
 from mullover.runtime.graph import internals
 
 _CHANNEL = "mullover:journal"
@@ -28,7 +28,7 @@ class Journal:
     def __init__(self, config: RunnableConfig, task: ExecutionInfo, sole_answer: list[Any]) -> None:
         self._config, self._task, self._sole_answer = config, task, sole_answer
         self.saver = internals.checkpointer(config["configurable"])
-        self.entries: Mapping[str, Entry] = {}  # By id, of every node of the checkpoint.
+        self.entries: Mapping[str, JournalEntry] = {}  # By id, of every node of the checkpoint.
         self.timeline = Timeline()
         self._deferred: list[tuple[str, list[Any]]] = []
 
@@ -40,7 +40,7 @@ class Journal:
         """`id_for` as the id of a tool call."""
         return f"call_{self.id_for(name).hex[:24]}"
 
-    async def load(self, origin: str | None) -> list[Entry]:
+    async def load(self, origin: str | None) -> list[JournalEntry]:
         """The checkpoint's entries, and what the run has spent and done `once` elsewhere.
 
         `origin` is the run's first checkpoint, which every fork of it shares.
@@ -142,6 +142,6 @@ class Journal:
         return dict(zip(ids, self._sole_answer, strict=False))
 
 
-def entries_of(saved: CheckpointTuple | None) -> list[Entry]:
+def entries_of(saved: CheckpointTuple | None) -> list[JournalEntry]:
     writes = (saved and saved.pending_writes) or ()
-    return [Entry.read(str(id_), entry) for id_, key, entry in writes if key == _CHANNEL]
+    return [JournalEntry.read(str(id_), entry) for id_, key, entry in writes if key == _CHANNEL]

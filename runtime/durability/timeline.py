@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 _FIRST_EPOCH = 2
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     id: str
     name: str
     value: Any
     epoch: int
 
     @classmethod
-    def read(cls, write_id: str, saved: list[Any]) -> "Entry":
+    def read(cls, write_id: str, saved: list[Any]) -> "JournalEntry":
         # Format 1 has no epochs: its pauses count as earlier than its results.
         missing: list[Any] = [int(not saved[0].startswith("pause ")), write_id]
         name, value, epoch, id_ = (saved + missing)[:4]
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 class Timeline:
     """Shared by the nodes of the outermost graph's superstep, and by the graphs nested in them."""
 
-    def __init__(self, entries: Collection[Entry] = ()) -> None:
+    def __init__(self, entries: Collection[JournalEntry] = ()) -> None:
         self.epoch = max([_FIRST_EPOCH, *(entry.epoch + 1 for entry in entries)])
         self._entries = entries
         self._continues = {e.epoch: e.value for e in entries if e.name.startswith("rewind/")}
@@ -50,7 +50,7 @@ class Timeline:
         """0, or the epoch that last went back."""
         return max(self._continues, default=0)
 
-    def current(self, entries: Iterable[Entry]) -> list[Entry]:
+    def current(self, entries: Iterable[JournalEntry]) -> list[JournalEntry]:
         """Those of `entries` that lead up to now, oldest first."""
         epochs, epoch = set(), self.epoch
         while epoch >= 0:
@@ -65,6 +65,6 @@ class Timeline:
         return next(found, None)
 
 
-def appended(entries: Iterable[Entry], kind: str) -> list[Any]:
+def appended(entries: Iterable[JournalEntry], kind: str) -> list[Any]:
     """What any node of the checkpoint has appended."""
     return [entry.value for entry in entries if entry.name.startswith(f"{kind}/")]

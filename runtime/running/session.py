@@ -16,7 +16,7 @@ from mullover.runtime.concurrency.slots import Caller, Slots
 from mullover.runtime.context.conversation import Reading
 from mullover.runtime.context.results import Results
 from mullover.runtime.durability.journal import Journal
-from mullover.runtime.durability.timeline import Entry, Timeline, appended
+from mullover.runtime.durability.timeline import JournalEntry, Timeline, appended
 from mullover.runtime.graph import internals
 from mullover.runtime.running.budget import Meter
 from mullover.runtime.running.resources import Resources
@@ -31,7 +31,7 @@ class Superstep:
     def __init__(
         self,
         number: int,
-        entries: list[Entry],
+        entries: list[JournalEntry],
         timeline: Timeline,
         meter: Meter,
         results: Results,
@@ -122,7 +122,7 @@ class Session:
         return self.superstep
 
 
-def _spent_so_far(saved: Usage, entries: list[Entry]) -> Usage:
+def _spent_so_far(saved: Usage, entries: list[JournalEntry]) -> Usage:
     usage = reduce(add_usage, appended(entries, "spent"), add_usage(saved, {}))
     # A server's client can edit the state, and so lift the operator's budgets.
     numbers = (*saved.values(), *usage.values(), *(m["cost"] for m in usage["models"].values()))

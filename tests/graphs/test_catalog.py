@@ -53,3 +53,9 @@ def test_only_a_builder_with_tools_takes_the_rules_about_them():
     }
     with pytest.raises(TypeError, match=r"chain_of_thought\(\).*'approve'"):
         mullover.chain_of_thought(approve=["send"])
+
+
+@pytest.mark.parametrize("name", [name for name in BUILDERS if Builder(name).takes("judge")])
+def test_a_judge_that_is_no_function_is_refused_at_once(name):
+    with pytest.raises(TypeError, match="`judge` is a function"):
+        BUILDERS[name](judge="strict")
