@@ -15,7 +15,7 @@ MAX_NESTING = 50
 indivisible: ContextVar[Callable[[str], list[tuple[int, int]]] | None] = ContextVar(
     "indivisible", default=None
 )
-_LONGEST_SPAN = 5000
+LONGEST_SPAN = 5000
 
 
 def plain(value: Any, depth: int = 0) -> Any:
@@ -57,8 +57,8 @@ def cut_at(text: str, at: int) -> tuple[int, int]:
     """The nearest places before and after `at` that split nothing which is `indivisible`."""
     if not (find := indivisible.get()):
         return at, at
-    base = max(at - _LONGEST_SPAN, 0)
-    spans = find(text[base : at + _LONGEST_SPAN])
+    base = max(at - LONGEST_SPAN, 0)
+    spans = find(text[base : at + LONGEST_SPAN])
     split = [base + edge for span in spans if span[0] < at - base < span[1] for edge in span]
     return min(split, default=at), max(split, default=at)
 

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, Self
 
 from mullover.nodes.program.dialect import PRELUDE, aliases
+from mullover.parsing.text import LONGEST_SPAN, cut_at
 
 CLOCK = ("datetime.now", "date.today", "time.time")
 SLEEP = ("time.sleep", "asyncio.sleep")
@@ -88,7 +89,9 @@ class Sandbox:
     @property
     def printed(self) -> str:
         """By the latest block."""
-        return "".join(self._printed)
+        text = "".join(self._printed)
+        fits = len(text.encode()[: self._bounds.output].decode(errors="ignore"))
+        return text[: cut_at(text, fits)[0]]
 
     async def start(self, functions: Iterable[str], seed: str, bounds: Bounds) -> None:
         """Begin a session with no variables, in place of any other."""
@@ -145,7 +148,7 @@ class Sandbox:
 
     def _print(self, stream: str, text: str) -> None:
         encoded = text.encode()
-        self._printed.append(encoded[: max(self._room, 0)].decode(errors="ignore"))
+        self._printed.append(encoded[: max(self._room + LONGEST_SPAN, 0)].decode(errors="ignore"))
         self._room -= len(encoded)
         if self._room < 0:
             raise MemoryError

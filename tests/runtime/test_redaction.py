@@ -88,6 +88,13 @@ def test_wherever_a_result_is_cut(shift, serve):
     assert_clean(*endpoint.requests)
 
 
+def test_where_a_programs_output_is_cut(serve, invoke):
+    endpoint = serve("```python\nprint((lookup()['card'] + '; ') * 100)\n```", "Done.")
+    invoke(program(endpoint.model(), [lookup], **pii()), "Look.", max_code_output=1002)
+    assert "max_code_output" in endpoint.requests[-1].last
+    assert_clean(*endpoint.requests)
+
+
 @pytest.mark.parametrize("how", [{}, {"offset": 7}, {"offset": 12}, {"query": "card"}])
 def test_a_compacted_message_is_summarized_and_read(how, serve, invoke):
     def script(request):
