@@ -133,7 +133,8 @@ def _described(request: Pause) -> str:
     if request["kind"] == "question":
         return f"\nRequest {request['id']}: {quoted(request['question'])}"
     if request["kind"] != "plan":
-        return f"\nRequest {request['id']}: call {request['tool']} {quoted(request['args'])}"
+        why = f"\n{request['why']}" if "why" in request else ""
+        return f"\nRequest {request['id']}: call {request['tool']} {quoted(request['args'])}{why}"
     lines = [f"\nRequest {request['id']}: run this plan"]
     for step in request["plan"]["steps"]:
         call = f" with {step['tool']}" if step.get("tool") else ""

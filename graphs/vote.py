@@ -5,7 +5,7 @@ from typing import Unpack
 from langgraph.graph import END, START
 
 from mullover.graphs.shared import SharedWithTools, builder
-from mullover.nodes.vote import Vote, begin
+from mullover.nodes.vote import Vote
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import Subgraph, checked_graphs, model_of
 from mullover.runtime.model_calls.model import ModelLike
@@ -29,18 +29,19 @@ def vote(
             graph that gave it.
     """
     voters = checked_graphs("vote", graphs)
+    own = model_of(*voters, given=model)
+    nodes = Vote(voters, [model_of(each, *voters) if model is None else own for each in voters])
     graph = Pattern(
         "vote",
-        own := model_of(*voters, given=model),
+        own,
         state=GraphVoteState,
-        begin=begin,
+        begin=nodes.begin,
         result=CombinedResult,
         defaults={"samples": len(voters)},
         roles=[],
         run_only=True,
         **shared,
     )
-    nodes = Vote(voters, [model_of(each, *voters) if model is None else own for each in voters])
     graph.add_node("sample", nodes.sample, runs=voters)
     graph.add_node("vote", nodes.vote)
 

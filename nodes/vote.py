@@ -16,14 +16,14 @@ from mullover.state.vote import GraphVoteState
 Sample = dict[str, Any]  # A graph's result, and under "spent" the budget that cut it short.
 
 
-async def begin(state: GraphVoteState, run: Run) -> Update:
-    return {"answers": [], "shortfall": "", "leader": {}, "plan": None, "tree": None}
-
-
 @dataclass(frozen=True)
 class Vote:
     graphs: Sequence[Subgraph]
     models: Sequence[ModelLike]  # For each graph, the one that fits its answer to `output_type`.
+
+    async def begin(self, state: GraphVoteState, run: Run) -> Update:
+        await run.tools.forbid_writes(self.graphs)
+        return {"answers": [], "shortfall": "", "leader": {}, "plan": None, "tree": None}
 
     async def sample(self, state: GraphVoteState, run: Run) -> Update:
         samples: list[Sample] = []

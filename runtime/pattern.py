@@ -53,7 +53,8 @@ class Pattern:
             of the graphs that they name, so a misspelt role or tool is refused before the run.
         once: Names of tools whose calls are never repeated with the same arguments in a run.
         approve: Names of tools whose calls wait for approval; or a dict from a name to True,
-            or to a function of the arguments that says whether this call needs approval.
+            or to a function of the arguments, and of `runtime` if it takes that, which
+            says whether this call needs approval.
         middleware: LangChain `AgentMiddleware` objects, run around every model and tool call.
         output_type: A type that the answer must fit: a pydantic model, or anything else that
             pydantic's `TypeAdapter` takes. Its JSON value is the `output`.

@@ -54,7 +54,10 @@ JSON_FORM = "Reply with one JSON object that fits this schema: {schema}"
 
 
 class ToolError(Exception):
-    """A tool call gave no value: it was invalid or rejected, raised, or timed out."""
+    """A tool call gave no value: it was invalid or rejected, raised, or timed out. Or it is
+    `held`, since an earlier try made it, and runs if it is made again."""
+
+    held = False
 
 
 class Run:
@@ -120,9 +123,11 @@ class Run:
 
         `Settings.prompts[role]` replaces `system`, but not `form`, which says how to reply.
         `preface` goes before the task, in its message. `restart` leaves out the turns since the
-        task, and asks for a reply that differs from earlier ones. The oldest turns are compacted
+        task, and begins another try. The oldest turns are compacted
         when the conversation outgrows the context window.
         """
+        if restart:
+            await self.tools.new_try()
         question: Question = Question(
             role,
             partial(written_turns.render, self._run, plain(preface), plain(prompt), restart),
@@ -143,7 +148,8 @@ class Run:
         """A reply and what came of it, for the node to return under `messages`. There they are a
         call of the tool `name` and its result, which is cut as by `shown`."""
         work = self._calls.name("turn")
-        result = self.shown(plain(observation))
+        parts = self.shown(plain(observation)), self._run.take_notices()
+        result = "\n\n".join(filter(None, parts))
         return written_turns.messages(self._run, work, name, plain(reply), result)
 
     async def profile(self, model: ModelLike = None) -> Profile:
@@ -172,7 +178,9 @@ class Run:
             value = self.results.value(outcome["value"])
             if outcome["status"] != "ok":
                 self.budget.check_time()
-                raise ToolError(as_text(value).removeprefix("Error: "))
+                error = ToolError(as_text(value).removeprefix("Error: "))
+                error.held = outcome["status"] == "held"
+                raise error
         return value
 
     async def run_graph(
@@ -182,7 +190,7 @@ class Run:
         notes: str = "",
         *,
         label: str = "",
-        earlier: Iterable[Step] = (),
+        earlier: Sequence[Step] = (),
         quoted: tuple[str, Sequence[Entry]] = ("", ()),
         gives_answer: bool = False,
         is_sample: bool = False,
@@ -193,7 +201,7 @@ class Run:
         Args:
             notes: Text that follows the task, but is not shown to judges.
             label: Its place in the `path` of steps. By default, the graph's name.
-            earlier: The steps of earlier tries, whose tool calls it is told of.
+            earlier: The steps of earlier tries. It is told of their calls, and repeats no write.
             quoted: A heading and results, which come last, and are compacted if room is short.
             gives_answer: Whether this run may return its answer, so it is told of `output_type`.
             is_sample: Whether its answer is a vote, which should differ from the others.
@@ -205,6 +213,8 @@ class Run:
         how: dict[str, Any] = {"gives_answer": gives_answer, "is_sample": is_sample}
         work = partial(graphs.run_graph, run, graph, label, task, notes, quoted=entries, **how)
         with self._calls.one():
+            if earlier:
+                await self.tools.new_try()
             if not save:
                 return await work()
             result = await run.journal.durable(self._calls.name("graph", label, task), work)

@@ -137,7 +137,8 @@ class State(Result):
     settings: Annotated[dict[str, Any], LastWrite]
     # Where `answer` came from, and the tool calls made by then.
     kept_answer: Annotated[dict[str, Any], LastWrite]
-    once: Annotated[dict[str, Any], delta(merge)]  # Outcomes of calls that must not be repeated.
+    # Outcomes of calls that must not be repeated, and under `write/` the events of the ledger.
+    once: Annotated[dict[str, Any], delta(merge)]
 
 
 # No node sets these.

@@ -13,13 +13,17 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from mullover.parsing.text import as_text, clip
 
-CALLS = "mullover_calls"  # On an answer: [call, result] for each call that `messages` lacks.
+CALLS = (
+    "mullover_calls"  # On an answer or a task: [call, result] for each call that `messages` lacks.
+)
 CORRECTIONS = "mullover_corrections"  # On a reply: [reply, correction] for each before it.
+WITHDRAWN = "mullover_withdrawn"  # On a task: the ids of the interrupts that it left unanswered.
 REMINDER = "mullover_reminder"  # On a tool's result: text that followed it in the prompt.
 WRITTEN = "mullover_written"  # On a call and its result: the call is the text of the reply.
 
 CORRECTION = "Your reply could not be used: {fault}. Reply again, in the format asked for."
 _START = HumanMessage("", id="start")  # For results that come before any other message.
+_NO_OUTCOME = "(no outcome is known)"
 USED_TOOLS = "(I used tools.)"
 
 
@@ -104,14 +108,17 @@ def as_prose(turns: Iterable[Turn]) -> list[BaseMessage]:
     return messages
 
 
-def recorded_calls(steps: Iterable[Any]) -> list[list[str]]:
-    """[call, result] for each tool call among a run's steps, in the order of the calls."""
+def recorded_calls(steps: Iterable[Any], ended: bool = False) -> list[list[str]]:
+    """[call, result] for each tool call among a run's steps, in the order of the calls; with
+    `ended`, only for those that have an outcome."""
     calls: list[list[str]] = []
     waiting: dict[str, list[str]] = {}
     for step in steps:
         key, text = repr((step["path"], step["data"].get("id"))), str(step["text"])
         if step["kind"] == "action":
-            calls.append(waiting.setdefault(key, [text, "(no outcome is known)"]))
+            calls.append(waiting.setdefault(key, [text, _NO_OUTCOME]))
         elif step["kind"] == "observation" and key in waiting:
             waiting.pop(key)[1] = text
-    return calls
+        elif "edited" in step["data"] and key in waiting:
+            waiting[key][0] = step["data"]["edited"]
+    return [call for call in calls if not ended or call[1] is not _NO_OUTCOME]

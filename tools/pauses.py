@@ -72,7 +72,8 @@ def _action(request: Pause) -> dict[str, Any]:
         question = request["question"]
         return {"name": "ask_user", "args": {"question": question}, "description": question}
     name = request["tool"]
-    return {"name": name, "args": request["args"], "description": f"Approve the call of {name}."}
+    about = request.get("why") or f"Approve the call of {name}."
+    return {"name": name, "args": request["args"], "description": about}
 
 
 def _response_schema(request: Pause, args_schema: dict[str, Any] | None) -> dict[str, Any]:

@@ -133,9 +133,10 @@ async def _call(run: Run, tools: Tools, step: StepRecord, args: dict[str, Any]) 
     tool = tools[step["tool"]]
     outcome = await run.tools.call(ToolCall(tool, args, run.tools.call_id(step["id"])))
     ran: StepRecord = {"input": outcome["args"], "call": tool.key(outcome["args"])}
-    ran |= {key: value for key, value in outcome.items() if key in ("steps", "images")}
+    ran |= {key: value for key, value in outcome.items() if key in ("steps", "images", "note")}
     ran |= {"reused": True} if outcome.get("reused") else {}
     ran |= {"rejected": True} if outcome["status"] == "refused" else {}
+    ran |= {"held": True} if outcome["status"] == "held" else {}
     if outcome["status"] == "ok":
         return {"status": "done", "result": outcome["value"], **ran}
     return {"status": "failed", "error": outcome["value"], **ran}

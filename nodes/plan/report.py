@@ -65,6 +65,7 @@ def _entry(run: Run, record: StepRecord) -> Entry:
     if "index" in record:  # Its loop has the description.
         about, call = "", call if "call" in record else as_text(record["input"])
     rules = [f"({key} {record[key]})" for key in ("for_each", "when") if key in record]
+    rules += [f"({record['note']})"] if "note" in record else []
     what = " ".join(filter(None, [f"{record['id']}:", about, call, *rules]))
     if "items" in record:
         text = f"FAILED: {tally(record)}" if record["status"] == "failed" else tally(record)

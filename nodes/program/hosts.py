@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from typing import Any
 
 from mullover.nodes.program.functions import Call
@@ -22,24 +22,40 @@ class Live:
         self.responses: list[Response] = []
         self.made: list[str] = []  # Each tool call, and what came of it.
         self._slept = 0.0
+        self._held: dict[str, ToolError] = {}
 
     async def tools(self, calls: list[Call], parallel: bool) -> Response:
         run = self._run
         if len(self.made) + len(calls) > (limit := run.settings.max_code_calls):
             raise Stopped(f"it would make more tool calls than max_code_calls ({limit})")
         await self._begin(key := digest(calls, parallel), calls)
-        results = await run.gather([run.call_tool(*call) for call in calls], return_errors=True)
+        results = await run.gather([self._call(call) for call in calls], return_errors=True)
         errors = []
         for call, result in zip(calls, results, strict=True):
             if isinstance(result, ToolError):
+                self._held |= {digest(call): result} if result.held else {}
                 errors.append(f"{call if parallel else call.tool} failed: {result}")
-                self.made.append(f"{call} failed: {clip(str(result), 200)}")
+                self.made.append(
+                    f"{call} failed: {clip(str(result), 2500 if result.held else 200)}"
+                )
             else:
                 self.made.append(f"{call} -> {clip(as_text(result), 200)}")
         if not errors:
             return self._kept(Response(key=key, value=results if parallel else results[0]))
         count = f" ({len(errors)} of the {len(calls)} calls failed; the others succeeded)"
         return self._kept(Response(key=key, error=errors[0] + (count if parallel else "")))
+
+    def _call(self, call: Call) -> Awaitable[Any]:
+        """Only the model may insist on a call that is held, not its code in the same block."""
+
+        async def held_again() -> None:
+            raise self._held[digest(call)]
+
+        return (
+            held_again()
+            if self._held and digest(call) in self._held
+            else self._run.call_tool(*call)
+        )
 
     async def clock(self, sleep: float) -> Response:
         """The time, `sleep` seconds from now."""

@@ -140,7 +140,8 @@ class ReAct:
             calls.append({"name": name, "args": outcome["args"], "id": call["id"]})
             results.append(
                 ToolMessage(
-                    (text or "(no output)") + (REPEATED if repeats else ""),
+                    "\n\n".join(filter(None, [text or "(no output)", outcome.get("note")]))
+                    + (REPEATED if repeats else ""),
                     tool_call_id=call["id"],
                     name=name,
                     artifact={"images": outcome["images"]} if "images" in outcome else None,

@@ -5,9 +5,11 @@ import concurrent.futures
 import itertools
 import threading
 import time
+import uuid
 from collections import deque
 from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cached_property
 from queue import Empty, PriorityQueue
 from typing import Any, Generic, TypeVar
@@ -27,6 +29,8 @@ from mullover.runtime.concurrency.order import Order, Place
 from mullover.runtime.concurrency.threads import in_thread
 
 K = TypeVar("K")
+
+batch = ContextVar("batch", default="")  # The same for jobs that have started side by side.
 
 
 class DeadlineExceeded(Exception):
@@ -120,7 +124,7 @@ async def schedule(
     """
     pauses: dict[int, GraphInterrupt] = {}
     errors: dict[int, BaseException] = {}
-    started, order = 0, Order()
+    started, order, together = 0, Order(), ""
     async with Pool[tuple[int, K, Place], T]() as pool:
         while (due := ready and not errors and order.admits(ready[0] in alone)) or pool:
             number, started = started, started + 1
@@ -131,7 +135,9 @@ async def schedule(
                 else:
                     place, _ = order.join((key := ready.popleft()) in alone)
                     if pool or ready:
-                        pool.start((number, key, place), start(key))
+                        together = together if pool else uuid.uuid4().hex[:12]
+                        with setting(batch, together):
+                            pool.start((number, key, place), start(key))
                         continue
                     value = await start(key)()  # By itself, it needs no thread or task.
                 ended(key, value)

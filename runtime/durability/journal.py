@@ -7,7 +7,7 @@ anything can depend on it. Those names are part of the stored format.
 
 import itertools
 import uuid
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from typing import Any, cast
 
@@ -49,13 +49,13 @@ class Journal:
             return []
         saved = await either(self.saver, "get_tuple", self._checkpoint())
         entries = entries_of(saved)
-        kinds: tuple[str, ...] = ("spent/", "once/", "paused/")
+        kinds: tuple[str, ...] = ("spent/", "once/", "paused/", "write/", "result/")
         while saved and saved.parent_config and saved.metadata["source"] in ("update", "fork"):
             # `update_state` goes on from its parent's work, and a fork does it again.
             kinds = kinds if saved.metadata["source"] == "update" else ("once/",)
             saved = await either(self.saver, "get_tuple", saved.parent_config)
             entries += [
-                entry._replace(name=entry.name.replace("paused/", "restarted/", 1))
+                entry._replace(name=_inherited(entry.name))
                 for entry in entries_of(saved)
                 if entry.name.startswith(kinds)
             ]
@@ -63,6 +63,13 @@ class Journal:
             first = await either(self.saver, "get_tuple", self._checkpoint(origin))
             entries += [entry for entry in entries_of(first) if entry.name.startswith("once/")]
         return entries
+
+    async def ancestors(self) -> AsyncIterator[CheckpointTuple]:
+        """The checkpoints before this node's, the latest first."""
+        saved = self.saver and await either(self.saver, "get_tuple", self._checkpoint())
+        while saved and saved.parent_config:
+            if saved := await either(self.saver, "get_tuple", saved.parent_config):
+                yield saved
 
     def __contains__(self, name: str) -> bool:
         """Whether `name` was saved before this resume."""
@@ -140,6 +147,12 @@ class Journal:
         if self._sole_answer:
             internals.take_sole_answer(keys)
         return dict(zip(ids, self._sole_answer, strict=False))
+
+
+def _inherited(name: str) -> str:
+    """The name of an entry of the node that `update_state` has made start again."""
+    kind, _, rest = name.partition("/")
+    return {"paused": "restarted", "write": "earlier write"}.get(kind, kind) + f"/{rest}"
 
 
 def entries_of(saved: CheckpointTuple | None) -> list[JournalEntry]:

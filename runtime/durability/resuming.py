@@ -10,6 +10,7 @@ from mullover.runtime.concurrency.modes import call, either
 from mullover.runtime.durability.turns import Turn, mark
 from mullover.runtime.graph import internals
 from mullover.runtime.running.session import Session
+from mullover.state.turns import WITHDRAWN
 
 
 class Resume:
@@ -24,7 +25,7 @@ class Resume:
             namespace = keys.get("checkpoint_ns") or ""
             self.turn = Turn(self._saver, str(keys["thread_id"]), namespace, session)
 
-    async def start(self, input: Any) -> Any:
+    async def start(self, graph: Any, input: Any) -> Any:
         """Wait for the run's turn, and return `input` as it then applies."""
         keys, session, turn = self._keys, self._session, self.turn
         if not turn:
@@ -42,7 +43,28 @@ class Resume:
         before = await turn.latest()
         await turn.take()
         saved = await turn.latest()
-        return self._resumed(input, saved if turn.relieved else before, saved)
+        input = self._resumed(input, saved if turn.relieved else before, saved)
+        if saved and isinstance(input, Command) and input.resume is not None:
+            await self._check_not_withdrawn(graph, input.resume, saved)
+        return input
+
+    async def _check_not_withdrawn(self, graph: Any, answer: Any, saved: CheckpointTuple) -> None:
+        waiting = internals.interrupt_ids(saved)
+        ids = set(answer) if internals.is_by_id(answer) else waiting
+        if self._session.goes_back and not internals.is_by_id(answer):
+            place = {**saved.config["configurable"], "checkpoint_id": self._keys["checkpoint_id"]}
+            asked = await either(self._saver, "get_tuple", {"configurable": place})
+            ids = internals.interrupt_ids(asked) if asked else set()
+        if ids and ids <= waiting:
+            return
+        values = (await either(graph, "get_state", saved.config)).values
+        messages = values.get("messages", [])[0 if ids else values.get("asked_at", 0) :]
+        withdrawn = {id_ for m in messages for id_ in m.response_metadata.get(WITHDRAWN, ())}
+        if withdrawn & ids if ids else withdrawn:
+            raise ValueError(
+                "This answer is stale: a later message on the thread withdrew its request, so "
+                "nothing was run. Send a new message to ask for it again."
+            )
 
     def _resumed(
         self, input: Any, before: CheckpointTuple | None, saved: CheckpointTuple | None

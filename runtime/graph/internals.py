@@ -14,6 +14,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.pregel._utils import is_xxh3_128_hexdigest
 from langgraph.runtime import Runtime
+from langgraph.types import Interrupt
 
 from mullover.runtime.concurrency.modes import either, mode, run_blocking, setting
 
@@ -137,9 +138,17 @@ def scope_answers(keys: Keys) -> list[Any]:
     return list(keys["__pregel_scratchpad"].resume)
 
 
-def interrupt_ids(saved: CheckpointTuple) -> set[str]:
+def interrupts(saved: CheckpointTuple) -> list[Interrupt]:
     writes = (value for _, key, value in saved.pending_writes or () if key == "__interrupt__")
-    return {interrupt.id for value in writes for interrupt in value}
+    return [interrupt for value in writes for interrupt in value]
+
+
+def interrupt_ids(saved: CheckpointTuple) -> set[str]:
+    return {interrupt.id for interrupt in interrupts(saved)}
+
+
+def is_next(saved: CheckpointTuple, node: str) -> bool:
+    return f"branch:to:{node}" in saved.checkpoint["channel_values"]
 
 
 def take_sole_answer(keys: Keys) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from langchain_core.messages import HumanMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
@@ -15,8 +16,10 @@ from langgraph.types import Command, Overwrite
 from mullover.parsing.errors import FormatError
 from mullover.parsing.text import indivisible
 from mullover.runtime.concurrency.modes import blocking, call, mode, run_blocking, setting
+from mullover.runtime.concurrency.scheduler import batch
 from mullover.runtime.concurrency.slots import ANY_CONCURRENCY
 from mullover.runtime.durability.paused import note_restart, save_progress
+from mullover.runtime.durability.unfinished import take_over
 from mullover.runtime.graph import internals
 from mullover.runtime.graph.options import Options
 from mullover.runtime.middleware.outside_calls import OutsideCalls, unwatched
@@ -60,10 +63,13 @@ class NodeRunner(Runnable[Any, Any]):
         run = await NodeRun(self._options, state, config).entered()
         if run.superstep.restarted:
             note_restart(run)
+        if tried := run.superstep.tried:
+            await run.mark("try", "update_state", since=min(tried))
         try:
             with (
                 setting(var_child_runnable_config, run.config),
                 setting(indivisible, Redaction(run).spans if run.middleware else None),
+                setting(batch, ""),
                 unwatched(),
             ):
                 given = {**state, **input} if self._whole else input
@@ -79,13 +85,17 @@ class NodeRunner(Runnable[Any, Any]):
             raise
         finally:
             run.budget.close()
+        if notices := run.take_notices():
+            await run.mark("note", notices, text=notices)
         if run.outer:  # Its checkpoint may hold ids that the outermost graph's does not have yet.
             await run.results.save(run.root.journal)
         update = _update_of(result, self._label)
         run.session.stopped |= update.get("status", "running") != "running"
         update = run.changes() | update
-        if isinstance(update.get("steps"), list) and update["steps"] is not run.steps:
-            update["steps"] = run.steps + update["steps"]
+        if isinstance(steps := update.get("steps"), Overwrite):
+            update["steps"] = Overwrite(run.steps + steps.value)
+        elif isinstance(steps, list) and steps is not run.steps:
+            update["steps"] = run.steps + steps
         return replace(result, update=update) if isinstance(result, Command) else update
 
     async def _result(self, input: Any, run: NodeRun) -> Any:
@@ -144,8 +154,10 @@ class BeginRunner(NodeRunner):
         self._run_only |= clears
 
     async def _run(self, input: Mapping[str, Any], config: RunnableConfig) -> Any:
-        stale = ("status", "answer", "confidence", "usage", "settings", "origin")
-        return await super()._run({k: v for k, v in input.items() if k not in stale}, config)
+        stale = ("status", "answer", "confidence", "usage", "settings", "origin", "once")
+        state = {k: v for k, v in input.items() if k not in stale}
+        unfinished = input.get("status") == "running"
+        return await super()._run(state | {"unfinished": input} if unfinished else state, config)
 
     async def _result(self, input: Any, run: NodeRun) -> Any:
         messages = input.get("messages", [])
@@ -168,6 +180,9 @@ class BeginRunner(NodeRunner):
             "steps": Overwrite([]),
             "once": Overwrite({}),
         }
+        if "unfinished" in input and not run.outer:
+            message = messages[-1] if asked else HumanMessage(task, id=question["id"])
+            update |= await take_over(run, input["unfinished"], message)
         try:
             return update | await self._call(input, run)
         except BudgetExceeded as spent:

@@ -14,6 +14,7 @@ from langgraph.pregel import Pregel
 from mullover.parsing.schemas.typed import Typed
 from mullover.runtime.graph import internals
 from mullover.runtime.model_calls.model import Model, ModelLike
+from mullover.runtime.tool_calls.tool import Tool
 from mullover.runtime.tool_calls.toolbox import Toolbox
 from mullover.state.settings import Settings
 
@@ -25,7 +26,7 @@ else:  # `langchain` is an extra.
     Middleware = Any
 
 Subgraph = Runnable[Any, Any]
-ApprovalRule = bool | Callable[[dict[str, Any]], Any]
+ApprovalRule = bool | Callable[..., Any]
 Approve = Iterable[str] | Mapping[str, ApprovalRule]
 SettingsLike = Settings | type[Settings] | None
 
@@ -52,6 +53,11 @@ class Options:
         return self.once.union(self.approve)
 
     @cached_property
+    def holding(self) -> frozenset[str]:
+        """Those of them that it does hold back."""
+        return self.once.union(name for name, rule in self.approve.items() if rule)
+
+    @cached_property
     def _within(self) -> list[Subgraph]:
         """The graphs that its nodes and tools run. `as_tool` may hold a wrapper."""
         graphs = list(self.nested)
@@ -68,32 +74,32 @@ class Options:
     @cached_property
     def visible_tools(self) -> frozenset[str]:
         """The tools that can be found before a run, behind wrappers and in agents too."""
-        names: set[str] = set()
-        todo: list[Any] = [self]
-        visited: dict[int, Any] = {}
-        while todo:
-            if (part := todo.pop()) is None or id(part) in visited:
-                continue
-            visited[id(part)] = part
-            if isinstance(part, Options):
-                names.update(part.toolbox.fixed)
-                todo += part._within
-            elif isinstance(part, ToolNode):
-                names.update(part.tools_by_name)
-            elif isinstance(part, Pregel):
-                own = options_of(part)
-                todo += [own] if own else internals.node_bodies(part)
-            else:  # A binding, a chain or a function.
-                todo += [getattr(part, "bound", None), *getattr(part, "steps", ())]
-                todo += [
-                    g for key in ("func", "afunc") for g in graphs_in(getattr(part, key, None))
-                ]
-        return frozenset(names)
+        return frozenset(tool.name for tool in tools_in(self))
 
     @cached_property
     def opaque(self) -> bool:
         """Whether it may use tools or roles that are not known before it runs."""
         return any(each is None or each.roles is None for each in self.family)
+
+
+def tools_in(whole: Options | Subgraph) -> Iterator[Tool]:
+    todo: list[Any] = [whole]
+    visited: dict[int, Any] = {}
+    while todo:
+        if (part := todo.pop()) is None or id(part) in visited:
+            continue
+        visited[id(part)] = part
+        if isinstance(part, Options):
+            yield from part.toolbox.fixed.values()
+            todo += part._within
+        elif isinstance(part, ToolNode):
+            yield from map(Tool, part.tools_by_name.values())
+        elif isinstance(part, Pregel):
+            own = options_of(part)
+            todo += [own] if own else internals.node_bodies(part)
+        else:  # A binding, a chain or a function.
+            todo += [getattr(part, "bound", None), *getattr(part, "steps", ())]
+            todo += [g for key in ("func", "afunc") for g in graphs_in(getattr(part, key, None))]
 
 
 def options_of(graph: Subgraph) -> Options | None:

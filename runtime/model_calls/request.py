@@ -12,6 +12,7 @@ from mullover.runtime.context.excerpts import Excerpts
 from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.toolbox import Tools
+from mullover.state.attachments import with_text
 
 T = TypeVar("T", default=str)
 Schema = dict[str, Any] | None
@@ -82,7 +83,10 @@ class Request(Question[Any]):
 
         def render() -> list[BaseMessage]:
             given = question.text() if callable(question.text) else question.text
-            return run.dialogue(system, given)
+            messages = run.dialogue(system, given)
+            if notices := run.all_notices():
+                messages[-1] = with_text(messages[-1], f"{messages[-1].text}\n\n{notices}")
+            return messages
 
         model = run.options.model.unless(question.model)
         given: dict[str, Any] = vars(question) | {"model": model}

@@ -12,12 +12,13 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.config import get_config
 from langgraph.runtime import get_runtime
 
-from mullover.parsing.text import as_text
+from mullover.parsing.text import as_text, digest
 from mullover.runtime.concurrency.modes import setting
 from mullover.runtime.context.conversation import Conversation
 from mullover.runtime.context.excerpts import Quotation
 from mullover.runtime.context.results import Results, reference
 from mullover.runtime.durability.journal import Journal
+from mullover.runtime.durability.writes import SavedLedger
 from mullover.runtime.graph import internals
 from mullover.runtime.graph.names import check_roles, check_tools
 from mullover.runtime.graph.options import Middleware, Options
@@ -32,6 +33,8 @@ from mullover.state.attachments import Block, attachments_of, content_of
 from mullover.state.contract import Step, Update
 from mullover.state.settings import ResolvedSettings, Settings
 from mullover.state.turns import as_prose
+
+_NOTICES = 10  # How many a model is shown at once.
 
 
 @dataclass
@@ -86,6 +89,7 @@ class NodeRun:
         )
         self.steps: list[Step] = []
         self.paused_within: list[dict[str, Any]] = []  # What paused nested graphs have done.
+        self.notices: list[str] = []  # For the model, until a turn has taken them.
         self.calls = Calls(options.run_only)
         self.reply_altered = False  # Whether middleware kept a reply's own tokens from the caller.
 
@@ -143,6 +147,41 @@ class NodeRun:
     @property
     def results(self) -> Results:
         return self.root.superstep.results
+
+    @property
+    def ledger(self) -> SavedLedger:
+        return self.root.session.ledger
+
+    @cached_property
+    def scopes(self) -> list[str]:
+        """A name for each graph around this node, outermost first, the same after a resume."""
+        namespace = internals.graph_namespace(self.config["configurable"]["checkpoint_ns"])
+        return [*self.outer.scopes, digest(namespace)] if self.outer else [""]
+
+    async def mark(self, kind: str, name: str, **fields: Any) -> None:
+        """Add an event to the ledger, unless this superstep has one of this name, as it may from
+        before a resume."""
+        id_ = digest(self.scopes, self.superstep.number, name)
+        with self.ledger.lock:
+            if any(mark["id"] == id_ for mark in self.ledger.marks[kind]):
+                return
+            event = self.ledger.new(kind, self.scopes, id=id_, **fields)
+        await self.root.journal.append("write", event)
+
+    def tell(self, text: str) -> None:
+        """Add a warning, which the model is shown too."""
+        self.note("warning", text)
+        self.notices.append(text)
+
+    def take_notices(self) -> str:
+        taken, self.notices = self.notices, []
+        return _latest(taken)
+
+    def all_notices(self) -> str:
+        """What no turn of the conversation holds, so that every prompt must end with it."""
+        marks = self.ledger.marks.get("note") and self.ledger.within("note", self.scopes)
+        pending = (text for level in self.levels() for text in level.notices)
+        return _latest([*(mark["text"] for mark in marks or ()), *pending])
 
     async def stored(self, value: Any) -> Any:
         """`value` for a journal or the state: itself, or if long a reference, once it is saved."""
@@ -267,3 +306,10 @@ class NodeRun:
         if self._resolved.to_save != self.state.get("settings"):
             update["settings"] = self._resolved.to_save
         return update
+
+
+def _latest(notices: list[str]) -> str:
+    notices = list(dict.fromkeys(notices))
+    left_out = len(notices) - _NOTICES
+    more = [f"({left_out} earlier notes like these are left out.)"] if left_out > 0 else []
+    return "\n".join([*more, *notices[-_NOTICES:]])

@@ -17,6 +17,7 @@ from mullover.runtime.context.conversation import Reading
 from mullover.runtime.context.results import Results
 from mullover.runtime.durability.journal import Journal
 from mullover.runtime.durability.timeline import JournalEntry, Timeline, appended
+from mullover.runtime.durability.writes import SavedLedger, by_key
 from mullover.runtime.graph import internals
 from mullover.runtime.running.budget import Meter
 from mullover.runtime.running.resources import Resources
@@ -49,6 +50,10 @@ class Superstep:
         # The outermost graph's alone: the latest outcomes of `once` calls that its state lacks.
         once = sorted(appended(entries, "once"), key=lambda saved: saved[2:])
         self.once: dict[str, Any] = {key: outcome for key, outcome, *_ in once}
+        # And of the ledger's events. Those before `update_state` are of an earlier try.
+        earlier = appended(entries, "earlier write")
+        self.once |= by_key([*earlier, *appended(self.entries.values(), "write")])
+        self.tried = [event["at"] for event in earlier]
 
 
 class Session:
@@ -75,6 +80,7 @@ class Session:
         self.stopped = False  # Whether a node has ended or paused the run.
         self.paused: list[dict[str, Any]] = []  # What each paused node has done so far.
         self.superstep: Superstep | None = None
+        self.ledger = SavedLedger({})  # Only the outermost graph's is used.
         self._origin = time.monotonic()  # When the run would have started, had it never stopped.
         self._lock, self._caller = threading.Lock(), Caller()
 
@@ -116,6 +122,9 @@ class Session:
                 self.superstep = Superstep(
                     number, entries, timeline, Meter(usage, self._origin), results, self._caller
                 )
+                if first and not outer:
+                    self.ledger = SavedLedger(state.get("once", {}) | self.superstep.once)
+                self.ledger.unwritten = self.superstep.once
         journal.entries, journal.timeline = self.superstep.entries, self.superstep.timeline
         if rewound is not None:
             await journal.append("rewind", rewound)

@@ -1,6 +1,5 @@
 """`run.tools`."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +7,14 @@ from langchain_core.messages import BaseMessage
 
 from mullover.parsing.text import as_text
 from mullover.runtime.context.reading import with_reader
+from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.middleware.hooks import may_change_results
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.calling import make_call
+from mullover.runtime.tool_calls.samples import forbid_writes
 from mullover.runtime.tool_calls.tool import Outcome, Tool, ToolCall
 from mullover.runtime.tool_calls.toolbox import Tools
+from mullover.runtime.tool_calls.writing import call_text
 
 
 class ToolAccess:
@@ -40,6 +42,15 @@ class ToolAccess:
         """Whether a call must, or with None, other work that might call a sequential tool."""
         return self._run.runs_alone(tool)
 
+    async def new_try(self) -> None:
+        """Begin another try at the task, which repeats no write of the tries before it."""
+        await self._run.mark("try", self._run.calls.unique("try"))
+
+    async def forbid_writes(self, graphs: Sequence[Subgraph]) -> None:
+        """Raise ValueError if `graphs`, which are to run as samples, could each write."""
+        with self._run.calls.one():
+            await forbid_writes(self._run, graphs)
+
     def announce(self, call: ToolCall, **data: Any) -> None:
         """Add the call's `action` step."""
         run, tool, args, work = self._run, call.tool, call.args, call.work or True
@@ -47,12 +58,11 @@ class ToolAccess:
         if tool.thought_argument in args:
             details = {key: value for key, value in args.items() if key != tool.thought_argument}
             run.note("thought", as_text(args[tool.thought_argument]), work, details=details, **data)
-        shown = ", ".join(f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in args.items())
-        run.note("action", f"{tool.name}({shown})", work, tool=tool.name, args=args, **data)
+        run.note("action", call_text(tool.name, args), work, tool=tool.name, args=args, **data)
 
     async def call(self, call: ToolCall, messages: Sequence[BaseMessage] = ()) -> Outcome:
-        """Make the call under every rule for tools, and give its `status`, `value` and `args`.
-        A tool that reads the state finds `messages` in it, if they are given."""
+        """Make the call under every rule for tools. The outcome has its `status`, `value`, `args`
+        and any `note` for the model. A tool that reads the state finds these `messages` in it."""
         if messages:
             self._run.state = {**self._run.state, "messages": messages}
         with self._run.calls.one():
@@ -68,8 +78,9 @@ class ToolAccess:
         run.note("observation", run.shown(outcome["value"]), stream, **data)
 
     async def use(self, call: ToolCall) -> Outcome:
-        """`announce`, `call` and `report` in a row."""
+        """`announce`, `call` and `report` in a row. A `note` goes with the next turn or prompt."""
         self.announce(call)
         outcome = await self.call(call)
+        self._run.notices += [outcome["note"]] if "note" in outcome else []
         self.report(call.tool.name, outcome, call.work or True, id=call.id)
         return outcome

@@ -1,6 +1,7 @@
 """Pausing for a person's decision."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -15,7 +16,7 @@ from mullover.runtime.concurrency.modes import call, either
 from mullover.runtime.graph import internals
 from mullover.runtime.graph.options import ApprovalRule
 from mullover.runtime.running.node_run import NodeRun
-from mullover.runtime.tool_calls.tool import Tool
+from mullover.runtime.tool_calls.tool import Tool, tool_runtime
 from mullover.tools.pauses import PauseError, by_position
 
 _NO_CHECKPOINTER = (
@@ -24,10 +25,10 @@ _NO_CHECKPOINTER = (
 )
 
 
-async def needs_approval(run: NodeRun, tool: Tool, args: dict[str, Any], work: str) -> bool:
-    """Whether this graph, or one around it, asks before the call `work`. The verdict is saved: a
+async def needs_approval(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> bool:
+    """Whether this graph, or one around it, asks before the call. The verdict is saved: a
     rule that said otherwise after the resume would skip the person's decision."""
-    if (name := f"approval {work}") in run.journal:
+    if (name := f"approval {call_id} {tool.key(args)}") in run.journal:
         return bool(run.journal[name])
     rules = [rule for level in run.levels() if (rule := level.options.approve.get(tool.name))]
     if not rules:
@@ -36,20 +37,30 @@ async def needs_approval(run: NodeRun, tool: Tool, args: dict[str, Any], work: s
     answers = internals.scope_answers(get_config()["configurable"])
     asks = any(isinstance(answer, dict) and "decision" in answer for answer in answers)
     for rule in rules:
-        asks = asks or await _applies(rule, tool, args)
+        asks = asks or await _applies(
+            rule, tool, args, tool_runtime(call_id, run.state, get_config())
+        )
     await run.journal.put(name, asks)
     return asks
 
 
-async def _applies(rule: ApprovalRule, tool: Tool, args: dict[str, Any]) -> bool:
+async def _applies(rule: ApprovalRule, tool: Tool, args: dict[str, Any], runtime: Any) -> bool:
     if not callable(rule):
         return rule
     try:
-        return bool(await call(rule, plain(tool.parameters.with_defaults(args))))
+        given = plain(tool.parameters.with_defaults(args))
+        return bool(await call(rule, given, **dict.fromkeys(_runtime_parameter(rule), runtime)))
     except Exception as error:
         raise PauseError(
             f"The `approve` function for {tool.name} raised {error!r}, so the call was not run."
         ) from error
+
+
+def _runtime_parameter(rule: Callable[..., Any]) -> list[str]:
+    """Its second, unless that only holds a default, as in `lambda args, limit=100`."""
+    others = list(inspect.signature(rule).parameters.values())[1:]
+    named = (p for p in others if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
+    return [p.name for p in named if p.name == "runtime" or p.default is p.empty][:1]
 
 
 @contextmanager

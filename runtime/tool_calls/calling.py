@@ -2,7 +2,6 @@
 
 import asyncio
 import reprlib
-from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
@@ -24,61 +23,137 @@ from mullover.runtime.tool_calls.approval import (
     answerable,
     needs_approval,
 )
-from mullover.runtime.tool_calls.once import OnceCall
+from mullover.runtime.tool_calls.once import OnceCall, is_once
+from mullover.runtime.tool_calls.samples import check_sample
 from mullover.runtime.tool_calls.tool import Outcome, Tool, ToolCall
 from mullover.runtime.tool_calls.values import ResultReader
+from mullover.runtime.tool_calls.writing import UNKNOWN, Writing, call_text
 from mullover.state.contract import Step
 from mullover.tools.functions import OutcomeUnknown
 from mullover.tools.pauses import Decision, PauseError, pause
 
+EDITED = "The user edited the call {asked}, and {edited} ran in its place."
+LOST = (
+    "The run stopped while this call was under way, so its outcome is unknown. Approve to run it "
+    "again, respond to give its result, or reject to go on without it."
+)
+# They come from a pause or a graph inside the call, and are for the caller, who can then resume.
+_PASSED_ON = GraphBubbleUp, ModelError, PauseError, UnknownPrice
+
 
 async def make_call(run: NodeRun, call: ToolCall) -> Outcome:
     """The call's outcome, with a reference in place of a long value."""
-
-    async def stored() -> Outcome:
-        outcome = await _through_rules(run, call.tool, call.args, call.id)
-        outcome["value"] = await run.stored(outcome["value"])
-        return outcome
-
+    work = partial(_with_ledger, run, call)
     async with run.superstep.order.take(run.runs_alone(call.tool), run.calls):
-        outcome = await (run.journal.durable(call.work, stored) if call.work else stored())
+        outcome = await (run.journal.durable(call.work, work) if call.work else work())
     run.session.images.update(outcome.get("images", {}))
     return outcome
 
 
-async def _through_rules(run: NodeRun, tool: Tool, args: dict[str, Any], call_id: str) -> Outcome:
-    decided: dict[str, Decision] = {}  # A retry by middleware is not asked about again.
-    asks: dict[str, bool] = {}
-
-    async def perform(tool: Tool, args: dict[str, Any]) -> Outcome:
-        # After a resume, the journal may hold the verdict of a rule that has since been removed.
-        if not (run.journal.entries or any(level.options.controlled for level in run.levels())):
-            return await _invoke(run, tool, args, call_id, None, None)
-        if (key := tool.key(args)) not in asks:
-            asks[key] = await needs_approval(run, tool, args, f"{call_id} {key}")
-        is_once = any(tool.name in level.options.once for level in run.levels())
-        if asks[key] and not (is_once and OnceCall(run, key).is_made):
-            if key not in decided:
-                request = {"kind": "tool", "tool": tool.name, "args": args}
-                with answerable(run):
-                    decided[key] = pause(request, tool.parameters.schema)
-            if (decision := decided[key]).decision == "reject":
-                why = f" They said: {decision.feedback}" if decision.feedback else ""
-                text = f"The user rejected this call, so it was not run.{why}"
-                return Outcome(status="refused", value=text, args=args)
-            if decision.decision == "respond":
-                return Outcome(status="ok", value=plain(decision.message), args=args)
-            args = _edited(tool, decision) if decision.decision == "edit" else args
-        once = OnceCall(run, tool.key(args)) if is_once else None
-        invoke = partial(_invoke, run, tool, args, call_id, once)
-        return await (once.perform(invoke) if once else invoke(None))
-
-    if run.middleware:
-        outcome = await perform_through_middleware(run, tool, args, call_id, perform)
-    else:
-        outcome = await perform(tool, args)
-    outcome.pop("exception", None)
+async def _with_ledger(run: NodeRun, call: ToolCall) -> Outcome:
+    """The ledger is outside middleware, so it holds only what a model may be shown."""
+    tool, once = call.tool, is_once(run, call.tool)
+    if not (tool.may_write or once):
+        return await _Call(run, call, None).through_middleware()
+    check_sample(run, tool)
+    writing = Writing(run, call)
+    if outcome := await writing.known(once and OnceCall(run, tool, call.args).is_made):
+        return _noted(run, outcome, id=call.id, tool=tool.name)
+    work = _Call(run, call, writing).through_middleware
+    if writing.lost:  # In a scope of its own, so that no earlier approval answers its pause.
+        work = partial(run.journal.durable, f"lost {writing.lost}/{call.id}", work)
+    await writing.end(outcome := await work())
     return outcome
+
+
+def _noted(run: NodeRun, outcome: Outcome, **data: Any) -> Outcome:
+    """`outcome`, with a step for its note."""
+    if "note" in outcome:
+        run.stream(step := Step(kind="warning", text=outcome["note"], path=run.path, data=data))
+        outcome["steps"] = [*outcome.get("steps", ()), step]
+    return outcome
+
+
+class _Call:
+    """Middleware may try a call several times, or change it."""
+
+    def __init__(self, run: NodeRun, call: ToolCall, writing: Writing | None) -> None:
+        self._run, self._call, self._writing = run, call, writing
+        self._lost = bool(writing and writing.lost)
+        self._decided: dict[str, Decision | None] = {}  # A retry is not asked about again.
+        self._edit: dict[str, str] = {}
+
+    async def through_middleware(self) -> Outcome:
+        run, (tool, args, id_, _) = self._run, self._call
+        if run.middleware:
+            outcome = await perform_through_middleware(run, tool, args, id_, self._perform)
+        else:
+            outcome = await self._perform(tool, args)
+        outcome.pop("exception", None)
+        outcome["value"] = await run.stored(outcome["value"])
+        if self._edit:
+            outcome["note"] = EDITED.format(**self._edit)
+        return _noted(run, outcome, id=id_, tool=tool.name, **self._edit)
+
+    async def _perform(self, tool: Tool, args: dict[str, Any]) -> Outcome:
+        try:
+            return await self._approved(tool, args)
+        except _PASSED_ON:
+            if self._writing:
+                await self._writing.stop()
+            raise
+
+    async def _approved(self, tool: Tool, asked: dict[str, Any]) -> Outcome:
+        run, writing, once = self._run, self._writing, is_once(self._run, tool)
+        args = writing.args if writing and self._lost else asked
+        self._lost &= not (once and OnceCall(run, tool, args).has_succeeded)
+        decision = None
+        # After a resume, the journal may hold the verdict of a rule that has since been removed.
+        if self._lost or run.journal.entries or any(r.options.approve for r in run.levels()):
+            if (key := tool.key(args)) not in self._decided:
+                self._decided[key] = await self._decide(tool, args, once)
+            decision = self._decided[key]
+        if decision and decision.decision == "edit":
+            args = _edited(tool, decision)
+        if args != asked:
+            self._edit = {
+                "asked": call_text(tool.name, asked),
+                "edited": call_text(tool.name, args),
+            }
+
+        async def invoke() -> Outcome:
+            if decision and decision.decision in ("reject", "respond"):
+                return _decided(decision, args, self._lost)
+            return await _invoke(run, tool, args, self._call.id, writing)
+
+        if not once or (decision and decision.decision in ("reject", "respond") and not self._lost):
+            return await invoke()
+        return await OnceCall(run, tool, args).perform(invoke, again=self._lost)
+
+    async def _decide(self, tool: Tool, args: dict[str, Any], once: bool) -> Decision | None:
+        run, request = self._run, {"kind": "tool", "tool": tool.name, "args": args}
+        if self._lost:
+            if tool.idempotent or (self._writing and self._writing.running):
+                return None
+            request["why"] = LOST
+        elif not await needs_approval(run, tool, args, self._call.id) or (
+            once and OnceCall(run, tool, args).is_made
+        ):
+            return None
+        with answerable(run):
+            decision = pause(request, tool.parameters.schema)
+        if self._lost:  # The lost call was never counted.
+            await run.budget.record_with_result({"tool_calls": {tool.name: 1}})
+        return decision
+
+
+def _decided(decision: Decision, args: dict[str, Any], lost: bool) -> Outcome:
+    if decision.decision == "respond":
+        return Outcome(status="ok", value=plain(decision.message), args=args)
+    text = "The user rejected this call, so it was not run."
+    text = f"{UNKNOWN} The user chose not to run it again." if lost else text
+    why = f" They said: {decision.feedback}" if decision.feedback else ""
+    return Outcome(status="refused", value=plain(text + why), args=args)
 
 
 def _edited(tool: Tool, decision: Decision) -> dict[str, Any]:
@@ -93,10 +168,11 @@ async def _invoke(
     tool: Tool,
     args: dict[str, Any],
     call_id: str,
-    once: OnceCall | None,
-    running: Future[Any] | None,
+    writing: Writing | None,
 ) -> Outcome:
-    """`running` is this call, if a cancelled run has started and counted it."""
+    running = None
+    if writing:  # A cancelled run may have left this very call running.
+        running, writing.running = writing.running, None
     if not running:
         try:
             run.budget.check_time()
@@ -104,9 +180,11 @@ async def _invoke(
             return Outcome(status="error", value=f"Error: not run, because {spent}.", args=args)
     limit, left = run.settings.tool_timeout, run.budget.seconds_left()
     setting, seconds = ("max_seconds", left) if left and left < limit else ("tool_timeout", limit)
-    counts = {} if running else {"tool_calls": {tool.name: 1}}
+    counts = {"tool_calls": {tool.name: 1}}
     enclosing = Enclosing(run, tool.name, shows_steps=False)
     outcome = Outcome(status="ok", value=None, args=args)
+    if writing and not running:
+        await writing.start(args)
     try:
         with enclosing(), unwatched(), answerable(run):
             work = partial(tool.invoke, args, call_id, run.state, get_config())
@@ -122,17 +200,17 @@ async def _invoke(
         outcome = _unknown(f"{tool.name} timed out after {seconds:.3g} s ({setting})", args)
     except OutcomeUnknown as why:
         outcome = _unknown(plain(str(why).rstrip(".")), args)
-    except (GraphBubbleUp, ModelError, PauseError, UnknownPrice):
-        raise  # From a graph inside the tool, and for the caller, who can then resume.
+    except _PASSED_ON:
+        raise
     except Exception as error:
         kind = "" if isinstance(error, ToolException) else f"{type(error).__name__}: "
         outcome["status"], outcome["value"] = "error", plain(f"Error: {kind}{error}")
         outcome["exception"] = error
     except (asyncio.CancelledError, KeyboardInterrupt):
-        if running:  # A thread cannot be stopped, so the call takes effect all the same.
-            if once:
-                stopped = _unknown(f"the run was stopped while {tool.name} ran", args)
-                await once.leave_running(running, stopped)
+        # A thread cannot be stopped, so the call takes effect all the same.
+        if running and writing:
+            writing.leave(running)
+        elif running:
             await run.budget.record(counts)
         raise
     if enclosing.steps:

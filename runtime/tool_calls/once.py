@@ -1,51 +1,53 @@
 """Calls that must not be repeated in a run, on any branch of its thread."""
 
+import asyncio
 import time
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any
 
 from mullover.runtime.concurrency.modes import one_at_a_time
 from mullover.runtime.running.node_run import NodeRun
-from mullover.runtime.tool_calls.tool import Outcome
+from mullover.runtime.tool_calls.tool import Outcome, Tool
+from mullover.runtime.tool_calls.writing import UNKNOWN
 
-# By run and call. They belong to the process, since a call's thread outlives a cancelled run.
+# By run and call.
 _under_way: dict[tuple[Any, str], Future[None]] = {}
-_left_running: OrderedDict[tuple[Any, str], Future[Any]] = OrderedDict()
-_LEFT_RUNNING_KEPT = 1000
+
+
+def is_once(run: NodeRun, tool: Tool) -> bool:
+    return any(tool.name in level.options.once for level in run.levels())
 
 
 class OnceCall:
-    def __init__(self, run: NodeRun, key: str) -> None:
-        self._root, self._key = run.root, key
+    def __init__(self, run: NodeRun, tool: Tool, args: dict[str, Any]) -> None:
+        self._root, self._key, self._args = run.root, (key := tool.key(args)), args
         self._origin: str | None = self._root.state.get("origin")
         self._id = self._origin or self._root.config["configurable"].get("thread_id"), key
 
     @property
     def is_made(self) -> bool:
-        return bool(self._saved()) or self._id in _left_running
+        return bool(self._saved())
 
-    async def perform(self, invoke: Callable[[Future[Any] | None], Awaitable[Outcome]]) -> Outcome:
-        """The earlier outcome, else that of `invoke`, which is given the call to wait for if a
-        cancelled run has left it running."""
+    @property
+    def has_succeeded(self) -> bool:
+        return bool((saved := self._saved()) and saved["status"] == "ok")
+
+    async def perform(self, invoke: Callable[[], Awaitable[Outcome]], again: bool) -> Outcome:
+        """The earlier outcome, else that of `invoke`. `again` replaces one that is unknown."""
         async with one_at_a_time(_under_way, self._id):
-            running = _left_running.pop(self._id, None)
-            if not running and (earlier := self._saved()):
+            if not again and (earlier := self._saved()):
                 return earlier | {"reused": True}
-            outcome = await invoke(running)
+            try:
+                outcome = await invoke()
+            except (asyncio.CancelledError, KeyboardInterrupt):
+                await self._save(Outcome(status="unknown", value=UNKNOWN, args=self._args))
+                raise
             if outcome["status"] != "error":  # A call that timed out may have succeeded.
                 await self._save(outcome)
-            elif running:
+            elif again:
                 await self._save(None)
             return outcome
-
-    async def leave_running(self, running: Future[Any], unknown: Outcome) -> None:
-        """A resume in this process waits for the call. One in another is told `unknown`."""
-        _left_running[self._id] = running
-        if len(_left_running) > _LEFT_RUNNING_KEPT:
-            _left_running.popitem(last=False)
-        await self._save(unknown)
 
     def _saved(self) -> Outcome | None:
         saved = self._root.superstep.once

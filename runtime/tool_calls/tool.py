@@ -44,10 +44,11 @@ _LANGCHAINS_OWN = {"config", "run_manager", "self"}
 
 
 class Outcome(TypedDict):
-    status: Literal["ok", "error", "unknown", "refused"]
+    status: Literal["ok", "error", "unknown", "refused", "held"]
     value: Any  # The result, or text that says what went wrong.
     args: dict[str, Any]  # As it ran: a person may have edited them.
     reused: NotRequired[bool]  # An earlier call's, so the tool did not run.
+    note: NotRequired[str]  # What the model must be told beside the value.
     steps: NotRequired[list[Step]]  # Of a graph that is the tool.
     images: NotRequired[dict[str, str]]  # URLs, by the notes that stand for them in `value`.
     exception: NotRequired[Exception]  # For middleware; never saved.
@@ -83,6 +84,7 @@ class Tool:
         self.is_graph = bool(metadata.get("mullover_graph"))
         self.sequential = bool(metadata.get(SEQUENTIAL))
         self.read_only = has_mark(given, READ_ONLY)
+        self.may_write = not (self.read_only or self.is_graph)  # A graph's own tools do.
         self.idempotent = self.read_only or has_mark(given, IDEMPOTENT)
         self.return_direct = self.langchain_tool.return_direct
         self._injected = _injected(self.langchain_tool)

@@ -20,6 +20,7 @@ _OF_A_RUN = {
     "input",
     "call",
     "reused",
+    "held",
     "earlier",
     "items",
     "reason",

@@ -4,7 +4,8 @@ A record is a step as a dict, with its `status` (pending, done, failed, skipped 
 once it has run, its `result` or `error`, `started` and `seconds`. It is `reused` if no call was
 made for it, and `earlier` too if it is the result of an earlier task. An agent's step has the
 `calls` that the agent made, each as [call, result]. A skipped step has a `reason`, and a loop
-has `items`. A failed call is `rejected` if a person turned it down.
+has `items`. A failed call is `rejected` if a person turned it down, and `held` if an earlier try
+made it. A `note` is for the model.
 """
 
 from collections.abc import Iterable, Mapping
@@ -145,8 +146,9 @@ def settled(review: Review, records: list[StepRecord], pass_score: float) -> Rev
         fault = "decomposition"
     elif fault in ("execution", "plan") and not named:
         fault, named = (fault, failed) if failed else ("decomposition", [])
+    unasked = {"earlier", "rejected"} | ({"held"} if review["fault"] == "none" else set())
     meant = and_items(r for r in and_items(records) if r["id"] in named)
-    if fault == "execution" and any(r.get("earlier") or r.get("rejected") for r in meant):
+    if fault == "execution" and any(r.keys() & unasked for r in meant):
         fault = "plan"  # Such a call is repeated only if the planner lists it.
     return review | {"fault": fault, "failed_steps": named}
 

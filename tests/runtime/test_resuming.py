@@ -16,7 +16,7 @@ import mullover
 from harness.endpoint import call, calls
 from harness.plans import GOOD, plan, step
 from harness.solver import WITH_TOOLS, build, solver
-from mullover.runtime.tool_calls import once
+from mullover.runtime.tool_calls import writing
 
 with_tools = pytest.mark.parametrize("name", WITH_TOOLS)
 TASK = {"task": "What is 20 plus 22?"}
@@ -102,11 +102,15 @@ def test_a_sync_call_that_outlives_a_cancelled_run_is_not_made_again(
         asyncio.run(work("cancel"))
         time.sleep(0.3)
         if resumed == "in a new process":
-            once._left_running.clear()
+            writing._left_running.clear()
         result = asyncio.run(work("resume"))
+    if resumed == "in a new process":
+        [pause] = result["__interrupt__"]
+        assert "unknown" in pause.value["why"] and made == [(20, 22)]
+        return
     assert (made, result["usage"]["tool_calls"]) == ([(20, 22)], {"add": 1})
     told = next(step["text"] for step in result["steps"] if step["kind"] == "observation")
-    assert "unknown" in told if resumed == "in a new process" else told == "42"
+    assert told == "42"
 
 
 @pytest.mark.parametrize("way", ["update", "two updates", "replay", "replay from the start"])

@@ -1,0 +1,130 @@
+"""A call that may write: what the ledger rules on it, and what the ledger learns from it."""
+
+import json
+from collections import OrderedDict
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import Any
+
+from mullover.parsing.text import clip
+from mullover.runtime.concurrency.scheduler import batch
+from mullover.runtime.running.node_run import NodeRun
+from mullover.runtime.tool_calls.tool import Outcome, ToolCall
+from mullover.state.ledger import Write
+
+REUSED = "{call} was not run again: an earlier try made this call, and its outcome is reused."
+LATER = " These calls ran after it, and may have changed things since: {calls}."
+HELD = (
+    "This call has not run yet. An earlier try made the same call, with this outcome: {outcome}\n"
+    "Other calls have run since, so that may be out of date. If it must run again, make the same "
+    "call again, and it will run."
+)
+UNKNOWN = (
+    "Error: the run stopped while this call was under way. Its outcome is unknown: it may or may "
+    "not have taken effect."
+)
+_LISTED, _KEPT = 10, 1000
+
+# By site. A thread outlives a cancelled run, so a resume in this process can wait for it.
+_left_running: OrderedDict[str, Future[Any]] = OrderedDict()
+
+
+def call_text(name: str, args: Mapping[str, Any]) -> str:
+    shown = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in args.items())
+    return f"{name}({', '.join(shown)})"
+
+
+def outcome_text(run: NodeRun, write: Write, limit: int | None = None) -> str:
+    value = write.end["value"] if write.end else UNKNOWN
+    return run.results.shown(value, limit or run.settings.max_observation)
+
+
+class Writing:
+    def __init__(self, run: NodeRun, call: ToolCall) -> None:
+        self._run, self._call, self._ledger = run, call, run.ledger
+        self._site = run.journal.id_for(call.id).hex
+        self._batch = batch.get()
+        self._before = self._ledger.by_site.get(self._site)
+        self._released: int | None = None
+        self._open = False
+        # How often this very call was under way when its run stopped.
+        self.lost = self._before.lost if self._before else 0
+        self.running = _left_running.pop(self._site, None) if self.lost else None
+
+    @property
+    def args(self) -> dict[str, Any]:
+        """As the call was last started, which a person may have edited."""
+        return dict((self._before and self._before.start.get("args")) or self._call.args)
+
+    async def known(self, is_once: bool) -> Outcome | None:
+        """The outcome, if the call is not to run. `is_once` says that `once` has it already."""
+        run, ledger, call = self._run, self._ledger, self._call
+        if self._before:  # It has ended, though the node did not get to save that.
+            end = self._before.end if self._before.status != "error" else None
+            return (
+                Outcome(status=end["status"], value=end["value"], args=self.args) if end else None
+            )
+        if is_once:
+            return None
+        with ledger.lock:
+            if not (event := ledger.answered.get(self._site)):
+                ruling = ledger.rule(call.tool.key(call.args), run.scopes, self._batch)
+                if not ruling.earlier:
+                    self._released = ruling.released
+                    return None
+                of = ruling.earlier.start["site"]
+                event = ledger.new(
+                    ruling.kind, run.scopes, site=self._site, batch=self._batch, of=of
+                )
+        await run.root.journal.append("write", event)
+        earlier = ledger.by_site[event["of"]]
+        if event["kind"] == "held":
+            text = HELD.format(outcome=outcome_text(run, earlier, 2000))
+            return Outcome(status="held", value=text, args=call.args)
+        note = REUSED.format(call=earlier.start["text"])
+        if later := ledger.after(earlier.at):
+            more = [f"and {len(later) - _LISTED} more"] if len(later) > _LISTED else []
+            note += LATER.format(calls="; ".join([w.start["text"] for w in later[:_LISTED]] + more))
+        value = earlier.end["value"] if earlier.end else UNKNOWN
+        status: Any = earlier.status
+        return Outcome(status=status, value=value, args=call.args, reused=True, note=note)
+
+    async def start(self, args: dict[str, Any]) -> None:
+        """Saved before the tool runs, so that a resume knows that it may have."""
+        if self._open:  # Middleware is trying it again.
+            return
+        self._open, (tool, asked, id_, _) = True, self._call
+        fields = {"args": args} if args != asked else {}
+        await self._record(
+            "start",
+            keys=list({tool.key(asked): None, tool.key(args): None}),
+            text=clip(call_text(tool.name, args), 300),
+            id=id_,
+            batch=self._batch,
+            released=self._released,
+            **fields,
+        )
+
+    async def stop(self) -> None:
+        """The tool has paused, and goes on from there after the resume."""
+        if self._open:
+            self._open = False
+            await self._record("stop")
+
+    async def end(self, outcome: Outcome) -> None:
+        if self._open or self.lost:
+            status = "unknown" if outcome["status"] == "refused" else outcome["status"]
+            await self._record("end", status=status, value=outcome["value"])
+
+    def leave(self, running: Future[Any]) -> None:
+        if self._run.journal.saver:
+            _left_running[self._site] = running
+            if len(_left_running) > _KEPT:
+                _left_running.popitem(last=False)
+
+    async def _record(self, kind: str, **fields: Any) -> None:
+        event = self._ledger.new(kind, self._run.scopes, site=self._site, **fields)
+        if kind == "end" and not self._run.outer:  # With the outcome, which it saves next.
+            self._run.journal.defer("write", event)
+        else:
+            await self._run.root.journal.append("write", event)
