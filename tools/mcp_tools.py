@@ -2,19 +2,21 @@
 
 import importlib.util
 import json
-import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from anyio.from_thread import BlockingPortal, start_blocking_portal
-from langchain_core.tools import BaseTool, StructuredTool, ToolException
+from anyio.from_thread import start_blocking_portal
+from langchain_core.tools import BaseTool, ToolException
 
 from mullover.tools.functions import IDEMPOTENT, READ_ONLY, RETURNS, with_mark
 from mullover.tools.mcp_results import result_schema, value_of
+
+if TYPE_CHECKING:
+    from mullover.tools.mcp_session import McpSession
 
 # Tools that a model thinks with: the named argument is shown among the steps as a thought.
 _THOUGHT_ARGUMENTS = {"sequentialthinking": "thought"}
@@ -28,23 +30,36 @@ class McpTools:
         if any(marks.values()):  # Comparisons are saved under a digest of the attributes.
             self._marks = marks
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, McpTools) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._servers))
+
     @contextmanager
-    def connect(self) -> Iterator[list[BaseTool]]:
+    def connect(
+        self, on_lost: Callable[[list[str]], None] = lambda tools: None
+    ) -> Iterator[list[BaseTool]]:
+        from mullover.tools.mcp_session import McpSession  # It needs the extra.
+
+        tools: dict[str, list[BaseTool]] = {}
+
+        def lost(server: str) -> None:
+            on_lost([tool.name for tool in tools[server]])
+
         # The connections live on an event loop of their own, which sync and async runs both use.
         with start_blocking_portal() as portal, ExitStack() as stack:
             stack.callback(portal.call, portal.stop, True)  # Cancels a call that still hangs.
-            found = [
-                (name, tool)
-                for name, server in self._servers.items()
-                for tool in _connect(portal, stack, name, server)
-            ]
-            counts = Counter(tool.name for _, tool in found)
-            yield self._marked(
-                tool.model_copy(update={"name": f"{name}_{tool.name}"})
-                if counts[tool.name] > 1
-                else tool
-                for name, tool in found
-            )
+            for name, server in self._servers.items():
+                session = McpSession(portal, name, server, partial(lost, name))
+                stack.callback(session.close)
+                session.open()
+                tools[name] = [_blocking(session, tool) for tool in session.tools.values()]
+            counts = Counter(tool.name for own in tools.values() for tool in own)
+            for name, own in tools.items():
+                for tool in own:
+                    tool.name = f"{name}_{tool.name}" if counts[tool.name] > 1 else tool.name
+            yield self._marked(tool for own in tools.values() for tool in own)
 
     def _marked(self, tools: Iterable[BaseTool]) -> list[BaseTool]:
         listed = list(tools)
@@ -91,42 +106,11 @@ def mcp_tools(
     return McpTools(enabled, {READ_ONLY: list(read_only), IDEMPOTENT: list(idempotent)})
 
 
-def _connect(
-    portal: BlockingPortal, stack: ExitStack, name: str, server: dict[str, Any]
-) -> list[BaseTool]:
-    with warnings.catch_warnings():  # That the adapter is in beta is our concern, not the user's.
-        warnings.filterwarnings("ignore", ".* beta")
-        from langchain.mcp import MCPAdapter
-
-    # Without this, the server's process outlives its connection.
-    server = {**server, "keep_alive": False} if "command" in server else server
-    try:
-        adapter = MCPAdapter({"mcpServers": {name: server}})
-        stack.enter_context(portal.wrap_async_context_manager(adapter))
-        listed = {tool.name: tool for tool in portal.call(adapter.client.list_tools)}
-        return [
-            _blocking(portal, adapter.client, tool, listed[tool.name].output_schema)
-            for tool in portal.call(adapter.list_tools)
-        ]
-    except Exception as error:
-        raise ValueError(f"Could not connect to the MCP server {name!r}: {error}") from error
-
-
-def _blocking(
-    portal: BlockingPortal, client: Any, tool: BaseTool, output_schema: dict[str, Any] | None
-) -> BaseTool:
+def _blocking(session: "McpSession", tool: BaseTool) -> BaseTool:
     """The adapter's tool, but with our reading of results: its own raises on some parts."""
+    output_schema = session.output_schemas[tool.name]
 
-    def call(**arguments: Any) -> Any:
-        send = partial(client.call_tool, tool.name, arguments, raise_on_error=False)
-        try:
-            result = portal.call(send)
-        except Exception as error:
-            # Since 2026 a server asks for input before it acts. The adapter makes an interrupt.
-            if "interrupt-based" not in str(error) or str(client.protocol_version) < "2026":
-                raise
-            assert isinstance(tool, StructuredTool) and tool.coroutine
-            return portal.call(partial(tool.coroutine, **arguments))[0]
+    def read(result: Any) -> Any:
         parts = [
             part.model_dump(mode="json", by_alias=True, exclude_none=True)
             for part in result.content
@@ -135,6 +119,9 @@ def _blocking(
             text = "\n".join(part["text"] for part in parts if "text" in part)
             raise ToolException(text or json.dumps(result.structured_content or "no reason given"))
         return value_of(parts, result.structured_content, output_schema)
+
+    def call(**arguments: Any) -> Any:
+        return session.call(tool.name, arguments, read)
 
     metadata = {
         **(tool.metadata or {}),

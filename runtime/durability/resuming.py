@@ -112,7 +112,7 @@ class Resume:
                 await call(self._session.resources.close)
         finally:
             if self._session.outermost and self._session.connections.used:
-                await call(self._session.connections.close)
+                await call(self._session.connections.end)
 
 
 def _origin(saved: CheckpointTuple | None) -> Any:

@@ -184,6 +184,8 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
     def _check_ending(self, session: Session, kwargs: Mapping[str, Any]) -> None:
         breakpoints = kwargs.get("interrupt_before") or kwargs.get("interrupt_after")
         if breakpoints or self.interrupt_before_nodes or self.interrupt_after_nodes:
+            if session.outermost and not session.stopped:
+                session.connections.hold()
             return
         if session.superstep and not session.stopped:
             raise ValueError(

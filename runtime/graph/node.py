@@ -30,6 +30,7 @@ from mullover.runtime.running.calls import in_branch
 from mullover.runtime.running.ending import finish
 from mullover.runtime.running.node_run import Enclosing, NodeRun
 from mullover.state.contract import RUNTIME_KEYS, Update, last_question, read_task
+from mullover.tools.pauses import PauseError
 
 NodeBody = Callable[..., Any]  # From the state and the Run to an update.
 
@@ -61,6 +62,9 @@ class NodeRunner(Runnable[Any, Any]):
         if config.get("max_concurrency") == ANY_CONCURRENCY:  # Not for a batch inside the node.
             config = {**config, "max_concurrency": None}
         run = await NodeRun(self._options, state, config).entered()
+        connections = run.session.connections if run.session.outermost else None
+        if connections:
+            connections.enter(config, state.get("origin"), run.budget.usage()["tool_calls"])
         if run.superstep.restarted:
             note_restart(run)
         if tried := run.superstep.tried:
@@ -82,6 +86,10 @@ class NodeRunner(Runnable[Any, Any]):
             await run.journal.append("spent", {"seconds": run.budget.seconds()})
             if isinstance(error, GraphInterrupt):
                 await save_progress(run, error)
+            # An answer that does not fit leaves the run paused.
+            refused = connections and connections.taken_over and isinstance(error, PauseError)
+            if connections and (refused or isinstance(error, GraphInterrupt)):
+                connections.hold()
             raise
         finally:
             run.budget.close()
@@ -157,6 +165,9 @@ class BeginRunner(NodeRunner):
         stale = ("status", "answer", "confidence", "usage", "settings", "origin", "once")
         state = {k: v for k, v in input.items() if k not in stale}
         unfinished = input.get("status") == "running"
+        if unfinished and (session := config["configurable"][internals.SESSION]).outermost:
+            called = (input.get("usage") or {}).get("tool_calls", ())
+            session.connections.enter(config, input.get("origin"), called)
         return await super()._run(state | {"unfinished": input} if unfinished else state, config)
 
     async def _result(self, input: Any, run: NodeRun) -> Any:
@@ -167,6 +178,8 @@ class BeginRunner(NodeRunner):
         start = {"goal": task, "asked_at": len(messages) - asked}
         if info := run.runtime.execution_info:
             start["origin"] = info.checkpoint_id
+            if run.session.outermost:
+                run.session.connections.enter(run.config, info.checkpoint_id)
         run.state = {**input, **start, "messages": messages, "steps": []}
         update = start | {
             "messages": [] if asked else [question],

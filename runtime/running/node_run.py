@@ -246,6 +246,8 @@ class NodeRun:
                     name for box in served for name in await box.open(connections, self.budget)
                 ]
                 level.met([*tools, *found])
+        for text in connections.take_losses():
+            self.tell(text)
         return tools
 
     def met(self, tools: list[str]) -> None:

@@ -15,15 +15,14 @@ class Resources:
         self._closed = False
         self.used = False
 
-    def get(self, opener: Callable[[], AbstractContextManager[T]], key: object = None) -> T:
-        """What `opener` gives, opened at the first call with this `key`, by default itself."""
-        key = key or opener
+    def get(self, opener: Callable[[], AbstractContextManager[T]]) -> T:
+        """What `opener` gives, opened at the first call with it."""
         with self._lock:
             if self._closed:
                 raise RuntimeError("The run has ended.")
-            if key not in self._open:
-                self._open[key] = self._stack.enter_context(opener())
-            return cast(T, self._open[key])
+            if opener not in self._open:
+                self._open[opener] = self._stack.enter_context(opener())
+            return cast(T, self._open[opener])
 
     def close(self) -> None:
         # One that hangs while it opens must not hold up a run that has run out of time.

@@ -1,34 +1,139 @@
-"""Tools behind a connection, which is open for one `invoke` or `stream`."""
+"""Tools behind a connection, which is open until the run ends, also while it is paused."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from functools import partial
-from typing import Protocol, runtime_checkable
+import threading
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from typing import NamedTuple, Protocol, runtime_checkable
 
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
+from langgraph.config import get_config
 
-from mullover.runtime.running.resources import Resources
+from mullover.runtime.graph import internals
+from mullover.runtime.tool_calls.held import Held
 from mullover.runtime.tool_calls.tool import Tool
+
+LOST = (
+    "The session with the MCP server of {tools} was lost, and a new one was started. Whatever the "
+    "server kept for the old session may be gone, so check before you rely on it."
+)
+_NAMED = 10  # Tools, in that text.
 
 
 @runtime_checkable
 class ToolSource(Protocol):
     """Tools behind a connection, such as an MCP server's, that each run opens for itself."""
 
-    def connect(self) -> AbstractContextManager[Sequence[BaseTool]]: ...
+    def connect(
+        self, on_lost: Callable[[list[str]], None] = ...
+    ) -> AbstractContextManager[Sequence[BaseTool]]:
+        """A call of a tool that has to connect anew gives `on_lost` the names of the tools hit."""
 
 
-class Connections(Resources):
-    """Shared by a run and the graphs nested in it."""
+class _Connection(NamedTuple):
+    source: ToolSource
+    tools: list[Tool]
+    stack: ExitStack
+
+
+class Connections:
+    """Those of one `invoke` or `stream`, which the graphs nested in it share.
+
+    `hold` leaves them open for the thread's next one, which takes them over in `enter`.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._open: dict[int, _Connection] = {}
+        self._inherited: list[_Connection] = []  # And not asked for yet.
+        self._key: tuple[str, str] | None = None
+        self._called: Collection[str] | None = None  # Before this `invoke`, in the same run.
+        self._lost: list[str] = []
+        self._held = self._closed = False
+        self.used = self.taken_over = False
+
+    def enter(self, config: RunnableConfig, run: str | None, called: Iterable[str] = ()) -> None:
+        """`run` is the `origin` of the thread's latest run, which has `called` these tools."""
+        keys = config["configurable"]
+        if self._called is None:
+            self._called = set(called)
+        if not (run and internals.checkpointer(keys)):
+            return
+        if (key := (str(keys.get("thread_id")), run)) == self._key:
+            return
+        self._key = key
+        if earlier := _held.take(key):
+            self._inherited += earlier._give_up()
+            self.used = self.taken_over = True
 
     def opened(self, source: ToolSource) -> list[Tool] | None:
-        return self._open.get(id(source))
+        connection = self._open.get(id(source))
+        return connection.tools if connection else None
 
     def tools_of(self, source: ToolSource) -> list[Tool]:
-        return self.get(partial(_connected, source), id(source))
+        with self._lock:
+            if self._closed:
+                raise RuntimeError("The run has ended.")
+            if id(source) not in self._open:
+                self._open[id(source)] = self._inherit(source) or self._connect(source)
+            return self._open[id(source)].tools
+
+    def take_losses(self) -> list[str]:
+        """What to tell the model of sessions that did not last until this `invoke`."""
+        lost, self._lost = self._lost, []
+        return lost
+
+    def hold(self) -> None:
+        # At once, since a caller may resume while the stream that paused is still open.
+        if self._key and (self._open or self._inherited):
+            self._held = True
+            _held.put(self._key, self)
+
+    def end(self) -> None:
+        if not self._held:
+            self.close()
+
+    def close(self) -> None:
+        # One that hangs while it opens must not hold up a run that has run out of time.
+        if self._lock.locked():
+            threading.Thread(target=self._close, daemon=True).start()
+        else:
+            self._close()
+
+    def _close(self) -> None:
+        with self._lock, ExitStack() as stack:
+            self._closed = True
+            for connection in self._give_up():
+                stack.push(connection.stack)
+
+    def _give_up(self) -> list[_Connection]:
+        connections = [*self._open.values(), *self._inherited]
+        self._open, self._inherited, self._held = {}, [], False
+        return connections
+
+    def _inherit(self, source: ToolSource) -> _Connection | None:
+        """An equal source will do, since a service may build its graph anew for each request."""
+        equal = [each for each in self._inherited if each.source == source]
+        if not equal:
+            return None
+        found = next((each for each in equal if each.source is source), equal[0])
+        self._inherited.remove(found)
+        return found._replace(source=source)
+
+    def _connect(self, source: ToolSource) -> _Connection:
+        with ExitStack() as stack:
+            tools = [Tool(tool) for tool in stack.enter_context(source.connect(_tell_caller))]
+            if used := [tool.name for tool in tools if tool.name in (self._called or ())]:
+                self._lost.append(_loss(used))
+            return _Connection(source, tools, stack.pop_all())
 
 
-@contextmanager
-def _connected(source: ToolSource) -> Iterator[list[Tool]]:
-    with source.connect() as tools:
-        yield [Tool(tool) for tool in tools]
+_held = Held[Connections]()
+
+
+def _loss(tools: list[str]) -> str:
+    return LOST.format(tools=", ".join(tools[:_NAMED]) + (" and more" if tools[_NAMED:] else ""))
+
+
+def _tell_caller(tools: list[str]) -> None:
+    get_config()["configurable"][internals.ENCLOSING].run.tell(_loss(tools))

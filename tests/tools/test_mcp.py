@@ -69,7 +69,7 @@ def test_nested_graphs_share_the_runs_connection(thinking, serve, invoke):
     assert counted(endpoint.requests[2].last) == 2
 
 
-def test_no_process_outlives_a_pause_or_an_error(thinking, serve, invoke, thread):
+def test_no_process_outlives_an_error(thinking, serve, invoke, thread):
     endpoint = serve(call(NAME, **thought(1)), Error(401))
     graph = react(endpoint.model(), [thinking], approve=[NAME], checkpointer=InMemorySaver())
     assert "__interrupt__" in invoke(graph, "Think", thread)
