@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 # Tools that a model thinks with: the named argument is shown among the steps as a thought.
 _THOUGHT_ARGUMENTS = {"sequentialthinking": "thought"}
+# Set while connecting. A call that has to start a new session gives it the server's tools' names.
+on_session_lost = ContextVar[Callable[[list[str]], None]]("on_session_lost")
 
 
 class McpTools:
@@ -37,12 +40,11 @@ class McpTools:
         return hash(frozenset(self._servers))
 
     @contextmanager
-    def connect(
-        self, on_lost: Callable[[list[str]], None] = lambda tools: None
-    ) -> Iterator[list[BaseTool]]:
+    def connect(self) -> Iterator[list[BaseTool]]:
         from mullover.tools.mcp_session import McpSession  # It needs the extra.
 
         tools: dict[str, list[BaseTool]] = {}
+        on_lost = on_session_lost.get(lambda names: None)
 
         def lost(server: str) -> None:
             on_lost([tool.name for tool in tools[server]])

@@ -97,7 +97,9 @@ def _joined(old: list[StepRecord], new: list[PlanStep]) -> Plan:
     own = {record["id"] for record in old if not record.get("earlier")}
     for step in new:
         if step.id in own and _work(step) == _work(stays := steps[step.id]):
-            steps[step.id] = replace(stays, depends_on=[*stays.depends_on, *step.depends_on])
+            after = [*stays.after, *(id_ for id_ in step.after if id_ not in stays.depends_on)]
+            needs = [*stays.depends_on, *step.depends_on]
+            steps[step.id] = replace(stays, depends_on=needs, after=after)
         else:
             added.append(step)
     return Plan([*steps.values(), *added])
@@ -123,9 +125,11 @@ def _borrowed(
     ids = {step.id for step in new} | {record["id"] for record in kept}
     done = {r["id"]: r for r in earlier if r["status"] == "done" and r["id"] not in ids}
     known = ids | done.keys()
-    wanted = {id_ for step in new for id_ in (*steps_named(step, known), *step.depends_on)}
+    wanted = {
+        id_ for step in new for id_ in (*steps_named(step, known), *step.depends_on, *step.after)
+    }
     return [
-        {key: value for key, value in record.items() if key not in ("for_each", "when")}
+        {key: value for key, value in record.items() if key not in ("for_each", "when", "after")}
         | pending(PlanStep(id_, _without_references(record["description"]), record["tool"]))
         | {"status": "done", "reused": True, "earlier": True}
         for id_, record in done.items()
@@ -142,8 +146,8 @@ def _respelled(steps: list[PlanStep], old: list[StepRecord], strict: bool) -> li
     ids = {record["id"] for record in old} | {step.id for step in steps if strict}
     spelled = []
     for step in steps:
-        ids |= set(step.depends_on)
-        needs = [*step.depends_on, ITEM] if step.for_each else step.depends_on
+        ids.update(needs := [*step.depends_on, *step.after])
+        needs += [ITEM] if step.for_each else []
         named = ids | {ITEM} if step.for_each else ids
         text, args = respelled([step.description, step.args], step.id, named, needs, strict)
         for_each = respelled(step.for_each, step.id, ids, ids, strict)

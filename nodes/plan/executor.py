@@ -21,7 +21,7 @@ from mullover.state.contract import Update
 from mullover.state.plan.items import StepRecord
 from mullover.state.plan.records import PlanState, reusable
 from mullover.state.plan.reuse import Reusable
-from mullover.state.turns import recorded_calls
+from mullover.state.seen_calls import calls_as_seen
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class Executor:
             save=False,
         )
         did: StepRecord = {"steps": result["steps"]}
-        if calls := recorded_calls(result["steps"]):
+        if calls := calls_as_seen(result["steps"]):
             did["calls"] = calls
         if result["status"] != "done":
             error = f"It ended {result['status']}: {result['reason']}"

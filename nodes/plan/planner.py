@@ -7,7 +7,7 @@ from typing import Any
 from mullover.nodes.plan.constrained import tool_steps_schema
 from mullover.nodes.plan.drafts import Draft, Ignored, from_model, from_user, wrong_references
 from mullover.nodes.plan.planner_prompt import PLANNER_PROMPT, planner_form, planner_text
-from mullover.nodes.plan.stages import goes_on, stage, standing
+from mullover.nodes.plan.stages import findings, goes_on, stage, standing
 from mullover.parsing.errors import FormatError
 from mullover.runtime.pattern import ModelLike
 from mullover.runtime.run import (
@@ -52,6 +52,7 @@ class Planner:
             "shortfall": "",
             "more": False,
             "stage": 1,
+            "findings": [],
             "next": "planner",
         }
         if ready is not None:
@@ -69,6 +70,9 @@ class Planner:
         if goes_on(state) and number > (limit := run.settings.max_stages):
             why = f"max_stages ({limit}) was reached, and the planner had more to plan"
             return {"shortfall": why, "next": "answer"}
+        if (found := findings(state)) and found[-3:] == [found[-1]] * 3:
+            why = "a loop: the planner's stages kept making the same calls, with the same results"
+            return {"shortfall": why, "next": "answer"}
         first = not (current["repairs"] or state["objection"] or goes_on(state))
         run.budget.held_back = 0 if first else 1
         try:
@@ -78,7 +82,7 @@ class Planner:
         except FormatError as fault:
             return {"shortfall": f"the planner gave no valid plan: {fault}", "next": "answer"}
         _note_ignored(run, draft.ignored)
-        update: Update = {"objection": "", "more": draft.more, "stage": number}
+        update: Update = {"objection": "", "more": draft.more, "stage": number, "findings": found}
         if state["objection"]:
             why = f"The user turned the plan down: {state['objection']}"
             stay = {record["id"] for record in standing(state)}

@@ -27,7 +27,9 @@ ${s1[*].field} that field of every element. Use only fields that the tool's retu
 "for_each" is a reference to a list: the step runs for each ${item}, in parallel, and its result \
 is the list of their results.
 "when" is a condition in Python's syntax, with no quotes around references. If it is false, the \
-item is left out, or the step is skipped, as are steps whose args or for_each refer to it.
+item is left out, or the step is skipped, as are steps whose depends_on, args or for_each name it. \
+A step that joins branches lists them in "after", not in depends_on: it waits for them, and runs \
+even if they were skipped.
 "more": true means that you need these results, such as a schema or a search, to plan the rest. \
 You will be asked again with them. Use it rather than guess.
 If the task needs no steps, reply {"steps": []}."""

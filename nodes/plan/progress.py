@@ -125,6 +125,9 @@ class Progress:
         for id_ in [*referenced_steps(record.get("for_each"), results), *used]:
             if results[id_] is SKIPPED:
                 return f"it needs the result of step {id_}, which was skipped"
+        for id_ in record["depends_on"]:
+            if results[id_] is SKIPPED and id_ not in record.get("after", ()):
+                return f"it depends on step {id_}, which was skipped"
         if "when" in record and not _by_item(record) and not holds(record["when"], results):
             return f"its condition is false: {record['when']}"
         return ""

@@ -1,6 +1,7 @@
 """Planning in stages: a plan with `more` goes back to the planner once its steps have run."""
 
-from mullover.state.plan.items import StepRecord
+from mullover.parsing.text import digest
+from mullover.state.plan.items import StepRecord, and_items
 from mullover.state.plan.records import PlanState, plan_of, with_status
 
 
@@ -27,3 +28,14 @@ def standing(state: PlanState) -> list[StepRecord]:
         return []
     new = plan_of(records).subtree(*with_status(records, "pending"))
     return [record for record in records if record["id"] not in new]
+
+
+def findings(state: PlanState) -> list[str]:
+    """With those of the stage that has just run. They stay the same if it only repeated work."""
+    if not goes_on(state):
+        return []
+    found = {
+        digest(r["tool"] or r["description"], r.get("input"), r.get("result"), r.get("error"))
+        for r in and_items(state["plan"]["steps"])
+    }
+    return [*state.get("findings", ()), digest(sorted(found))]

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from langgraph.types import Overwrite
@@ -16,6 +17,7 @@ from mullover.nodes.program.sandbox import monty
 from mullover.parsing.errors import FormatError
 from mullover.parsing.text import clip, digest
 from mullover.runtime.run import Run
+from mullover.state import loops
 from mullover.state.contract import Update
 from mullover.state.program import Pending, ProgramState
 
@@ -79,6 +81,7 @@ class Program:
             mark = digest(pending["code"], outcome.error.rstrip().rpartition("\n")[2])
             return update | _failed(state, run, pending["reply"], text, mark, execution)
         mark = _WORKED + digest(pending["code"], text)
+        text += f"\n\n{prompts.SAME_OUTPUT}" if mark in state.get("seen", ()) else ""
         return update | {"messages": _turn(run, pending["reply"], text), "seen": [mark]}
 
     async def _answer(
@@ -166,9 +169,18 @@ def _strikes(seen: list[str]) -> int:
     return strikes
 
 
+def _goes_round(seen: list[str]) -> bool:
+    if not seen or not seen[-1].startswith(_WORKED):
+        return False
+    worked = list(takewhile(lambda mark: mark.startswith(_WORKED), reversed(seen)))[::-1]
+    return loops.repeats(seen[:-1], seen[-1], seen[-1]) > 1 or loops.ends_twice(worked)
+
+
 def _why_stop(state: ProgramState, run: Run) -> str:
     if _strikes(state.get("seen", [])) >= _STRIKES:
         return "a loop: the same code or answer failed in the same way three times"
+    if _goes_round(state.get("seen", [])):
+        return "a loop: the same code kept giving the same output"
     if state.get("turns", 0) >= run.settings.max_steps:
         return f"max_steps ({run.settings.max_steps}) was reached"
     return ""

@@ -39,6 +39,7 @@ LAST_WORD = (
 )
 REJECTED = "Your answer did not pass the check. {feedback}\nFind the mistake, and answer again."
 REPEATED = "Warning: you have already tried this, and it failed in the same way. Do something else."
+SAME_OUTPUT = "Warning: this block has run before, with the same output."
 MORE = "Only the first block of your reply was run."
 UNDONE = "Its changes to variables are undone."
 FORGOT = "The variables of earlier blocks are lost, because those blocks could not be replayed."

@@ -10,7 +10,6 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Overwrite
 
-from mullover.nodes.react import loops
 from mullover.nodes.react.blocks import turn_with
 from mullover.nodes.react.guard import hold_doubtful
 from mullover.nodes.react.protocols import Protocol, choose
@@ -29,6 +28,7 @@ from mullover.runtime.run import (
     Tools,
     ToolsRefused,
 )
+from mullover.state import loops
 from mullover.state.attachments import with_text
 from mullover.state.contract import Update
 from mullover.state.examples import Example

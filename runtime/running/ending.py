@@ -13,6 +13,7 @@ from mullover.parsing.errors import FormatError
 from mullover.parsing.schemas.typed import Typed
 from mullover.parsing.text import as_text
 from mullover.runtime.concurrency.modes import setting
+from mullover.runtime.context.reading import reader
 from mullover.runtime.graph.names import unseen_tools, unused_roles
 from mullover.runtime.model_calls.asking import ask
 from mullover.runtime.model_calls.finish_reasons import with_last_stop
@@ -22,7 +23,8 @@ from mullover.runtime.nesting.effects import note_if_outdated
 from mullover.runtime.running.budget import BudgetExceeded
 from mullover.runtime.running.node_run import NodeRun
 from mullover.state.contract import Status, Update
-from mullover.state.turns import CALLS, WRITTEN, correction, recorded_calls
+from mullover.state.seen_calls import calls_as_seen
+from mullover.state.turns import CALLS, WRITTEN, correction
 
 OUTPUT_PROMPT = "Give the answer to the task as one JSON object that fits this schema."
 
@@ -121,8 +123,19 @@ def _calls(run: NodeRun) -> dict[str, Any]:
     own = run.state["messages"][run.state["asked_at"] :]
     if run.outer or any(m.type == "tool" and WRITTEN not in m.response_metadata for m in own):
         return {}
-    calls = recorded_calls([*run.state.get("steps", ()), *run.steps])
+    steps, in_messages = (
+        [*run.state.get("steps", ()), *run.steps],
+        any(m.type == "tool" for m in own),
+    )
+    calls = calls_as_seen(steps, _read_only(run), own_blocks=not in_messages)
     return {CALLS: calls} if calls else {}
+
+
+def _read_only(run: NodeRun) -> set[str]:
+    """The names that no tool which may write has, in this graph or one within."""
+    boxes = [options.toolbox for options in run.options.family if options]
+    tools = [reader(), *(tool for box in boxes for tool in box.known(run.session.connections))]
+    return {tool.name for tool in tools} - {tool.name for tool in tools if not tool.read_only}
 
 
 async def _typed(

@@ -1,7 +1,7 @@
 """Tools behind a connection, which is open until the run ends, also while it is paused."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -9,9 +9,11 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.config import get_config
 
+from mullover.runtime.concurrency.modes import setting
 from mullover.runtime.graph import internals
 from mullover.runtime.tool_calls.held import Held
 from mullover.runtime.tool_calls.tool import Tool
+from mullover.tools.mcp_tools import on_session_lost
 
 LOST = (
     "The session with the MCP server of {tools} was lost, and a new one was started. Whatever the "
@@ -24,10 +26,7 @@ _NAMED = 10  # Tools, in that text.
 class ToolSource(Protocol):
     """Tools behind a connection, such as an MCP server's, that each run opens for itself."""
 
-    def connect(
-        self, on_lost: Callable[[list[str]], None] = ...
-    ) -> AbstractContextManager[Sequence[BaseTool]]:
-        """A call of a tool that has to connect anew gives `on_lost` the names of the tools hit."""
+    def connect(self) -> AbstractContextManager[Sequence[BaseTool]]: ...
 
 
 class _Connection(NamedTuple):
@@ -121,8 +120,8 @@ class Connections:
         return found._replace(source=source)
 
     def _connect(self, source: ToolSource) -> _Connection:
-        with ExitStack() as stack:
-            tools = [Tool(tool) for tool in stack.enter_context(source.connect(_tell_caller))]
+        with ExitStack() as stack, setting(on_session_lost, _tell_caller):
+            tools = [Tool(tool) for tool in stack.enter_context(source.connect())]
             if used := [tool.name for tool in tools if tool.name in (self._called or ())]:
                 self._lost.append(_loss(used))
             return _Connection(source, tools, stack.pop_all())

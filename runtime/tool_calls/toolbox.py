@@ -61,6 +61,11 @@ class Toolbox:
     def __bool__(self) -> bool:
         return bool(self.sources or self.fixed)
 
+    def known(self, connections: Connections) -> list[Tool]:
+        """The tools that need no new connection."""
+        served = (tool for source in self.sources for tool in connections.opened(source) or ())
+        return [*self.fixed.values(), *served]
+
     async def open(self, connections: Connections, budget: Budget) -> Tools:
         if not self.sources:
             return self.fixed

@@ -7,7 +7,7 @@ from typing import Any
 from mullover.parsing.errors import FormatError
 from mullover.parsing.references import referenced_steps
 
-_KEYS = ("id", "description", "tool", "args", "depends_on", "for_each", "when", "fresh")
+_KEYS = ("id", "description", "tool", "args", "depends_on", "after", "for_each", "when", "fresh")
 _REAL_KEYS = 'a condition goes in a step\'s "when", and a loop in its "for_each"'
 _SPELLINGS = (("args", "params", "arguments"), ("depends_on", "dependencies"))
 # What a run adds to a step, so that a result's plan can be read again.

@@ -57,6 +57,7 @@ class PlanState(State):
     ignored: dict[str, list[str]]  # A ready plan's unknown keys, by step.
     more: bool  # Whether the planner goes on once the plan's steps have run.
     stage: int  # Counted from 1.
+    findings: list[str]  # A digest of the calls and results after each stage.
     review: Review | None
     best_score: float  # The judge's, for `answer`.
     objection: str  # Why a person turned the plan down.
@@ -73,7 +74,7 @@ def steps_of(records: Iterable[StepRecord]) -> list[PlanStep]:
 
 
 def _bare(record: StepRecord) -> StepRecord:
-    keys = ("id", "description", "tool", "args", "depends_on", "for_each", "when")
+    keys = ("id", "description", "tool", "args", "depends_on", "after", "for_each", "when")
     return {key: record[key] for key in keys if key in record}
 
 

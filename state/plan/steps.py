@@ -28,11 +28,13 @@ class PlanStep:
     depends_on: list[str] = field(default_factory=list)
     for_each: str | None = None
     when: str | None = None
+    after: list[str] = field(default_factory=list)  # Dependencies that may have been skipped.
 
 
 def step_dict(step: PlanStep) -> dict[str, Any]:
-    """`step` as JSON, with `for_each` and `when` only if they are set."""
-    return {key: v for key, v in asdict(step).items() if v is not None or key == "tool"}
+    """`step` as JSON, with `for_each`, `when` and `after` only if they are set."""
+    optional = ("for_each", "when", "after")
+    return {key: v for key, v in asdict(step).items() if v or key not in optional}
 
 
 def steps_named(step: PlanStep, ids: Container[str]) -> list[str]:
@@ -68,16 +70,21 @@ class Plan:
                 raise FormatError(f"duplicate id: two steps are called {step.id!r}")
             self.steps[step.id] = step
         self._dependants: dict[str, list[str]] = {id_: [] for id_ in self.steps}
+        branches = any(step.when for step in self.steps.values())
         for step in list(self.steps.values()):
             stated = [id_ for id_ in step.depends_on if id_ != step.id]
             _check(step, self.steps)
             implied = steps_named(step, self.steps)
-            needs = list(dict.fromkeys([*stated, *implied]))
+            after = [id_ for id_ in step.after if id_ != step.id]
+            needs = list(dict.fromkeys([*stated, *after, *implied]))
+            if branches:  # A text or a condition can make sense of a result that is missing.
+                required = {*stated, *referenced_steps([step.args, step.for_each], self.steps)}
+                after += [id_ for id_ in implied if id_ not in required]
             for id_ in needs:
                 if id_ not in self.steps:
                     raise FormatError(f"step {step.id} needs the unknown step {id_!r}")
                 self._dependants[id_].append(step.id)
-            self.steps[step.id] = replace(step, depends_on=needs)
+            self.steps[step.id] = replace(step, depends_on=needs, after=list(dict.fromkeys(after)))
         try:
             sorter_for(self)
         except graphlib.CycleError as error:
@@ -219,7 +226,7 @@ def _read_step(number: int, step: Any) -> PlanStep:
     description = as_text(step.get("description") or "")
     if not (tool or description.strip()):
         raise FormatError(f'step {id_} needs a "tool" or a "description"')
-    needs = [read_id(need) for need in (needs if isinstance(needs, list) else [needs])]
+    needs, after = _read_ids(needs), _read_ids(step.get("after") or [])
     for_each, when = step.get("for_each"), step.get("when")
     when = as_text(when) if isinstance(when, bool) else when
     if not isinstance(for_each, str | None):
@@ -227,7 +234,11 @@ def _read_step(number: int, step: Any) -> PlanStep:
     if not isinstance(when, str | None):
         raise FormatError(f'step {id_}: "when" must be a condition as text, such as "${{s1}} > 3"')
     for_each, when = ((text or "").strip() or None for text in (for_each, when))
-    return PlanStep(id_, description, tool, args, needs, for_each, when)
+    return PlanStep(id_, description, tool, args, needs, for_each, when, after)
+
+
+def _read_ids(value: Any) -> list[str]:
+    return [read_id(id_) for id_ in (value if isinstance(value, list) else [value])]
 
 
 def read_id(value: Any) -> str:

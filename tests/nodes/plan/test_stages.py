@@ -107,3 +107,10 @@ def test_a_later_stage_is_checked_against_real_results(make):
     )
     assert (graph.invoke({"task": "Go"})["status"], ran) == ("done", ["orders"])
     assert "no 'names' in {tables: list[str]}" in planner.requests[2].last
+
+
+def test_stages_that_repeat_themselves_are_a_loop(make):
+    work, ran = worker()
+    graph, *_ = make([plan(step(id_, name="a")) | MORE for id_ in "abcde"], [], [work])
+    result = graph.invoke({"task": "Go"})
+    assert (result["status"], ran) == ("exhausted", ["a"] * 3) and "a loop" in result["reason"]

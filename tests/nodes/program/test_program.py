@@ -8,6 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from harness.endpoint import Reply
 from mullover import Verdict, program, reflexion
 from mullover.nodes.program.code_blocks import find_block
+from mullover.tools import read_only
 from tests.nodes.program.shop import block, outputs, shop
 
 
@@ -176,3 +177,38 @@ def test_without_the_extra_a_run_says_what_to_install(serve, invoke, monkeypatch
     with pytest.raises(ImportError, match=r"mullover\[program\]"):
         invoke(graph, "Hi.")
     assert not server.requests
+
+
+@pytest.mark.parametrize(("printed", "calls"), [("1111111", 4), ("1212121", 5), ("1231231", 7)])
+def test_blocks_that_keep_giving_the_same_output_are_a_loop(serve, printed, calls):
+    server = serve(*(block(f"print({digit})") for digit in printed))
+    result = program(server.model()).invoke({"task": "Go"})
+    assert (result["status"], len(server.requests)) == ("exhausted", calls)
+    assert result["reason"].startswith("a loop") and "has run before" in server.requests[-1].last
+
+
+def test_the_same_check_after_each_new_step_is_no_loop(serve):
+    codes = [code for n in range(4) for code in (f"x = {n}", "print('built')", "print('red')")]
+    server = serve(*map(block, codes), "Done")
+    assert program(server.model()).invoke({"task": "Go"})["status"] == "done"
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_follow_up_gets_what_was_printed_and_written(serve, thread, nested):
+    @read_only
+    def fetch(page: int) -> str:
+        return "bulk " * 1400
+
+    def file(text: str) -> str:
+        return "receipt " * 1000
+
+    code = "text = ''.join([fetch(n) for n in range(10)])\nfile(text)\nprint(len(text))"
+    server, saver = serve(block(code), "Filed", "Yes"), InMemorySaver()
+    graph = program(server.model(), [fetch, file], checkpointer=None if nested else saver)
+    if nested:
+        graph = reflexion(None, actor=graph, judge=lambda *_: True, checkpointer=saver)
+    for task in ("File it", "Did you?"):
+        graph.invoke({"task": task}, thread)
+    shown = str(server.requests[-1]["messages"][1:])
+    assert "70000" in shown and 'file(text="bulk' in shown and "it succeeded" in shown
+    assert len(shown) < 1500 and "receipt" not in shown and "fetch(page" not in shown

@@ -22,3 +22,10 @@ def repeats(seen: list[str], call: str, mark: str) -> int:
     last, before = same[:2]
     is_cycle = set(seen[before:last]) == set(seen[last:])
     return 2 if is_cycle or nothing_new(before, last) else 1
+
+
+def ends_twice(marks: list[str]) -> bool:
+    """Whether `marks` ends with a round of different marks, which also came just before it."""
+    starts = (at for at in range(len(marks) - 2) if marks[at] == marks[-1])
+    rounds = (marks[at + 1 :] for at in starts)
+    return any(len(set(each)) > 1 and marks[-2 * len(each) :] == each * 2 for each in rounds)
