@@ -161,7 +161,7 @@ async def buy(state, run):
 tools = [mcp_tools({{"mcpServers": {{"shop": {shop.server!r}}}}})]
 graph = Pattern("buy", None, tools, approve=["checkout"])
 graph.add_node("buy", buy)
-graph.set_entry_point("buy")
+graph.add_edge("__start__", "buy")
 graph.compile(InMemorySaver()).invoke({{"task": "Buy"}}, {{"configurable": {{"thread_id": "1"}}}})
 """
     ended = subprocess.run(

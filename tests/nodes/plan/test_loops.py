@@ -124,13 +124,13 @@ def test_an_edit_can_add_a_loop(make, thread):
     assert (result["status"], ran) == ("done", ["c1"])
 
 
-def test_a_skip_spreads_only_through_args_and_for_each(run):
+def test_a_skip_does_not_spread_through_a_condition_or_after(run):
     result = run(
         given("a", [1]) | {"when": "false"},
         given("args", "${a.x}"),
         given("loop", 1) | {"for_each": "${args}"},
         given("when", 1) | {"when": "${a.x} == null"},
-        given("after", 1) | {"depends_on": ["a"]},
+        given("after", 1) | {"after": ["a"]},
     )
     assert list(fates(result).values()) == ["skipped"] * 3 + ["done"] * 2
     assert (result["status"], record(result, "args")["result"]) == ("done", None)

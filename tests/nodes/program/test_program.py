@@ -98,7 +98,7 @@ def test_what_follows_the_block_is_dropped(serve, invoke):
     ("codes", "status", "reason"),
     [
         (["1 / 0"], "exhausted", "a loop"),
-        (["print(1)"], "exhausted", "max_steps (7)"),
+        ([f"print({n})" for n in range(8)], "exhausted", "max_steps (7)"),
         (["1 / 0", "a = 1", "1 / 0", "a = 2", "1 / 0", "final_answer(a)"], "done", ""),
     ],
 )
