@@ -3,7 +3,7 @@
 import threading
 import warnings
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -69,11 +69,22 @@ class McpSession:
         self._closed = True
         self._disconnect()
 
-    def _disconnect(self) -> None:
+    def _disconnect(self) -> Exception | None:
+        """Returns the error that broke the connection. Calls that met it have failed already."""
         self._client = None
-        # A broken connection raises its error once more, which the call that met it has reported.
-        with suppress(httpx2.HTTPError, MCPError):
+        try:
             self._stack.close()
+        except (httpx2.HTTPError, MCPError) as error:
+            return error
+        return None
+
+    def _never_connected(self, client: Any, error: Exception) -> bool:
+        """The SDK tells a call only that the session has closed, and gives the cause at its end."""
+        cause: Exception | None = error
+        if isinstance(error, ConnectionClosedError) and not str(error).startswith(_NO_REPLY):
+            with self._lock:
+                cause = self._disconnect() if self._client is client else None
+        return isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
 
     def call(self, name: str, arguments: dict[str, Any], read: Callable[[Any], Any]) -> Any:
         """What `read` makes of the result."""
@@ -104,7 +115,7 @@ class McpSession:
         except Exception as error:
             # One request's failure to connect is raised in every call that is under way.
             alone = self._started == ended_before + 1
-            if alone and isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
+            if alone and self._never_connected(client, error):
                 raise ToolException(
                     f"the MCP server {self._name!r} cannot be reached, so the call was not sent"
                 ) from error

@@ -1,10 +1,13 @@
 """Against a server of our own, over stdio and HTTP."""
 
+import json
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import nullcontext
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 import pytest
@@ -168,3 +171,55 @@ graph.compile(InMemorySaver()).invoke({{"task": "Buy"}}, {{"configurable": {{"th
         [sys.executable, "-c", script], capture_output=True, text=True, timeout=90
     )
     assert ended.stderr == "" and not psutil.pid_exists(int(ended.stdout))
+
+
+class OlderServer(BaseHTTPRequestHandler):
+    """Speaks the protocol of 2025, which has session ids. `faults` meet the calls in turn."""
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        results = {
+            "initialize": {
+                "protocolVersion": "2025-06-18",
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "older", "version": "1"},
+            },
+            "tools/list": {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]},
+            "tools/call": {"content": [{"type": "text", "text": "paid"}]},
+        }
+        reply = {"error": {"code": -32601, "message": "No such method"}}
+        if request["method"] in results:
+            reply = {"result": results[request["method"]]}
+        status = 200 if "id" in request else 202
+        if request["method"] == "tools/call" and not (status := self.server.faults.pop(0)):
+            return
+        body = json.dumps({"jsonrpc": "2.0", "id": request.get("id"), **reply})
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Mcp-Session-Id", "1")
+        self.end_headers()
+        self.wfile.write(body.encode() if status == 200 else b"")
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("faults", "statuses", "lost"),
+    [
+        ([404, 200], ["ok"], 1),
+        ([504, 200], ["unknown", "ok"], 0),
+        ([None, 200], ["unknown", "ok"], 1),
+    ],
+)
+def test_an_expired_session_a_gateway_and_a_dropped_connection(serve, faults, statuses, lost):
+    with ThreadingHTTPServer(("127.0.0.1", 0), OlderServer) as server:
+        server.faults = list(faults)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/mcp"
+        model = serve(*[call("pay")] * len(statuses), "Done").model()
+        result = react(model, [mcp_tools({"mcpServers": {"older": {"url": url}}})]).invoke(
+            {"task": "Pay"}
+        )
+        server.shutdown()
+    assert (observed(result, "status"), len(losses(result))) == (statuses, lost)
