@@ -185,7 +185,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         breakpoints = kwargs.get("interrupt_before") or kwargs.get("interrupt_after")
         if breakpoints or self.interrupt_before_nodes or self.interrupt_after_nodes:
             if session.outermost and not session.stopped:
-                session.connections.hold()
+                session.connections.hold(between_nodes=True)
             return
         if session.superstep and not session.stopped:
             raise ValueError(

@@ -48,12 +48,14 @@ class Connections:
         self._key: tuple[str, str] | None = None
         self._called: Collection[str] | None = None  # Before this `invoke`, in the same run.
         self._lost: list[str] = []
+        self._told: list[str] = []  # By a node that has not ended, so a pause would undo it.
         self._held = self._closed = False
         self.used = self.taken_over = False
 
     def enter(self, config: RunnableConfig, run: str | None, called: Iterable[str] = ()) -> None:
         """`run` is the `origin` of the thread's latest run, which has `called` these tools."""
         keys = config["configurable"]
+        self._told = self._told if self._held else []
         if self._called is None:
             self._called = set(called)
         if not (run and internals.checkpointer(keys)):
@@ -63,6 +65,7 @@ class Connections:
         self._key = key
         if earlier := _held.take(key):
             self._inherited += earlier._give_up()
+            self._lost += earlier._told
             self.used = self.taken_over = True
 
     def opened(self, source: ToolSource) -> list[Tool] | None:
@@ -80,9 +83,11 @@ class Connections:
     def take_losses(self) -> list[str]:
         """What to tell the model of sessions that did not last until this `invoke`."""
         lost, self._lost = self._lost, []
+        self._told += lost
         return lost
 
-    def hold(self) -> None:
+    def hold(self, *, between_nodes: bool = False) -> None:
+        self._told = [] if between_nodes else self._told
         # At once, since a caller may resume while the stream that paused is still open.
         if self._key and (self._open or self._inherited):
             self._held = True
@@ -135,4 +140,6 @@ def _loss(tools: list[str]) -> str:
 
 
 def _tell_caller(tools: list[str]) -> None:
-    get_config()["configurable"][internals.ENCLOSING].run.tell(_loss(tools))
+    run = get_config()["configurable"][internals.ENCLOSING].run
+    run.session.connections._told.append(text := _loss(tools))
+    run.tell(text)

@@ -15,7 +15,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from harness.endpoint import Error, call
-from mullover import ModelError, react, reflexion
+from mullover import ModelError, program, react, reflexion
 from mullover.runtime.tool_calls import held
 from mullover.tools import mcp_tools
 from tests.tools.test_marks import SERVER
@@ -148,7 +148,20 @@ def test_the_model_and_the_steps_are_told_of_a_loss(cause, shop, serve, thread, 
     until(lambda: not psutil.pid_exists(pid))
     result = graph.invoke(APPROVE if approve else None, thread)
     assert observed(result)[-1] == "bought []" and len(losses(result)) == 1
-    assert any("was lost" in str(request.messages) for request in endpoint.requests[-2:])
+    assert any("was lost" in request.text for request in endpoint.requests[-2:])
+
+
+def test_a_loss_is_still_told_after_a_second_pause(shop, serve, thread):
+    endpoint = serve("```python\nprint(pid())\nput('tea')\nprint(checkout())\n```", "Done")
+    graph = program(
+        endpoint.model(), shop.tools(), approve=["put", "checkout"], checkpointer=InMemorySaver()
+    )
+    pid = int(observed(graph.invoke({"task": "Buy tea"}, thread))[0])
+    psutil.Process(pid).kill()
+    until(lambda: not psutil.pid_exists(pid))
+    graph.invoke(APPROVE, thread)
+    assert len(losses(graph.invoke(APPROVE, thread))) == 1
+    assert "was lost" in endpoint.requests[-1].last
 
 
 def test_a_held_session_is_closed_at_exit(shop, serve):
