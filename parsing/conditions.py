@@ -9,7 +9,6 @@ from typing import Any
 
 from simpleeval import EvalWithCompoundTypes, InvalidExpression
 
-from mullover.parsing.answers.claims import VERDICTS
 from mullover.parsing.errors import FormatError
 from mullover.parsing.references import as_template, has_reference, resolve
 from mullover.parsing.text import as_text, clip
@@ -18,6 +17,7 @@ MAX_LENGTH = 2000
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|\$\{[^{}$]++\}""")
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _CONSTANTS = {"true": True, "false": False, "null": None}
+_TRUTHS = {"true": True, "yes": True, "是": True, "false": False, "no": False, "否": False}
 _SYNTAX = (
     *(ast.Expression, ast.Constant, ast.Name, ast.Load, ast.List, ast.Tuple, ast.Set, ast.Dict),
     *(ast.BoolOp, ast.And, ast.Or, ast.UnaryOp, ast.BinOp, ast.Compare, ast.IfExp),
@@ -38,7 +38,7 @@ def _verdict(value: Any) -> Any:
     """They give yes and no as text too."""
     if not isinstance(value, str):
         return value
-    return VERDICTS.get(value.strip(" \n*.。").lower(), _number(str(value)))
+    return _TRUTHS.get(value.strip(" \n*.。").lower(), _number(str(value)))
 
 
 class _Text(str):
