@@ -54,7 +54,7 @@ def tools(items, seconds, served):
         served.append(customer)
         return {"customer": customer, "owed": customer * 7}
 
-    return [customers, balance]
+    return [read_only(customers), read_only(balance)]
 
 
 def ours(builder):

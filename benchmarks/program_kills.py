@@ -1,6 +1,7 @@
 """SIGKILL a `program` at a random moment, and finish it in another process, with SQLite.
 
 The endpoint, the tools and the run's stream write to one log, from which everything is counted.
+The tool is a write. Where a resume asks about an unknown outcome, the answer comes from that log.
 """
 
 import gc
@@ -17,6 +18,7 @@ from pathlib import Path
 import openai.resources.chat  # noqa: F401  Every fork would import these two.
 import pydantic_monty  # noqa: F401
 from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.types import Command
 
 from harness.loopback import loopback
 from mullover import load_model, program
@@ -28,9 +30,9 @@ BLOCKS = [
 stamp = f"{{random.random()}} {{time.time()}}"
 total = 0
 for n in range({IN_A_LOOP}):
-    total += owed(n, stamp)""",
+    total += collect(n, stamp)""",
     f"""rest = [{{"customer": n, "stamp": stamp}} for n in range({IN_A_LOOP}, {CUSTOMERS})]
-final_answer([total + sum(parallel(owed, rest)), stamp])""",
+final_answer([total + sum(parallel(collect, rest)), stamp])""",
 ]
 # The calls in order. One of a later stage starts only when the earlier ones have finished.
 STAGES = {"model 0": 0, "model 1": IN_A_LOOP + 1} | {
@@ -53,9 +55,29 @@ def script(request):
     return f"```python\n{BLOCKS[turn]}\n```" if turn < len(BLOCKS) else "It went wrong."
 
 
+def decide(folder, request):
+    """As a person would who looks the payment up."""
+    customer = request["args"]["customer"]
+    if any(event[:2] == ["started", f"tool {customer}"] for event in events(folder)):
+        log(folder, "asked", "had taken effect", None)
+        return {"decision": "respond", "message": str(2**customer)}
+    log(folder, "asked", "had not begun", None)
+    return {"decision": "approve"}
+
+
+def advance(graph, given, config, folder):
+    """The pauses at which the run stops."""
+    for step in graph.stream(given, config, stream_mode="custom"):
+        if step["kind"] == "code":
+            log(folder, "reported", f"model {step['data']['block'] - 1}", None)
+        elif step["kind"] == "observation" and "tool" in step["data"]:
+            log(folder, "reported", f"tool {int(step['text']).bit_length() - 1}", None)
+    return graph.get_state(config).interrupts
+
+
 def run(url, folder, ready):
-    def owed(customer: int, stamp: str) -> int:
-        """Get what a customer owes."""
+    def collect(customer: int, stamp: str) -> int:
+        """Collect what a customer owes."""
         log(folder, "started", f"tool {customer}", stamp)
         time.sleep(0.01 * (1 + customer % 4))
         log(folder, "returned", f"tool {customer}", None)
@@ -63,14 +85,12 @@ def run(url, folder, ready):
 
     config = {"configurable": {"thread_id": "1"}}
     with SqliteSaver.from_conn_string(f"{folder}/runs.db") as saver:
-        graph = program(load_model(f"openai:{folder}", base_url=url), [owed], checkpointer=saver)
-        given = None if saver.get_tuple(config) else {"task": "What is owed in all?"}
+        model = load_model(f"openai:{folder}", base_url=url)
+        graph = program(model, [collect], checkpointer=saver)
+        given = None if saver.get_tuple(config) else {"task": "Collect all debts."}
         ready.send(time.monotonic())
-        for step in graph.stream(given, config, stream_mode="custom"):
-            if step["kind"] == "code":
-                log(folder, "reported", f"model {step['data']['block'] - 1}", None)
-            elif step["kind"] == "observation" and "tool" in step["data"]:
-                log(folder, "reported", f"tool {int(step['text']).bit_length() - 1}", None)
+        while pauses := advance(graph, given, config, folder):
+            given = Command(resume={pause.id: decide(folder, pause.value) for pause in pauses})
         log(folder, "answer", graph.get_state(config).values["answer"], None)
 
 
@@ -92,13 +112,15 @@ def faults(before, after):
     reached = max((STAGES[call] for event, call in seen if event == "started"), default=0)
     found = Counter({"kills": 1, f"killed at stage {reached}": 1})
     for event, call, _ in after:
-        if event == "started" and ("started", call) in seen:
-            if ("reported", call) in seen or STAGES[call] < reached:
-                found["finished calls repeated"] += 1
-            elif ("returned", call) in seen:
-                found["tools repeated that had returned, but were not yet reported"] += 1
-            else:
-                found["calls repeated that were under way"] += 1
+        if event == "asked":
+            found[f"questions about a write that {call}"] += 1
+        elif event == "started" and call.startswith("model") and ("started", call) in seen:
+            finished = ("reported", call) in seen or STAGES[call] < reached
+            found[f"{'finished' if finished else 'unfinished'} model calls repeated"] += 1
+    writes = Counter(call for _, call, stamp in before + after if stamp)
+    found["writes repeated"] += writes.total() - len(writes)
+    found["writes missing"] += CUSTOMERS - len(writes)
+    found["resumes that paused"] += any(event == "asked" for event, *_ in after)
     stamps = [stamp for *_, stamp in before + after if stamp]
     answers = [text for event, text, _ in after if event == "answer"]
     right = len(set(stamps)) == 1 and answers == [json.dumps([2**CUSTOMERS - 1, stamps[0]])]
@@ -124,7 +146,7 @@ def kill_many(url, seed, kills):
 
 
 def main(kills):
-    found = Counter({"kills": 0, "finished calls repeated": 0, "wrong results": 0})
+    found = Counter({"kills": 0, "finished model calls repeated": 0, "wrong results": 0})
     shares = [len(range(worker, kills, WORKERS)) for worker in range(WORKERS)]
     gc.freeze()  # Or each fork would copy the whole heap, to collect it.
     with loopback(script) as url, ProcessPoolExecutor(WORKERS, FORK) as pool:

@@ -10,6 +10,7 @@ from langchain.agents.middleware import ModelCallLimitMiddleware, ToolRetryMiddl
 import mullover
 from benchmarks import library_tasks, live, tuning_tasks
 from mullover.parsing.answers.matching import matches
+from mullover.tools import read_only
 
 CALLS = 7
 
@@ -61,7 +62,7 @@ def main():
     args = options.parse_args()
     suite, model = tuning_tasks if args.tuning else library_tasks, live.model(args)
     for name in args.agent or ("auto", "react"):
-        each = partial(solve, AGENTS[name], model, suite.TOOLS)
+        each = partial(solve, AGENTS[name], model, [*map(read_only, suite.TOOLS)])
         results = live.run_all(each, suite.TASKS[: args.count], args.workers)
         wrong = sum(r["status"] == "done" and not r["right"] for r in results)
         print(f"{name}: {live.share([r['right'] for r in results])} right, {wrong} wrong but done")

@@ -43,10 +43,13 @@ def from_flags(
     ids: list[str],
     edit: str | None,
     feedback: str | None,
+    message: str | None,
     answer: str | None,
 ) -> Answers:
     if (decision == "edit") != (edit is not None):
         raise ValueError("--decision edit and --edit JSON go together.")
+    if (decision == "respond") != (message is not None):
+        raise ValueError("--decision respond and --message TEXT go together.")
     if feedback is not None and decision != "reject":
         raise ValueError("--feedback goes with --decision reject.")
     if decision is not None and answer is not None:
@@ -64,10 +67,13 @@ def from_flags(
     ids = ids or list(waiting)
     if answer is not None:
         return {id_: _answer(waiting[id_], answer) for id_ in ids}
-    if edit is None:
+    if edit is None and message is None:
         return {id_: {"decision": decision, "feedback": feedback} for id_ in ids}
     if len(ids) > 1:
-        raise ValueError(f"An edit is for one request: give --request one of {', '.join(ids)}.")
+        given = "A result" if edit is None else "An edit"
+        raise ValueError(f"{given} is for one request: give --request one of {', '.join(ids)}.")
+    if edit is None:
+        return {ids[0]: {"decision": decision, "message": message}}
     return {ids[0]: _edited(waiting[ids[0]], edit)}
 
 
@@ -84,8 +90,11 @@ def _ask(request: Pause) -> Any:
     if takes_answer(request):
         prompt = "Answer, as JSON or text: " if request["kind"] == "input" else "Answer: "
         return _answer(request, _read(prompt))
+    respond = " re[s]pond with its result," if "why" in request else ""
     while True:
-        match _read("[a]pprove, [e]dit or [r]eject? ").lower():
+        match _read(f"[a]pprove,{respond} [e]dit or [r]eject? ").lower():
+            case "respond" | "s":
+                return {"decision": "respond", "message": _read("Result: ")}
             case "approve" | "a" | "yes" | "y":
                 return {"decision": "approve"}
             case "reject" | "r" | "no" | "n":

@@ -95,7 +95,7 @@ def run(
 def resume(
     run_id: Annotated[str, typer.Argument(metavar="ID", help="As `mullover runs` lists it.")],
     decision: Annotated[
-        Literal["approve", "edit", "reject"] | None,
+        Literal["approve", "edit", "reject", "respond"] | None,
         typer.Option(help="Answer the approval requests that the run is paused at."),
     ] = None,
     request: Annotated[
@@ -106,6 +106,9 @@ def resume(
     ] = None,
     feedback: Annotated[
         str | None, _option("TEXT", "With --decision reject: what the model is told.")
+    ] = None,
+    message: Annotated[
+        str | None, _option("TEXT", "With --decision respond: the call's result.")
     ] = None,
     answer: Annotated[
         str | None,
@@ -124,7 +127,7 @@ def resume(
 
     with open_saved(database) as saved, saved.claim(run_id) as run:
         waiting = [r for r in saved.result(run_id).get("__interrupt__", ()) if r["id"] in run.asked]
-        answers = from_flags(waiting, decision, request or [], edit, feedback, answer)
+        answers = from_flags(waiting, decision, request or [], edit, feedback, message, answer)
         runner = Runner(saved, as_json=as_json, by_url=bool(database))
         if read_only or idempotent:
             run.enter_folder()

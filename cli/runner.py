@@ -120,6 +120,8 @@ class Runner:
         else:
             own = any(map(interrupts.takes_answer, result["__interrupt__"]))
             flags = "--answer VALUE" if own else "--decision approve|reject"
+            if not own and any("why" in request for request in result["__interrupt__"]):
+                flags += ", or --decision respond --message RESULT"
             tell(f"Paused. {self._hint(run)} [{flags}]")
         return 0 if run.status == "done" else 1
 

@@ -33,7 +33,7 @@ class Decision(BaseModel):
     args: dict[str, Any] | None = None
     plan: dict[str, Any] | None = None
     feedback: str | None = None
-    message: str | None = None
+    message: Any = None
 
 
 def pause(request: Pause, args_schema: dict[str, Any] | None = None) -> Decision:
@@ -114,6 +114,8 @@ def _decision(request: Pause, answer: Any) -> Decision:
         raise PauseError(f'Answer a question with text, not with "{decision.decision}".')
     if needed and getattr(decision, needed) is None:
         raise PauseError(f'The decision "{decision.decision}" needs "{needed}".')
+    if kind != "tool" and decision.message is not None:
+        decision.message = as_text(decision.message)
     if kind == "plan" and decision.decision == "respond":  # Words about a plan are feedback.
         return Decision(decision="reject", feedback=decision.message)
     return decision

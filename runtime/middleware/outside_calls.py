@@ -2,7 +2,7 @@
 and of a graph that is not ours. LangChain's callbacks show them, so the budget binds them too."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
@@ -27,8 +27,11 @@ from mullover.runtime.concurrency.modes import (
 from mullover.runtime.model_calls.charges import Charge
 from mullover.runtime.running.budget import BudgetExceeded, UnknownPrice
 from mullover.runtime.running.node_run import NodeRun
+from mullover.runtime.tool_calls.foreign import ForeignWrites
+from mullover.runtime.tool_calls.tool import Tool
 from mullover.state.contract import add_usage, no_usage
 from mullover.state.costs import UNKNOWN
+from mullover.state.ledger import Event
 from mullover.tools.pauses import PauseError
 
 _watcher: ContextVar[BaseCallbackHandler | None] = ContextVar("watcher", default=None)
@@ -46,7 +49,10 @@ class OutsideCalls(BaseCallbackHandler):
     run_inline = raise_error = True
     ignore_chain = True
 
-    def __init__(self, run: NodeRun, label: str, *, tools: bool = True) -> None:
+    def __init__(
+        self, run: NodeRun, label: str, *, tools: bool = True, own: Iterable[Tool] = ()
+    ) -> None:
+        self._writes = ForeignWrites(run, own)  # `own` are the tools of an agent.
         self._tools = tools  # Whether tool calls are watched too.
         self._run, self._label, self._part = run, label, " / ".join([*run.path, label])
         self._loop = asyncio.get_running_loop() if mode.get() == "async" else None
@@ -131,7 +137,9 @@ class OutsideCalls(BaseCallbackHandler):
                 self.model_errors.append(error)
                 self._record(charge.refund())
 
-    def on_tool_start(self, serialized: dict[str, Any], input_str: str, **_: Any) -> None:
+    def on_tool_start(
+        self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **callback: Any
+    ) -> None:
         if _watcher.get() is not self or not self._tools:
             return
         name = serialized["name"]
@@ -151,7 +159,17 @@ class OutsideCalls(BaseCallbackHandler):
         except ValueError as misspelt:
             self.escape = Escape(misspelt)
             raise self.escape from None
+        self._writes.start(run_id, name, callback, self._save_event)
         self._record({"tool_calls": {name: 1}}, part=None)
+
+    def on_tool_end(self, output: Any, *, run_id: UUID, **_: Any) -> None:
+        self._writes.end(run_id, output, self._save_event)
+
+    def on_tool_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        self._writes.end(run_id, error, self._save_event)
+
+    def _save_event(self, event: Event) -> None:
+        self._wait_for(self._run.root.journal.append("write", event))
 
     def _record(self, counts: dict[str, Any], **other: Any) -> None:
         self._run.budget.add(counts := counts | {"part": self._part} | other)
@@ -159,7 +177,9 @@ class OutsideCalls(BaseCallbackHandler):
 
     def _save(self, counts: dict[str, Any]) -> None:
         self.usage = add_usage(self.usage, counts)
-        saving = self._run.budget.save(counts)
+        self._wait_for(self._run.budget.save(counts))
+
+    def _wait_for(self, saving: Coroutine[Any, Any, None]) -> None:
         if self._loop:  # A callback may run on that very loop, so it cannot wait.
             self._saving.append(asyncio.run_coroutine_threadsafe(saving, self._loop))
         else:

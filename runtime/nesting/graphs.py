@@ -13,7 +13,7 @@ from mullover.parsing.text import as_text, plain
 from mullover.runtime.concurrency.modes import either
 from mullover.runtime.context.excerpts import Entry, Quotation
 from mullover.runtime.graph import internals
-from mullover.runtime.graph.options import Subgraph, options_of, unbound
+from mullover.runtime.graph.options import Subgraph, options_of, tools_in, unbound
 from mullover.runtime.middleware.hooks import rewritten
 from mullover.runtime.middleware.outside_calls import OutsideCalls
 from mullover.runtime.middleware.redaction import Redaction
@@ -115,7 +115,7 @@ async def _run_foreign(
     if attached and isinstance(inner, Pregel) and "messages" not in inner.channels:
         run.note("warning", _NO_ATTACHMENTS.format(label=label))
     run.budget.check()
-    async with OutsideCalls(run, label) as seen:
+    async with OutsideCalls(run, label, own=tools_in(graph)) as seen:
         if isinstance(inner, Pregel) and inner.channels.keys() & {"task", "messages"} == {
             "messages"
         }:

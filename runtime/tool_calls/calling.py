@@ -1,10 +1,13 @@
 """The one way to run a tool: in order, approved, saved, in time, and never raising."""
 
 import asyncio
+import json
 import reprlib
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from jsonschema import Draft202012Validator
 from langchain_core.tools import ToolException
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
@@ -82,6 +85,7 @@ class _Call:
         self._lost = bool(writing and writing.lost)
         self._decided: dict[str, Decision | None] = {}  # A retry is not asked about again.
         self._edit: dict[str, str] = {}
+        self._unknown: dict[str, Outcome] = {}  # A retry of these might write twice.
 
     async def through_middleware(self) -> Outcome:
         run, (tool, args, id_, _) = self._run, self._call
@@ -96,12 +100,17 @@ class _Call:
         return _noted(run, outcome, id=id_, tool=tool.name, **self._edit)
 
     async def _perform(self, tool: Tool, args: dict[str, Any]) -> Outcome:
+        if self._unknown and (earlier := self._unknown.get(tool.key(args))):
+            return earlier.copy()
         try:
-            return await self._approved(tool, args)
+            outcome = await self._approved(tool, args)
         except _PASSED_ON:
             if self._writing:
                 await self._writing.stop()
             raise
+        if outcome["status"] == "unknown" and not tool.idempotent:
+            self._unknown[tool.key(args)] = outcome.copy()
+        return outcome
 
     async def _approved(self, tool: Tool, asked: dict[str, Any]) -> Outcome:
         run, writing, once = self._run, self._writing, is_once(self._run, tool)
@@ -123,7 +132,7 @@ class _Call:
 
         async def invoke() -> Outcome:
             if decision and decision.decision in ("reject", "respond"):
-                return _decided(decision, args, self._lost)
+                return _decided(tool, decision, args, self._lost)
             return await _invoke(run, tool, args, self._call.id, writing)
 
         if not once or (decision and decision.decision in ("reject", "respond") and not self._lost):
@@ -147,13 +156,21 @@ class _Call:
         return decision
 
 
-def _decided(decision: Decision, args: dict[str, Any], lost: bool) -> Outcome:
+def _decided(tool: Tool, decision: Decision, args: dict[str, Any], lost: bool) -> Outcome:
     if decision.decision == "respond":
-        return Outcome(status="ok", value=plain(decision.message), args=args)
+        return Outcome(status="ok", value=plain(_as_result(tool, decision.message)), args=args)
     text = "The user rejected this call, so it was not run."
     text = f"{UNKNOWN} The user chose not to run it again." if lost else text
     why = f" They said: {decision.feedback}" if decision.feedback else ""
     return Outcome(status="refused", value=plain(text + why), args=args)
+
+
+def _as_result(tool: Tool, message: Any) -> Any:
+    """A form or a terminal gives only text, but code and plans rely on the declared type."""
+    if isinstance(message, str) and not Draft202012Validator(tool.returns or {}).is_valid(message):
+        with suppress(ValueError, RecursionError):
+            return json.loads(message)
+    return message
 
 
 def _edited(tool: Tool, decision: Decision) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from mullover.parsing.text import clip
 from mullover.runtime.concurrency.scheduler import batch
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.tool import Outcome, ToolCall
-from mullover.state.ledger import Write
+from mullover.state.ledger import Ledger, Write
 
 REUSED = "{call} was not run again: an earlier try made this call, and its outcome is reused."
 LATER = " These calls ran after it, and may have changed things since: {calls}."
@@ -37,6 +37,13 @@ def call_text(name: str, args: Mapping[str, Any]) -> str:
 def outcome_text(run: NodeRun, write: Write, limit: int | None = None) -> str:
     value = write.end["value"] if write.end else UNKNOWN
     return run.results.shown(value, limit or run.settings.max_observation)
+
+
+def later_calls(ledger: Ledger, earlier: Write) -> str:
+    later = ledger.after(earlier.at)
+    more = [f"and {len(later) - _LISTED} more"] if len(later) > _LISTED else []
+    listed = [write.start["text"] for write in later[:_LISTED]] + more
+    return LATER.format(calls="; ".join(listed)) if later else ""
 
 
 class Writing:
@@ -81,10 +88,7 @@ class Writing:
         if event["kind"] == "held":
             text = HELD.format(outcome=outcome_text(run, earlier, 2000))
             return Outcome(status="held", value=text, args=call.args)
-        note = REUSED.format(call=earlier.start["text"])
-        if later := ledger.after(earlier.at):
-            more = [f"and {len(later) - _LISTED} more"] if len(later) > _LISTED else []
-            note += LATER.format(calls="; ".join([w.start["text"] for w in later[:_LISTED]] + more))
+        note = REUSED.format(call=earlier.start["text"]) + later_calls(ledger, earlier)
         value = earlier.end["value"] if earlier.end else UNKNOWN
         status: Any = earlier.status
         return Outcome(status=status, value=value, args=call.args, reused=True, note=note)

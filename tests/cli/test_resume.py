@@ -100,3 +100,18 @@ def test_ctrl_c_while_tools_hang_leaves_no_server_and_saves_no_key(cli):
     assert "Answer: Done" in cli.spawn("resume", cli.last_run()["id"]).communicate()[0]
     assert endpoint.requests[-1].observations == ["unstuck", "gone"]
     assert b"mcp-secret" not in saved_bytes()
+
+
+@pytest.mark.parametrize(
+    ("flags", "typed"), [(["--decision", "respond", "--message", "went"], None), ([], "s\nwent\n")]
+)
+def test_a_person_gives_the_result_of_a_killed_write(flags, typed, cli):
+    endpoint = cli.model(call("wait"), "Done")
+    process = cli.spawn("run", "Wait", "--tool", WAIT)
+    until(Path("waiting").exists, process)
+    process.kill()
+    process.wait()
+    asked = cli("resume", id_ := cli.last_run()["id"]).stderr
+    assert "outcome is unknown" in asked and "--decision respond --message" in asked
+    assert cli("resume", id_, *flags, input=typed).exit_code == 0
+    assert endpoint.requests[-1].observations == ["went"]

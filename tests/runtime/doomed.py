@@ -16,16 +16,19 @@ from langgraph.store.sqlite import SqliteStore
 
 from harness.solver import build
 from mullover import load_model
+from mullover.tools import idempotent, read_only
+
+MARKS = {"read_only": read_only, "idempotent": idempotent, "none": lambda tool: tool}
 
 
-def run(given, *, pattern, url, database, mode, thread, settings):
+def run(given, *, pattern, url, database, mode, thread, settings, mark="read_only"):
     """Invoke `pattern` on the endpoint at `url`, with a checkpointer and a store."""
     config = {"configurable": {"thread_id": thread}}
-    context = settings | {"namespace": thread} if given else None
+    context = settings | {"namespace": thread} if isinstance(given, dict) else None
 
     def graph(saver, store):
         model = load_model("openai:x", base_url=url)
-        return build(pattern, model, tools, checkpointer=saver, store=store)
+        return build(pattern, model, [*map(MARKS[mark], tools)], checkpointer=saver, store=store)
 
     async def run_async():
         async with (

@@ -15,6 +15,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from langgraph.types import Command
 
 from harness.endpoint import Reply
 from harness.solver import PATTERNS, solver
@@ -93,6 +94,32 @@ def test_a_killed_run_ends_as_an_unbroken_one(pattern, job, forker, serve):
         # The call that the kill cut short is counted too.
         assert resumed["usage"]["model_calls"] == sum("call" not in r for r in endpoint.requests)
         assert len(endpoint.requests) == needed + 1, number
+
+
+@pytest.mark.parametrize(
+    ("pattern", "mark", "decision", "runs"),
+    [
+        ("react", "none", {"decision": "approve"}, 2),
+        ("program", "none", {"decision": "respond", "message": "42"}, 1),
+        ("nest", "none", {"decision": "respond", "message": "42"}, 1),
+        ("plan", "idempotent", None, 2),
+    ],
+)
+def test_a_killed_write_runs_again_only_if_a_person_or_its_mark_says_so(
+    pattern, mark, decision, runs, job, forker, serve
+):
+    endpoint = serve(model_or_tool)
+    doomed.run(TASK, **job(pattern, endpoint, max_concurrency=1))
+    at = [number for number, request in enumerate(endpoint.requests, 1) if "call" in request]
+    endpoint.requests, run = [], job(pattern, endpoint, max_concurrency=1) | {"mark": mark}
+    kill_at(at[0], forker, endpoint, TASK, run)
+    result = doomed.run(None, **run)
+    if decision:
+        [pause] = result["__interrupt__"]
+        assert "outcome is unknown" in pause.value["why"] and len(endpoint.requests) == at[0]
+        result = doomed.run(Command(resume={pause.id: decision}), **run)
+    assert (result["status"], result["answer"]) == ("done", "42")
+    assert sum("call" in request for request in endpoint.requests) == len(at) - 1 + runs
 
 
 @pytest.mark.parametrize("seed", range(KILLS or 2))

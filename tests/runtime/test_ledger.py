@@ -1,33 +1,100 @@
-"""Random runs around a tool that keeps a ledger: the ledger, `steps` and `usage` must agree.
+"""Random runs around a tool that keeps a ledger: no bill is paid twice, and the ledger, `steps`
+and `usage` must agree.
 
-A seed mixes replans and retries, follow-ups, pauses, forks, outages, cancellations and resumes.
-TEST_LEDGERS=N tries N seeds for each pattern.
+A seed mixes attempts, rungs, replans, follow-ups, pauses, forks, outages, cancellations, kills, new
+messages on an unfinished thread, and one answer sent to two processes. The model never asks twice
+for a bill in one try, unless `once` is set. TEST_LEDGERS=N tries N seeds for each pattern.
 """
 
 import asyncio
+import multiprocessing
 import os
 import random
 import re
 import threading
 import time
-from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
-from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.types import Command
 
 import mullover
 from harness.endpoint import Error, calls
 from harness.plans import GOOD, review
+from harness.solver import ran_code
 
-SEEDS = int(os.environ.get("TEST_LEDGERS", 8))
+SEEDS = int(os.environ.get("TEST_LEDGERS", 2))
 BILLS = range(4)
+THREAD = {"configurable": {"thread_id": "1"}}
+PATTERNS = ["react", "plan_execute_reflect", "program", "reflexion", "auto", "deliberate", "nest"]
+
+
+class Bank:
+    """The tool and the graph of one process. Its files are shared by all."""
+
+    def __init__(self, pattern, once, url, folder):
+        self.pattern, self.once, self.url, self.folder = pattern, once, url, folder
+        self.paying, self.dead = threading.Event(), False
+
+    def graph(self, saver):
+        def pay(bill: int) -> str:
+            assert not self.dead
+            with (self.folder / "ledger").open("a") as ledger:
+                ledger.write(str(bill))
+            self.paying.set()
+            time.sleep(0.02)
+            return f"paid {bill}"
+
+        model = mullover.load_model("openai:x", base_url=self.url)
+        options = {"once": self.once, "approve": {"pay": lambda args: args["bill"] % 2 == 0}}
+        options["checkpointer"] = saver
+        # A plan's repairs keep their own rule, under which a step may run again.
+        options["settings"] = mullover.Settings(**({} if self.once else {"max_replans": 0}))
+        if self.pattern in ("auto", "nest"):
+            options["judge"] = lambda task, answer: answer == "Paid"
+        if self.pattern != "nest":
+            return getattr(mullover, self.pattern)(model, [pay], **options)
+        inner = mullover.reflexion(model, actor=mullover.program(model, [pay]))
+        return mullover.cascade(inner, mullover.plan_execute_reflect(model, [pay]), **options)
+
+
+def in_another_process(place, given):
+    with SqliteSaver.from_conn_string(str(place[-1] / "runs.db")) as saver:
+        try:
+            Bank(*place).graph(saver).invoke(given, THREAD)
+        except mullover.ModelError:
+            pass
+        except ValueError as refusal:
+            assert "stale" in str(refusal)
+
+
+class Mortal(AsyncSqliteSaver):
+    """Saves nothing from the moment that `survives()` is false, as after SIGKILL."""
+
+    async def aput(self, config, *args, **kwargs):
+        return await super().aput(config, *args, **kwargs) if self.survives() else config
+
+    async def aput_writes(self, *args, **kwargs):
+        if self.survives():
+            await super().aput_writes(*args, **kwargs)
 
 
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, pattern, once, serve, folder, processes):
         self.chance, self.lock = random.Random(seed), threading.Lock()
-        self.ledger, self.approved, self.paying = [], set(), threading.Event()
+        self.once, self.folder, self.processes = once, folder, processes
+        self.place = pattern, once, serve(self.reply).url, folder
+
+    def begin(self):
+        (self.folder / "ledger").write_text("")
+        self.approved = set()
+        self.calm = self.roll(0.3)  # With no kill or new message, `usage` and `steps` are exact.
+
+    @property
+    def ledger(self):
+        return list(map(int, (self.folder / "ledger").read_text()))
 
     def roll(self, likelihood):
         with self.lock:
@@ -40,81 +107,117 @@ class World:
     def reply(self, request):
         if self.roll(0.08):
             return Error(401)
+        again, bills = self.once and self.roll(0.5), self.some_bills()
         match request.role:
             case "planner":
-                ids = [f"p{self.chance.getrandbits(30)}" for _ in BILLS]
-                bills = zip(ids, self.some_bills(), strict=False)
-                return {"steps": [{"id": i, "tool": "pay", "args": {"bill": b}} for i, b in bills]}
+                ids = [f"p{self.chance.getrandbits(30)}" for _ in bills]
+                named = zip(ids, bills, strict=True)
+                return {"steps": [{"id": i, "tool": "pay", "args": {"bill": b}} for i, b in named]}
             case "reflector":
                 return review("decomposition") if self.roll(0.4) else GOOD
             case "grader":
                 return {"score": 0 if self.roll(0.5) else 1, "feedback": ""}
-            case "reason" if request.get("tools") and self.roll(0.6):
-                return calls(*(("pay", {"bill": bill}) for bill in self.some_bills()))
-        return "Paid"
+            case "router":
+                return {"pattern": "react", "why": "a few calls"}
+            case "think" if "strategize" in request.run_path:
+                return "1. Think.\nFinal Answer:\n- Pay all\n- Pay some"
+            case "think":
+                return "1. Think.\nFinal Answer: Unsure"
+            case "programmer" if again or not ran_code(request):
+                loop = f"for b in {bills}:\n  try: pay(b)\n  except Exception as e: print(e)"
+                at_once = f"print(parallel(pay, {[{'bill': bill} for bill in bills]}))"
+                return f"```python\n{loop if self.roll(0.6) else at_once}\n```"
+            case "reason" if request.get("tools"):
+                if again or request["messages"][-1]["role"] != "tool":
+                    return calls(*(("pay", {"bill": bill}) for bill in bills))
+        return "Paid" if self.roll(0.5) else "Unsure"
 
-    def tool(self):
-        def pay(bill: int) -> str:
-            self.ledger.append(bill)
-            self.paying.set()
-            time.sleep(0.02)
-            return f"paid {bill}"
+    async def on_graph(self, method, *args):
+        async with AsyncSqliteSaver.from_conn_string(str(self.folder / "runs.db")) as saver:
+            return await getattr(Bank(*self.place).graph(saver), method)(THREAD, *args)
 
-        return pay
+    async def advance(self, given):
+        """The result, or None after an outage, a kill, or a cancellation in a payment."""
+        bank = Bank(*self.place)
+        saves = self.chance.randrange(25) if not self.calm and self.roll(0.4) else -1
+
+        def survives():
+            nonlocal saves
+            if saves == 0:
+                bank.dead = True
+                running.cancel()
+            saves -= 1
+            return not bank.dead
+
+        async with Mortal.from_conn_string(str(self.folder / "runs.db")) as saver:
+            saver.survives = survives
+            running = asyncio.ensure_future(bank.graph(saver).ainvoke(given, THREAD))
+            if self.roll(0.2):
+                while not (running.done() or bank.paying.is_set()):
+                    await asyncio.sleep(0.002)
+                running.cancel()
+            [result] = await asyncio.gather(running, return_exceptions=True)
+        if bank.dead or isinstance(result, asyncio.CancelledError | mullover.ModelError):
+            return None
+        assert isinstance(result, dict), result
+        return result
+
+    def decide(self, request):
+        """A person who is asked about an unknown outcome looks at the ledger."""
+        bill = request["args"]["bill"]
+        if "why" in request and bill in self.ledger:
+            return {"decision": "respond", "message": f"paid {bill}"}
+        if self.roll(0.2):
+            return {"decision": "reject"}
+        self.approved.add(bill)
+        return {"decision": "approve"}
+
+    async def run_task(self, task):
+        result = await self.advance({"task": task})
+        while result is None or "__interrupt__" in result:
+            given, state = None, await self.on_graph("aget_state")
+            unsaved = not state.next and state.values.get("goal") != task
+            unfinished = state.values.get("status") == "running"
+            if unsaved or (unfinished and not self.calm and self.roll(0.15)):
+                given = {"task": task}
+            elif result and self.roll(0.15):
+                await self.on_graph("aupdate_state", {"reason": ""})
+            elif result:
+                if self.calm:
+                    assert result["usage"]["tool_calls"].get("pay", 0) == len(self.ledger)
+                pauses = (pause for pause in result["__interrupt__"] if self.roll(0.8))
+                answers = {pause.id: self.decide(pause.value) for pause in pauses}
+                given = Command(resume=answers) if answers else None
+                if given and not self.calm and self.roll(0.2):
+                    list(self.processes.map(in_another_process, [self.place] * 2, [given] * 2))
+                    given = None
+            result = await self.advance(given)
+        return result
 
 
-async def advance(world, graph, given, thread):
-    """The result, or None after an outage or a cancellation in the middle of a payment."""
-    world.paying.clear()
-    running = asyncio.ensure_future(graph.ainvoke(given, thread))
-    if world.roll(0.3):
-        while not (running.done() or world.paying.is_set()):
-            await asyncio.sleep(0.002)
-        running.cancel()
-    [result] = await asyncio.gather(running, return_exceptions=True)
-    if isinstance(result, asyncio.CancelledError | mullover.ModelError):
-        return None
-    assert isinstance(result, dict), result
-    return result
-
-
-async def run_task(world, graph, task, thread):
-    result = await advance(world, graph, {"task": task}, thread)
-    while result is None or "__interrupt__" in result:
-        answers = {}
-        if result and world.roll(0.2):
-            await graph.aupdate_state(thread, {"reason": ""})
-        elif result:
-            assert result["usage"]["tool_calls"].get("pay", 0) == len(world.ledger)
-            for pause in result["__interrupt__"]:
-                approved = world.roll(0.8)
-                if world.roll(0.8):
-                    answers[pause.id] = {"decision": "approve" if approved else "reject"}
-                    world.approved |= {pause.value["args"]["bill"]} if approved else set()
-        result = await advance(world, graph, Command(resume=answers) if answers else None, thread)
-    return result
+@pytest.fixture(scope="module")
+def processes():
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        yield pool
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-@pytest.mark.parametrize("builder", ["react", "plan_execute_reflect", "reflexion"])
-def test_the_ledger_the_steps_and_the_usage_agree(builder, seed, serve, thread):
-    world = World(f"{builder} {seed}")
-    graph = getattr(mullover, builder)(
-        serve(world.reply).model(),
-        [world.tool()],
-        once=["pay"],
-        approve={"pay": lambda args: args["bill"] % 2 == 0},
-        checkpointer=InMemorySaver(),
-    )
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_the_ledger_the_steps_and_the_usage_agree(pattern, seed, serve, tmp_path, processes):
+    once = ["pay"] if seed % 3 == 1 else []
+    world = World(f"{pattern} {seed}", pattern, once, serve, tmp_path, processes)
     for task in ("Pay March", "Pay April"):
-        world.ledger, world.approved = [], set()
-        result = asyncio.run(run_task(world, graph, task, thread))
-        assert set(Counter(world.ledger).values()) <= {1}
-        assert {bill for bill in world.ledger if bill % 2 == 0} <= world.approved
-        assert result["usage"]["tool_calls"].get("pay", 0) == len(world.ledger)
-        told = [s for s in result["steps"] if s["text"].startswith("paid ")]
-        shown = [int(s["text"][5:]) for s in told if not s["data"].get("reused")]
-        assert len(shown) == len(set(shown))
-        # A warning lists the calls of a node that update_state made start again.
+        world.begin()
+        result, ledger = asyncio.run(world.run_task(task)), world.ledger
+        assert len(ledger) == len(set(ledger))
+        assert {bill for bill in ledger if bill % 2 == 0} <= world.approved
+        told = [s for s in result["steps"] if re.fullmatch(r"paid \d", s["text"])]
+        # A warning lists the calls of a node that started again, or of a run that did not end.
         texts = "\n".join(s["text"] for s in result["steps"] if s in told or s["kind"] == "warning")
-        assert set(map(int, re.findall(r"paid (\d)", texts))) == set(world.ledger)
+        reported = set(map(int, re.findall(r"paid (\d)", texts)))
+        assert reported <= set(ledger)
+        if world.calm:
+            assert reported == set(ledger)
+            assert result["usage"]["tool_calls"].get("pay", 0) == len(ledger)
+            shown = [s["text"] for s in told if "tool" in s["data"] and not s["data"].get("reused")]
+            assert len(shown) == len(set(shown))

@@ -2,14 +2,15 @@
 
 import asyncio
 import threading
+import uuid
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import PIIMiddleware
+from langchain.agents.middleware import PIIMiddleware, wrap_tool_call
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START
 from langgraph.prebuilt import ToolRuntime
-from langgraph.types import Command
+from langgraph.types import Command, RetryPolicy
 
 from harness.endpoint import Error, call, calls
 from harness.plans import GOOD, plan, review, step
@@ -25,6 +26,7 @@ from mullover import (
     program,
     react,
     reflexion,
+    view,
     vote,
     with_profile,
 )
@@ -151,6 +153,130 @@ def test_a_later_try_reuses_a_write_and_the_model_is_told(name, outer, do, made,
     assert (result["status"], made) == ("done", ["book"])
     assert 'do(what="book") was not run again' in endpoint.requests[-1].text
     assert [s["text"] for s in result["steps"] if s["data"].get("reused")] == ["receipt 1"]
+
+
+def with_id(what):
+    """`create_agent` cannot do without one."""
+    reply = call("do", what=what)
+    reply.message["tool_calls"][0]["id"] = uuid.uuid4().hex
+    return reply
+
+
+def test_a_langchain_agent_repeats_no_write(do, made, serve, invoke):
+    tries = [["1", "g"], ["1", "2", "g", "g"]]
+    replies = [[*map(with_id, each), "no"] for each in tries]
+    endpoint = serve(*replies[0], "Lesson.", *replies[1][:-1], "yes")
+    actor = create_agent(endpoint.model(), [do])
+    graph = reflexion(endpoint.model(), actor=actor, judge=lambda t, a: a == "yes")
+    assert invoke(graph, "Go")["usage"]["tool_calls"] == {"do": 4} and made == list("1g2g")
+    reused, _, held, _ = endpoint.requests[-1].observations
+    assert "was not run again" in reused and "receipt 1" in reused and "has not run yet" in held
+
+
+def test_a_langchain_agent_is_told_of_a_lost_write(made, serve, thread):
+    endpoint = serve(with_id("book"), "Done")
+    graph = cascade(create_agent(endpoint.model(), [dying(made)]), checkpointer=InMemorySaver())
+    with pytest.raises(Killed):
+        graph.invoke({"task": "Book"}, thread)
+    assert graph.invoke(None, thread)["status"] == "done" and made == ["book"]
+    assert "outcome is unknown" in endpoint.requests[-1].last
+
+
+def test_middleware_cannot_retry_a_write_that_timed_out(made, serve):
+    def do(what: str) -> str:
+        """Do something."""
+        made.append(what)
+        threading.Event().wait(0.5)
+
+    @wrap_tool_call
+    def insist(request, handler):
+        message = handler(request)
+        return handler(request) if message.status == "error" else message
+
+    graph = react(serve(script_for("react")).model(), [do], middleware=[insist])
+    graph.invoke({"task": "Book"}, context={"tool_timeout": 0.1})
+    assert made == ["book"]
+
+
+def test_a_retry_policy_repeats_no_write_of_parallel_nodes(do, made, serve, invoke):
+    failures = {"a": 2, "b": 1}
+
+    def node(what):
+        async def act(state, run):
+            await run.call_tool("do", {"what": what})
+            failures[what] -= 1
+            if failures[what] >= 0:
+                raise ConnectionError
+
+        return act
+
+    async def end(state, run):
+        return await run.finish("Done")
+
+    pattern, retry = Pattern("own", None, [do]), RetryPolicy(initial_interval=0, jitter=False)
+    for what in "ab":
+        pattern.add_node(what, node(what), retry_policy=retry).add_edge(START, what)
+    result = invoke(pattern.add_node("end", end).add_edge(["a", "b"], "end").compile(), "Go")
+    assert sorted(made) == ["a", "b"] and result["usage"]["tool_calls"] == {"do": 2}
+
+
+def test_a_long_result_of_a_pattern_that_is_a_tool_is_reused_whole(made, serve, invoke):
+    def do(what: str) -> str:
+        """Do something."""
+        made.append(what)
+        return "x" * 50_000
+
+    inner = program(serve(block("final_answer(len(do('a')))")).model(), [do])
+    endpoint = serve(call("inner", task="Go"), "no", "Lesson.", call("inner", task="Go"), "yes")
+    tools = [as_tool(inner, "inner", "Delegate.")]
+    invoke(reflexion(endpoint.model(), tools, judge=lambda t, a: a == "yes"), "Go")
+    assert made == ["a"] and endpoint.requests[-1].observations == ["50000"]
+
+
+def test_a_later_try_reuses_the_items_of_a_loop(do, made, serve, invoke):
+    @read_only
+    def letters(word: str) -> list[str]:
+        """Spell a word."""
+        return list(word)
+
+    loop = step("s2", "do", what="${item}") | {"for_each": "${s1}"}
+    first, second = (plan(step("s1", "letters", word=word), loop) for word in ("aab", "baac"))
+    endpoint = serve(first, GOOD, "no", "Lesson.", second, GOOD, "yes")
+    actor = plan_execute_reflect(endpoint.model(), [letters, do])
+    result = invoke(reflexion(endpoint.model(), actor=actor, judge=lambda t, a: a == "yes"), "Go")
+    assert result["answer"] == "yes" and sorted(made) == list("aabc")
+
+
+def test_a_kill_in_the_second_attempt(made, serve, thread):
+    def do(what: str) -> str:
+        """Do something."""
+        made.append(what)
+        if what == "b":
+            raise Killed
+        return "receipt"
+
+    first, second = block("do('a')\nfinal_answer(0)"), block("do('a')\nfinal_answer(do('b'))")
+    model = serve(first, "Lesson.", second).model()
+    options = {"judge": lambda t, a: a == "yes", "checkpointer": InMemorySaver()}
+    graph = reflexion(model, actor=program(model, [do]), **options)
+    with pytest.raises(Killed):
+        graph.invoke({"task": "Go"}, thread)
+    graph.invoke(None, thread)
+    result = graph.invoke(Command(resume={"decision": "respond", "message": "yes"}), thread)
+    assert (result["answer"], made) == ("yes", ["a", "b"])
+    assert "was not run again" in view(result).html
+
+
+@pytest.mark.parametrize("message", ["41", 41])
+def test_a_persons_result_has_the_tools_type(message, serve, invoke, thread):
+    def count() -> int:
+        """Count."""
+
+    model = serve(block("final_answer(count() + 1)")).model()
+    graph = program(model, [count], approve=["count"], checkpointer=InMemorySaver())
+    invoke(graph, "Count", thread)
+    answer = Command(resume={"decision": "respond", "message": message})
+    assert invoke(graph, answer, thread)["answer"] == "42"
 
 
 def test_a_fresh_start_of_program_is_a_try(do, made, serve, invoke):

@@ -110,6 +110,8 @@ class World:
             return _score(state) / 10
 
         pattern, options = self.scenario.pattern, {"checkpointer": saver, **self.scenario.options}
+        if pattern == "reflexion" and hasattr(mullover.tools, "read_only"):
+            add = mullover.tools.read_only(add)  # Each attempt calls it, as in those releases.
         if pattern == "direct":
             return direct(model, **options)
         if pattern == "nested tree":
