@@ -18,6 +18,7 @@ import mullover
 from harness.endpoint import calls
 from harness.loopback import loopback
 from harness.plans import GOOD, plan, step
+from mullover.tools import read_only
 
 ITEMS, SECONDS, AT_ONCE, ROUNDS = 200, 0.5, 50, 7
 CRITICAL_PATH = ceil(ITEMS / AT_ONCE) * SECONDS

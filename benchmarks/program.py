@@ -12,6 +12,7 @@ from benchmarks import program_kills
 from benchmarks.loops import asking
 from harness.endpoint import Endpoint
 from harness.loopback import loopback, medians
+from mullover.tools import read_only
 
 TASK, BYTES_PER_TOKEN = "Total the orders of our 50 customers.", 4
 # A list, since CodeAgent's interpreter fails on this as a generator.
@@ -50,7 +51,7 @@ def react_reply(request, at_once):
 
 
 def ours(builder, endpoint):
-    graph = builder(endpoint.model(), [customers, orders])
+    graph = builder(endpoint.model(), [read_only(customers), read_only(orders)])
     return graph.invoke({"task": TASK}, context={"max_steps": 60, "max_model_calls": 60})["answer"]
 
 

@@ -4,6 +4,7 @@ and what it teaches on the first problem reaches the second."""
 from langgraph.store.memory import InMemoryStore
 
 from mullover import reflexion
+from mullover.tools import read_only
 
 PROBLEMS = [
     "A time traveller aged 30 leaves 2025, jumps back 100 years, lives there for 6 years, then "
@@ -13,6 +14,7 @@ PROBLEMS = [
 ]
 
 
+@read_only
 def follow_journey(start_year: int, jumps: list[int], years_lived: int) -> int:
     """The year in which a traveller ends up. Jumps back are negative."""
     return start_year + sum(jumps) + years_lived

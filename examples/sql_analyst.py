@@ -16,10 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from mullover import plan_execute_reflect
+from mullover.tools import read_only
 
 Value = str | int | float | None
 
@@ -42,7 +44,7 @@ READS = {
 WRITES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
 
 
-def sql_tools(file: Path) -> list[Callable[..., Any]]:
+def sql_tools(file: Path) -> list[BaseTool | Callable[..., Any]]:
     @contextmanager
     def execute(sql: str, values: list[Value] | None, *, writes: bool) -> Iterator[sqlite3.Cursor]:
         """SQLite enforces the limits. A read-only connection alone would still allow ATTACH."""
@@ -93,7 +95,7 @@ def sql_tools(file: Path) -> list[Callable[..., Any]]:
             cursor.fetchall()  # A statement with RETURNING commits once it has been read.
             return cursor.connection.total_changes
 
-    return [schema, query, write]
+    return [read_only(schema), read_only(query), write]
 
 
 def decide(request: dict[str, Any]) -> dict[str, str]:

@@ -86,7 +86,8 @@ def shop(tmp_path, monkeypatch):
     names, file = runpy.run_path(ANALYST), Path("my shop?#.db")
     with closing(sqlite3.connect(file)) as db:
         db.executescript(names["SAMPLE"])
-    return file, {tool.__name__: tool for tool in names["sql_tools"](file)}
+    functions = [getattr(tool, "func", tool) for tool in names["sql_tools"](file)]
+    return file, {tool.__name__: tool for tool in functions}
 
 
 @pytest.mark.parametrize(
