@@ -16,6 +16,7 @@ from mullover.cli import databases
 from mullover.cli.interrupts import as_request
 from mullover.cli.saved_run import SavedRun
 from mullover.evals.home import home
+from mullover.parsing.text import storable
 from mullover.runtime.context.memory import SHARED, SOLE_USER
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.state.contract import no_usage
@@ -34,7 +35,7 @@ class SavedRuns:
         self.store: BaseStore = database.store
 
     def put(self, run: SavedRun) -> None:
-        self.store.put(_RUNS, run.id, run.model_dump(), index=False)
+        self.store.put(_RUNS, run.id, storable(run.model_dump()), index=False)
 
     def get(self, run_id: str) -> SavedRun:
         if not (item := self.store.get(_RUNS, run_id, refresh_ttl=False)):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 MAX_NESTING = 50
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 # Finds the spans of a text that are to be redacted: no detector would know half of one.
 indivisible: ContextVar[Callable[[str], list[tuple[int, int]]] | None] = ContextVar(
@@ -26,7 +28,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         case None | bool():
             return value
         case str():  # Half a surrogate pair cannot be stored or sent.
-            return value.encode(errors="replace").decode()
+            return _whole_characters(value)
         case int():  # Checkpoints hold 64 bits.
             return int(value) if -(2**63) <= value < 2**63 else str(value)
         case float():
@@ -38,6 +40,29 @@ def plain(value: Any, depth: int = 0) -> Any:
         case list() | tuple():
             return [plain(item, depth + 1) for item in value]
     return plain(to_jsonable_python(value, fallback=str, bytes_mode="base64"), depth + 1)
+
+
+def _whole_characters(text: str) -> str:
+    try:
+        return text.encode().decode()
+    except UnicodeEncodeError:  # Two halves become their character, and one alone becomes U+FFFD.
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def is_storable(text: str) -> bool:
+    return not _UNSTORABLE.search(text)
+
+
+def storable(value: Any) -> Any:
+    """JSON `value` with the sign ␀ for each NUL character, which PostgreSQL's JSON refuses."""
+    match value:
+        case str():
+            return _whole_characters(value).replace("\0", "␀")
+        case dict():
+            return {storable(key): storable(item) for key, item in value.items()}
+        case list() | tuple():
+            return [storable(item) for item in value]
+    return value
 
 
 def as_text(value: Any) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from langgraph.store.base import BaseStore, SearchItem
 
-from mullover.parsing.text import clip, digest
+from mullover.parsing.text import clip, digest, storable
 from mullover.runtime.concurrency.modes import either, run_blocking
 from mullover.runtime.context.similarity import overlap, words
 
@@ -50,7 +50,7 @@ class MemoryCollection:
         return sorted(found, key=lambda item: -item.value["learned"])
 
     async def similar(self, task: str) -> list[dict[str, Any]]:
-        asked, ranked = words(task := clip(self._redact(task), self.TASK_LENGTH)), []
+        asked, ranked = words(task := storable(clip(self._redact(task), self.TASK_LENGTH))), []
         for item in await self.items(task):
             if item.score is None:
                 score = max(overlap(asked, words(other)) for other in item.value["tasks"])
@@ -63,7 +63,7 @@ class MemoryCollection:
 
     async def add(self, task: str, fields: dict[str, Any]) -> None:
         """A lesson merges with one that says the same; an example replaces its task's."""
-        items, task = await self.items(), clip(self._redact(task), self.TASK_LENGTH)
+        items, task = await self.items(), storable(clip(self._redact(task), self.TASK_LENGTH))
         fields = self._redact(fields)
         key, tasks = digest(fields.get("lesson", task)), [task]
         said = words(fields.get("lesson", ""), numbers=True)
@@ -72,7 +72,7 @@ class MemoryCollection:
             if item.key == key or overlap(said, theirs) >= _SAME_LESSON:
                 key, tasks = item.key, list(dict.fromkeys([task, *item.value["tasks"]]))[:10]
                 break
-        value = {"format": FORMAT, "learned": time.time(), "tasks": tasks, **fields}
+        value = {"format": FORMAT, "learned": time.time(), "tasks": tasks, **storable(fields)}
         await either(self._store, "put", self._namespace, key, value, index=["tasks[*]"])
         for item in [item for item in items if item.key != key][CAPACITY - 1 :]:
             await self.remove(item.key)

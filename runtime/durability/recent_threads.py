@@ -16,6 +16,7 @@ from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from mullover.runtime.concurrency.modes import either
+from mullover.runtime.durability.whole_history import whole_histories
 from mullover.runtime.graph import internals
 from mullover.runtime.graph.internals import Histories
 from mullover.state.channels import merge, merge_messages
@@ -66,12 +67,11 @@ class RecentThreads:
         }
         self._loaded: dict[str, _Loaded] = {}  # By thread, the latest last.
 
-    def config_keys(self, checkpointer: Any, keys: internals.Keys) -> internals.Keys:
+    def reader(self, keys: internals.Keys) -> internals.ReadHistories:
         """What makes a run with these `keys` load its thread from here."""
-        saver = internals.checkpointer(keys, checkpointer)
-        if not saver or keys.get("checkpoint_ns") or "messages" not in self._channels:
-            return {}
-        return internals.reading_histories(saver, partial(self._read, str(keys.get("thread_id"))))
+        if keys.get("checkpoint_ns") or "messages" not in self._channels:
+            return whole_histories
+        return partial(self._read, str(keys.get("thread_id")))
 
     async def _read(
         self, thread: str, saver: BaseCheckpointSaver[Any], at: RunnableConfig, keys: Sequence[str]
@@ -79,12 +79,12 @@ class RecentThreads:
         place = at["configurable"]
         # Nested graphs inherit the checkpointer, and have channels of their own.
         if str(place["thread_id"]) != thread or place["checkpoint_ns"] or "messages" not in keys:
-            return await internals.histories(saver, at, keys)
+            return await whole_histories(saver, at, keys)
         last = self._loaded.pop(thread, None)  # So that no other run has it meanwhile.
         last = last if last and last.is_intact() else None
         found = await _since(last, saver, at, keys) if last else {}
         if missing := [key for key in keys if key not in found]:
-            found |= await internals.histories(saver, at, missing)
+            found |= await whole_histories(saver, at, missing)
         values = internals.replayed(self._channels, found)
         if len(values.get("messages", ())) >= _LONG:
             loaded = last or _Loaded()

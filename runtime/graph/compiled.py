@@ -15,9 +15,12 @@ from langgraph.types import Command, StateSnapshot
 from mullover.runtime.concurrency.modes import mode, run_blocking, setting
 from mullover.runtime.concurrency.slots import ANY_CONCURRENCY
 from mullover.runtime.context.results import restored
+from mullover.runtime.durability.locks import is_postgres
 from mullover.runtime.durability.paused import state_with_progress, with_progress
+from mullover.runtime.durability.postgres_text import with_binary_text, with_marked_text
 from mullover.runtime.durability.recent_threads import RecentThreads
 from mullover.runtime.durability.resuming import Resume
+from mullover.runtime.durability.whole_history import whole_histories
 from mullover.runtime.graph import internals
 from mullover.runtime.graph.options import Options, Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
@@ -101,13 +104,22 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
 
     def get_state(self, config: RunnableConfig, **kwargs: Any) -> StateSnapshot:
         """The thread's state, with the steps and usage of a paused node."""
-        return run_blocking(self._shown(config, super().get_state(config, **kwargs)))
+        state = super().get_state(self._guarded(config), **kwargs)
+        return run_blocking(self._shown(config, state))
 
     async def aget_state(self, config: RunnableConfig, **kwargs: Any) -> StateSnapshot:
         """`get_state`, for async code."""
         with setting(mode, "async"):
-            state = await super().aget_state(config, **kwargs)
+            state = await super().aget_state(self._guarded(config), **kwargs)
             return await self._shown(config, state)
+
+    def bulk_update_state(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
+        """Apply several updates to the thread's state, as `update_state` does one."""
+        return super().bulk_update_state(self._guarded(config), *args, **kwargs)
+
+    async def abulk_update_state(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
+        """`bulk_update_state`, for async code."""
+        return await super().abulk_update_state(self._guarded(config), *args, **kwargs)
 
     async def _shown(self, config: RunnableConfig, state: StateSnapshot) -> StateSnapshot:
         values = with_results(state.values, self._own_keys, state.values.get("results", {}))
@@ -171,7 +183,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         if not (config.get("max_concurrency") or built.get("max_concurrency")):
             config["max_concurrency"] = ensure_config().get("max_concurrency") or ANY_CONCURRENCY
         config["configurable"] = {**own, internals.SESSION: session}
-        config["configurable"] |= self.builder.recent.config_keys(self.checkpointer, keys)
+        config["configurable"] |= self._proxy(keys, self.builder.recent.reader(keys))
         partial = bool(enclosing) or input is None or isinstance(input, Command)
         context = without_server_keys(options.schema, kwargs.get("context"), keys)
         kwargs["context"] = read_context(options.schema, options.settings, context, partial=partial)
@@ -179,7 +191,23 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         if internals.checkpointer(keys, self.checkpointer) and not kwargs.get("durability"):
             kwargs["durability"] = internals.durability(keys) or "sync"
         view = Chunks(session, enclosing, self._own_keys, kwargs)
+        saver = internals.checkpointer(keys)
+        view.marks_text = bool(saver and is_postgres(saver) and not internals.is_proxy(saver))
         return session, Resume(self.checkpointer, session, keys), view, config
+
+    def _proxy(self, keys: internals.Keys, read: internals.ReadHistories) -> internals.Keys:
+        saver = internals.checkpointer(keys, self.checkpointer)
+        if not saver or internals.is_proxy(saver):
+            return {}
+        store = with_binary_text if is_postgres(saver) else lambda checkpoint: checkpoint
+        return internals.through_proxy(saver, read, store)
+
+    def _guarded(self, config: RunnableConfig) -> RunnableConfig:
+        """For reading or editing the state outside a run."""
+        keys = config.get("configurable") or {}
+        if keys.get("checkpoint_ns"):  # LangGraph would no longer look for the nested graph.
+            return config
+        return internals.with_keys(config, self._proxy(keys, whole_histories))
 
     def _check_ending(self, session: Session, kwargs: Mapping[str, Any]) -> None:
         breakpoints = kwargs.get("interrupt_before") or kwargs.get("interrupt_after")
@@ -219,6 +247,7 @@ class Chunks:
     ) -> None:
         """`keys` may hold references. `kwargs` are the stream's, to which it adds what it needs."""
         self._session, self._enclosing = session, enclosing
+        self.marks_text = False  # Whether a graph that is not ours saves the result in PostgreSQL.
         self._keys = [] if enclosing and enclosing.direct else keys
         wanted = kwargs.get("output_keys")
         self._sole = isinstance(wanted, str) and wanted in self._keys  # A chunk is its value.
@@ -228,7 +257,7 @@ class Chunks:
 
     def shown(self, chunk: Any) -> Any:
         """`chunk` may be of any stream mode and version."""
-        if not (self._keys or self._session.paused):
+        if not (self._keys or self._session.paused or self.marks_text):
             return chunk
         if isinstance(chunk, tuple) and not (isinstance(chunk[0], tuple) and chunk[0]):
             return (*chunk[:-1], self.shown(chunk[-1]))
@@ -251,6 +280,7 @@ class Chunks:
         elif self._session.superstep:
             results = ChainMap(results, self._session.superstep.results.all)
         values = with_results(values, self._keys, results)
+        values = with_marked_text(values) if self.marks_text else values
         return {k: v for k, v in values.items() if k != "results"} if self._borrows else values
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.channels import DeltaChannel, LastValue
-from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.base import BaseCheckpointSaver, Checkpoint, CheckpointTuple
 from langgraph.checkpoint.serde.types import _TranscriptRef
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
@@ -25,6 +25,7 @@ Histories = dict[str, dict[str, Any]]
 ReadHistories = Callable[
     [BaseCheckpointSaver[Any], RunnableConfig, Sequence[str]], Coroutine[Any, Any, Histories]
 ]
+Stored = Callable[[Checkpoint], Checkpoint]
 
 # LangGraph keeps keys with its own prefix out of streams and saved metadata.
 SESSION = "__pregel_mullover_session"
@@ -79,14 +80,24 @@ def replayed(channels: Mapping[str, DeltaChannel[Any]], found: Histories) -> dic
     return values
 
 
-def reading_histories(saver: BaseCheckpointSaver[Any], read: ReadHistories) -> Keys:
-    """Keys under which a run uses `saver`, but has `read` in place of `histories`."""
-    return {"__pregel_checkpointer": _ReadingHistories(saver, read)}
+def counts_since_snapshot(saved: CheckpointTuple) -> Mapping[str, tuple[int, int]]:
+    """By delta channel, the supersteps that wrote to it, and all supersteps."""
+    return saved.metadata.get("counters_since_delta_snapshot") or {}
 
 
-class _ReadingHistories(BaseCheckpointSaver[Any]):
-    def __init__(self, saver: BaseCheckpointSaver[Any], read: ReadHistories) -> None:
-        self._wrapped, self._read_histories = saver, read
+def through_proxy(saver: BaseCheckpointSaver[Any], read: ReadHistories, store: Stored) -> Keys:
+    """Keys under which a run uses `saver`, but has `read` in place of `histories`, and saves what
+    `store` makes of each checkpoint."""
+    return {"__pregel_checkpointer": _Proxy(saver, read, store)}
+
+
+def is_proxy(saver: BaseCheckpointSaver[Any]) -> bool:
+    return type(saver) is _Proxy
+
+
+class _Proxy(BaseCheckpointSaver[Any]):
+    def __init__(self, saver: BaseCheckpointSaver[Any], read: ReadHistories, store: Stored) -> None:
+        self._wrapped, self._read_histories, self._stored = saver, read, store
 
     def __getattribute__(self, name: str) -> Any:
         """Not `__getattr__`, which the base class's methods would come before."""
@@ -95,7 +106,15 @@ class _ReadingHistories(BaseCheckpointSaver[Any]):
 
     def with_allowlist(self, extra_allowlist: Any) -> BaseCheckpointSaver[Any]:
         saver = self._wrapped.with_allowlist(extra_allowlist)
-        return _ReadingHistories(saver, self._read_histories)
+        return _Proxy(saver, self._read_histories, self._stored)
+
+    def put(self, config: RunnableConfig, checkpoint: Checkpoint, *args: Any, **kwargs: Any) -> Any:
+        return self._wrapped.put(config, self._stored(checkpoint), *args, **kwargs)
+
+    async def aput(
+        self, config: RunnableConfig, checkpoint: Checkpoint, *args: Any, **kwargs: Any
+    ) -> Any:
+        return await self._wrapped.aput(config, self._stored(checkpoint), *args, **kwargs)
 
     def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Any:
         return run_blocking(self._read_histories(self._wrapped, config, channels))
@@ -107,7 +126,7 @@ class _ReadingHistories(BaseCheckpointSaver[Any]):
             return await self._read_histories(self._wrapped, config, channels)
 
 
-_OWN = {"_wrapped", "_read_histories", *vars(_ReadingHistories)}
+_OWN = {"_wrapped", "_read_histories", "_stored", *vars(_Proxy)}
 
 
 def durability(keys: Keys) -> Any:

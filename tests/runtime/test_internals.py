@@ -187,7 +187,9 @@ def test_a_run_can_read_its_histories_elsewhere(thread, invoke):
 
     builder = StateGraph(Log).add_node("n", lambda state: None).add_edge(START, "n")
     graph = builder.compile(saver := InMemorySaver())
-    config = internals.with_keys(thread, internals.reading_histories(saver, histories))
+    config = internals.with_keys(
+        thread, internals.through_proxy(saver, histories, lambda saved: saved)
+    )
     invoke(graph, {"items": [1]}, config)
     assert invoke(graph, {"items": [2]}, config) == {"items": ["ours", 2]}
     assert read == [{"items": [1]}]
