@@ -53,15 +53,24 @@ def is_storable(text: str) -> bool:
     return not _UNSTORABLE.search(text)
 
 
+def whole_text(value: Any) -> Any:
+    """`value` with no half of a surrogate pair, which cannot be sent."""
+    return _with_strings(value, _whole_characters)
+
+
 def storable(value: Any) -> Any:
-    """JSON `value` with the sign ␀ for each NUL character, which PostgreSQL's JSON refuses."""
+    """`whole_text` with the sign ␀ for each NUL character, which PostgreSQL's JSON refuses."""
+    return _with_strings(value, lambda text: _whole_characters(text).replace("\0", "␀"))
+
+
+def _with_strings(value: Any, change: Callable[[str], str]) -> Any:
     match value:
         case str():
-            return _whole_characters(value).replace("\0", "␀")
+            return change(value)
         case dict():
-            return {storable(key): storable(item) for key, item in value.items()}
+            return {_with_strings(k, change): _with_strings(v, change) for k, v in value.items()}
         case list() | tuple():
-            return [storable(item) for item in value]
+            return [_with_strings(item, change) for item in value]
     return value
 
 

@@ -171,7 +171,8 @@ async def _sqlite_file(saver: SqliteSaver | AsyncSqliteSaver) -> str:
         with saver.cursor(transaction=False) as cursor:
             rows = cursor.execute(query).fetchall()
     else:
-        rows = list(await call(saver.conn.execute_fetchall, query))
+        fetch: Any = saver.conn.execute_fetchall
+        rows = await call(fetch, query)
     return str(rows[0][0] and os.path.realpath(rows[0][0]))
 
 

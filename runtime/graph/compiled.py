@@ -12,6 +12,7 @@ from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Command, StateSnapshot
 
+from mullover.parsing.text import whole_text
 from mullover.runtime.concurrency.modes import mode, run_blocking, setting
 from mullover.runtime.concurrency.slots import ANY_CONCURRENCY
 from mullover.runtime.context.results import restored
@@ -113,6 +114,14 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
             state = await super().aget_state(self._guarded(config), **kwargs)
             return await self._shown(config, state)
 
+    def get_state_history(self, config: RunnableConfig, **kwargs: Any) -> Iterator[StateSnapshot]:
+        """The thread's states, the latest first."""
+        return super().get_state_history(self._guarded(config), **kwargs)
+
+    def aget_state_history(self, config: RunnableConfig, **kwargs: Any) -> Any:
+        """`get_state_history`, for async code."""
+        return super().aget_state_history(self._guarded(config), **kwargs)
+
     def bulk_update_state(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
         """Apply several updates to the thread's state, as `update_state` does one."""
         return super().bulk_update_state(self._guarded(config), *args, **kwargs)
@@ -158,6 +167,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         messages = given.get("messages") or []
         # LangGraph saves a string or a pair without an id, so it would get a new one at each load.
         messages = convert_to_messages(messages if isinstance(messages, list) else [messages])
+        messages = [m.model_copy(update={"content": whole_text(m.content)}) for m in messages]
         read_task(given.get("task"), messages)
         return self.builder.read_input({**given, "messages": messages} if messages else given)
 
