@@ -89,7 +89,7 @@ class World:
 
     def begin(self):
         (self.folder / "ledger").write_text("")
-        self.approved = set()
+        self.approved, self.unbegun = set(), set()
         self.calm = self.roll(0.3)  # With no kill or new message, `usage` and `steps` are exact.
 
     @property
@@ -167,10 +167,17 @@ class World:
         bill = request["args"]["bill"]
         if "why" in request and bill in self.ledger:
             return {"decision": "respond", "message": f"paid {bill}"}
+        if "why" in request:
+            self.unbegun.add(request["id"])
         if self.roll(0.2):
             return {"decision": "reject"}
         self.approved.add(bill)
         return {"decision": "approve"}
+
+    def check_usage(self, result):
+        """A call that was stopped after its start was saved counts, though it never began."""
+        counted = result["usage"]["tool_calls"].get("pay", 0)
+        assert 0 <= counted - len(self.ledger) <= len(self.unbegun)
 
     async def run_task(self, task):
         result = await self.advance({"task": task})
@@ -184,7 +191,7 @@ class World:
                 await self.on_graph("aupdate_state", {"reason": ""})
             elif result:
                 if self.calm:
-                    assert result["usage"]["tool_calls"].get("pay", 0) == len(self.ledger)
+                    self.check_usage(result)
                 pauses = (pause for pause in result["__interrupt__"] if self.roll(0.8))
                 answers = {pause.id: self.decide(pause.value) for pause in pauses}
                 given = Command(resume=answers) if answers else None
@@ -218,6 +225,6 @@ def test_the_ledger_the_steps_and_the_usage_agree(pattern, seed, serve, tmp_path
         assert reported <= set(ledger)
         if world.calm:
             assert reported == set(ledger)
-            assert result["usage"]["tool_calls"].get("pay", 0) == len(ledger)
+            world.check_usage(result)
             shown = [s["text"] for s in told if "tool" in s["data"] and not s["data"].get("reused")]
             assert len(shown) == len(set(shown))
