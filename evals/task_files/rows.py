@@ -1,6 +1,7 @@
 """What the readers of every task format share: a row, its column names, and a fault in it."""
 
 import unicodedata
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -38,6 +39,14 @@ class Row:
                 if key == name and value not in (None, "", []):
                     return value
         return None
+
+
+def answer_cells(rows: list[Row]) -> Iterator[tuple[Row, int, str]]:
+    """Each answer that is text, with its row and its place among the row's fields."""
+    for row in rows:
+        for at, (name, cell) in enumerate(row.fields):
+            if column_name(name) in ANY_ANSWER_NAME and isinstance(cell, str) and cell:
+                yield row, at, cell
 
 
 class LineError(ValueError):

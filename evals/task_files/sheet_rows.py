@@ -3,12 +3,12 @@
 import io
 import warnings
 import zipfile
-from datetime import datetime
 from typing import Any
 
 import openpyxl
 
-from mullover.evals.task_files.rows import LineError, Row
+from mullover.evals.task_files.rows import LineError, Row, answer_cells
+from mullover.evals.task_files.sheet_cells import Unclear, formatted
 from mullover.evals.task_files.table_rows import MAX_TITLE_LINES, find_header, no_header, rows_below
 
 MAX_UNPACKED_BYTES = 200_000_000
@@ -17,9 +17,9 @@ _Records = list[tuple[int, list[str]]]
 
 
 def sheet_rows(data: bytes, task_names: tuple[str, ...], notes: list[str]) -> list[Row]:
-    """The rows of the first sheet that has a header. A note names the sheets left out."""
+    """The rows of the first visible sheet that has a header. A note names the sheets left out."""
     try:
-        sheets = _sheets(data)
+        sheets, hidden = _sheets(data)
     except LineError:
         raise
     except Exception as error:  # openpyxl lets those of zipfile and its XML parser through.
@@ -28,13 +28,32 @@ def sheet_rows(data: bytes, task_names: tuple[str, ...], notes: list[str]) -> li
     for title, records in sheets.items():
         head = [{",": cells} for _, cells in records[:MAX_TITLE_LINES]]
         if header := find_header(head, task_names):
-            if others := [name for name in sheets if name != title and sheets[name]]:
+            if others := [name for name in sheets if name != title and sheets[name]] + hidden:
                 notes.append(f"The tasks are from the sheet {title}. Ignored: {', '.join(others)}.")
-            return rows_below(iter(records[header[0] :]), ",")
+            rows = rows_below(iter(records[header[0] :]), ",")
+            _check_formats(rows, notes)
+            return rows
+    if hidden:
+        cause = f"no visible sheet has a header such as task,answer. Not read: {', '.join(hidden)}"
+        raise LineError(1, cause, "Unhide the sheet with the tasks, or add a header")
     raise no_header(task_names)
 
 
-def _sheets(data: bytes) -> dict[str, _Records]:
+def _check_formats(rows: list[Row], notes: list[str]) -> None:
+    for row, _, cell in answer_cells(rows):
+        if isinstance(cell, Unclear):
+            cause = f"the answer's cell holds {cell}, but its format shows {cell.shown}"
+            raise LineError(row.line, cause, "Format the cell as text, and type what is meant")
+    unclear = ((row.line, c) for row in rows for _, c in row.fields if isinstance(c, Unclear))
+    if first := next(unclear, None):
+        line, cell = first
+        notes.append(
+            f"Cells were read in full: line {line} has {cell}, where its format shows {cell.shown}."
+        )
+
+
+def _sheets(data: bytes) -> tuple[dict[str, _Records], list[str]]:
+    """The visible sheets by title, and the names of the others."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise LineError(1, f"it unpacks to more than {MAX_UNPACKED_BYTES:,} bytes", "Split it")
@@ -45,14 +64,15 @@ def _sheets(data: bytes) -> dict[str, _Records]:
             for computed in (True, False)
         )
         both: list[Any]
-        for title in [sheet.title for sheet in values.worksheets]:
+        hidden = [f"{s.title} (hidden)" for s in values.worksheets if s.sheet_state != "visible"]
+        for title in [s.title for s in values.worksheets if s.sheet_state == "visible"]:
             both = [values[title], formulas[title]]
             for sheet in both:
                 sheet.reset_dimensions()  # Some programs state a wrong size.
             rows = enumerate(zip(*(sheet.iter_rows() for sheet in both), strict=True), 1)
             records = ((line, list(map(_text, *cells))) for line, cells in rows)
             sheets[title] = [record for record in records if any(record[1])]
-    return sheets
+    return sheets, hidden
 
 
 def _text(cell: Any, source: Any) -> str:
@@ -60,12 +80,4 @@ def _text(cell: Any, source: Any) -> str:
     if value is None and source.data_type == "f" and cell.data_type == "n":
         cause = f"the formula in {source.coordinate} has no saved value"
         raise LineError(source.row, cause, "Open the workbook in a spreadsheet and save it")
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int | float) and cell.number_format.endswith("%"):
-        return f"{value * 100:.15g}%"
-    if isinstance(value, float):
-        return f"{value:.15g}"
-    if isinstance(value, datetime):
-        return value.isoformat(" ").removesuffix(" 00:00:00")
-    return "" if value is None else str(value).strip()
+    return formatted(value, cell.number_format or "")

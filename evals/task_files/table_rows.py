@@ -11,6 +11,7 @@ from mullover.evals.task_files.rows import (
     TASK_NAMES,
     LineError,
     Row,
+    answer_cells,
     column_name,
 )
 
@@ -137,12 +138,7 @@ def _records(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int
 
 def _with_decimal_points(rows: list[Row], delimiter: str) -> list[Row]:
     """Rewrite answers such as 1.250,5 as 1250.5. The other answers say what 1,250 means."""
-    numbers = [
-        (row, at, cell, cell.strip(_AROUND_NUMBER))
-        for row in rows
-        for at, (name, cell) in enumerate(row.fields)
-        if column_name(name) in ANY_ANSWER_NAME and isinstance(cell, str)
-    ]
+    numbers = [(row, at, cell, cell.strip(_AROUND_NUMBER)) for row, at, cell in answer_cells(rows)]
     clear = [digits for *_, digits in numbers if not _EITHER.fullmatch(digits)]
     commas, points = (any(map(style.fullmatch, clear)) for style in (_COMMA, _POINT))
     for row, at, cell, digits in numbers:

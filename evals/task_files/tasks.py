@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mullover.evals.task_files.cells import named_texts
 from mullover.evals.task_files.choices import Choices, answer_letters, read_choices
+from mullover.evals.task_files.dates import check_serial_numbers, write_dates_plainly
 from mullover.evals.task_files.json_rows import json_rows
 from mullover.evals.task_files.rows import ANY_TASK_NAME, LineError, Row, column_name
 from mullover.evals.task_files.table_rows import table_rows
@@ -101,6 +102,8 @@ def _rows(text: str, suffix: str, names: tuple[str, ...]) -> Iterable[Row]:
 def tasks_of(source: Iterable[Row], template: str | None, notes: list[str]) -> list[Task]:
     if not (rows := list(source)):
         raise LineError(1, "the file holds no tasks", "Add at least one")
+    write_dates_plainly(rows)
+    check_serial_numbers(rows, notes)
     used: set[str] = set()
     if template is not None:
         check_columns(template, rows)
