@@ -20,6 +20,7 @@ from mcp.shared.exceptions import (
 )
 
 from mullover.tools.functions import OutcomeUnknown
+from mullover.tools.mcp_config import Expanded
 
 with warnings.catch_warnings():  # That the adapter is in beta is our concern, not the user's.
     warnings.filterwarnings("ignore", ".* beta")
@@ -41,8 +42,10 @@ class McpSession:
         self, portal: BlockingPortal, name: str, server: dict[str, Any], on_new: Callable[[], None]
     ) -> None:
         self._portal, self._name, self._on_new = portal, name, on_new
-        # Without this, the server's process outlives its connection.
-        self._server = {**server, "keep_alive": False} if "command" in server else server
+        self._config = Expanded(server)
+        self._server = self._config.server
+        if "command" in server:  # Without this, the server's process outlives its connection.
+            self._server["keep_alive"] = False
         self._stack, self._lock = ExitStack(), threading.Lock()
         self._client: Any = None
         self._started = self._ended = 0  # Calls.
@@ -60,21 +63,29 @@ class McpSession:
             }
             self.tools = {tool.name: tool for tool in self._portal.call(adapter.list_tools)}
         except Exception as error:
-            raise ValueError(
-                f"Could not connect to the MCP server {self._name!r}: {error}"
-            ) from error
-        self._client = client
+            why = self._why(error)
+        else:
+            self._client = client
+            return
+        # Outside the handler, so that it does not carry the first error, which may quote a secret.
+        raise ValueError(f"Could not connect to the MCP server {self._name!r}: {why}")
 
     def close(self) -> None:
         self._closed = True
-        self._disconnect()
+        if error := self._disconnect():
+            raise ConnectionError(f"the MCP server {self._name!r}: {self._why(error)}")
+
+    def _why(self, error: BaseException) -> str:
+        if isinstance(error, BaseExceptionGroup):
+            return "; ".join(map(self._why, error.exceptions))
+        return self._config.masked(str(error) or type(error).__name__)
 
     def _disconnect(self) -> Exception | None:
         """Returns the error that broke the connection. Calls that met it have failed already."""
         self._client = None
         try:
             self._stack.close()
-        except (httpx2.HTTPError, MCPError) as error:
+        except Exception as error:
             return error
         return None
 
@@ -88,6 +99,14 @@ class McpSession:
 
     def call(self, name: str, arguments: dict[str, Any], read: Callable[[Any], Any]) -> Any:
         """What `read` makes of the result."""
+        try:
+            return self._call(name, arguments, read)
+        except (ToolException, MCPError) as error:
+            if (why := self._config.masked(str(error))) == str(error):
+                raise
+        raise ToolException(why)
+
+    def _call(self, name: str, arguments: dict[str, Any], read: Callable[[Any], Any]) -> Any:
         client = self._connected()
         try:
             return self._send(client, name, arguments, read)
@@ -118,11 +137,13 @@ class McpSession:
             if alone and self._never_connected(client, error):
                 raise ToolException(
                     f"the MCP server {self._name!r} cannot be reached, so the call was not sent"
-                ) from error
+                ) from None
             if _is_answer(error):
                 raise
-            why = str(error) or type(error).__name__
-            raise OutcomeUnknown(f"the MCP server {self._name!r} gave no result: {why}") from error
+            why = self._why(error)
+            if "command" in self._server and isinstance(error, ConnectionClosedError):
+                why += ". It has stopped, and the next call starts it again without its state"
+            raise OutcomeUnknown(f"the MCP server {self._name!r} gave no result: {why}") from None
         finally:
             with self._lock:
                 self._ended += 1

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -19,6 +20,7 @@ from mullover.tools.mcp_results import result_schema, value_of
 if TYPE_CHECKING:
     from mullover.tools.mcp_session import McpSession
 
+_log = logging.getLogger("mullover")
 # Tools that a model thinks with: the named argument is shown among the steps as a thought.
 _THOUGHT_ARGUMENTS = {"sequentialthinking": "thought"}
 # Set while connecting. A call that has to start a new session gives it the server's tools' names.
@@ -56,7 +58,7 @@ class McpTools:
                 session = McpSession(portal, name, server, partial(lost, name))
                 stack.callback(session.close)
                 session.open()
-                tools[name] = [_blocking(session, tool) for tool in session.tools.values()]
+                tools[name] = [_blocking(session, t) for t in _enabled(name, server, session.tools)]
             counts = Counter(tool.name for own in tools.values() for tool in own)
             for name, own in tools.items():
                 for tool in own:
@@ -85,7 +87,7 @@ def mcp_tools(
     """Return the tools of MCP servers, as one item for a builder's `tools`.
 
     Args:
-        config: The usual `{"mcpServers": {...}}`, or the path of a JSON file that holds it.
+        config: `{"mcpServers": {...}}` or `{"servers": {...}}`, or the path of such a JSON file.
         read_only: The names of tools that change nothing, besides those with `readOnlyHint`.
         idempotent: The names of tools that are safe to repeat, besides those with `idempotentHint`.
     """
@@ -93,19 +95,20 @@ def mcp_tools(
         raise TypeError("`read_only` and `idempotent` are lists of tool names, not one name.")
     if not importlib.util.find_spec("fastmcp"):
         raise ValueError('MCP needs the extra `mcp` (in a checkout: pip install ".[mcp]").')
-    source = "The MCP configuration" if isinstance(config, Mapping) else str(config)
-    try:
-        data = config if isinstance(config, Mapping) else json.loads(Path(config).read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise ValueError(f"{source} cannot be read as JSON: {error}") from error
-    servers = data.get("mcpServers") if isinstance(data, Mapping) else None
-    if not isinstance(servers, Mapping) or not servers:
-        raise ValueError(f'{source} must be an object with "mcpServers", which names a server.')
-    for name, server in servers.items():
-        if not isinstance(server, Mapping) or not server.keys() & {"command", "url"}:
-            raise ValueError(f'{source}: the server {name!r} needs a "command" or a "url".')
-    enabled = {name: dict(s) for name, s in servers.items() if not s.get("disabled")}
+    from mullover.tools.mcp_config import read_servers  # It needs the extra.
+
+    notes: list[str] = []
+    enabled = read_servers(config, notes)
+    for note in notes:
+        _log.warning("%s", note)
     return McpTools(enabled, {READ_ONLY: list(read_only), IDEMPOTENT: list(idempotent)})
+
+
+def _enabled(name: str, server: dict[str, Any], tools: dict[str, BaseTool]) -> list[BaseTool]:
+    on, off = server.get("enabledTools", ["*"]), server.get("disabledTools", [])
+    if unknown := sorted(map(str, {*on, *off} - {*tools, "*"})):
+        _log.warning("The MCP server %r lacks %s, which its configuration names.", name, unknown)
+    return [t for t in tools.values() if {t.name, "*"} & {*on} and not {t.name, "*"} & {*off}]
 
 
 def _blocking(session: "McpSession", tool: BaseTool) -> BaseTool:

@@ -1,5 +1,6 @@
 """Tools behind a connection, which is open until the run ends, also while it is paused."""
 
+import logging
 import threading
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -105,10 +106,15 @@ class Connections:
             self._close()
 
     def _close(self) -> None:
-        with self._lock, ExitStack() as stack:
+        with self._lock:
             self._closed = True
-            for connection in self._give_up():
-                stack.push(connection.stack)
+            for connection in reversed(self._give_up()):
+                try:
+                    connection.stack.close()
+                except Exception as error:  # To raise it would lose the run's result.
+                    logging.getLogger("mullover").warning(
+                        "A connection to tools did not close cleanly: %r", error
+                    )
 
     def _give_up(self) -> list[_Connection]:
         connections = [*self._open.values(), *self._inherited]
