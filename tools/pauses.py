@@ -5,6 +5,7 @@ import json
 import reprlib
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Literal
 
 from langgraph.errors import GraphInterrupt
@@ -18,7 +19,7 @@ Pause = dict[str, Any]
 _ALLOWED = {
     "tool": ["approve", "edit", "reject", "respond"],
     "plan": ["approve", "edit", "reject"],
-    "question": ["respond", "reject"],
+    "question": ["respond", "edit", "reject"],  # Agent Chat UI has no "respond".
 }
 
 
@@ -50,14 +51,28 @@ def pause(request: Pause, args_schema: dict[str, Any] | None = None) -> Decision
     return _decision(request, answer)
 
 
+def together(waiting: Sequence[Interrupt]) -> tuple[Interrupt, ...]:
+    """`waiting`, of which the first lists the actions of all. Agent Chat UI sends the decisions
+    for one interrupt's actions and no id, so only a list for all of them says what it means."""
+    if len(waiting) < 2 or not all(map(_is_ours, waiting)):
+        return tuple(waiting)
+    keys = ("action_requests", "review_configs")
+    listed = {key: [each.value[key][0] for each in waiting] for key in keys}
+    return (replace(waiting[0], value=waiting[0].value | listed), *waiting[1:])
+
+
+def _is_ours(each: Interrupt) -> bool:
+    return isinstance(each.value, dict) and each.value.keys() >= {"id", "kind", "action_requests"}
+
+
 def by_position(decisions: list[Any], waiting: Sequence[Interrupt]) -> dict[str, Any] | None:
     """`decisions` dealt out to the pauses by id, if there is one for each action."""
     answers, start = {}, 0
     for each in waiting:
         if not (isinstance(each.value, dict) and (actions := each.value.get("action_requests"))):
             return None
-        answers[each.id] = {"decisions": decisions[start : start + len(actions)]}
-        start += len(actions)
+        end = start + (1 if _is_ours(each) else len(actions))
+        answers[each.id], start = {"decisions": decisions[start:end]}, end
     return answers if start == len(decisions) else None
 
 
@@ -70,7 +85,8 @@ def _action(request: Pause) -> dict[str, Any]:
         return {"name": "plan", "args": request["plan"], "description": "Review the plan."}
     if request["kind"] == "question":
         question = request["question"]
-        return {"name": "ask_user", "args": {"question": question}, "description": question}
+        args = {"question": question, "answer": ""}  # A form offers a field for each.
+        return {"name": "ask_user", "args": args, "description": question}
     name = request["tool"]
     about = request.get("why") or f"Approve the call of {name}."
     return {"name": name, "args": request["args"], "description": about}
@@ -110,7 +126,7 @@ def _decision(request: Pause, answer: Any) -> Decision:
             f"in place of the decision, not with {reprlib.repr(answer)}."
         ) from None
     needed = {"edit": editable(request), "respond": "message"}.get(decision.decision)
-    if kind == "question" and decision.decision not in _ALLOWED[kind]:
+    if kind == "question" and decision.decision not in ("respond", "reject"):
         raise PauseError(f'Answer a question with text, not with "{decision.decision}".')
     if needed and getattr(decision, needed) is None:
         raise PauseError(f'The decision "{decision.decision}" needs "{needed}".')
@@ -135,6 +151,10 @@ def _in_our_form(request: Pause, given: Any) -> dict[str, Any]:
     if action.get("name", name) != name:
         raise PauseError(f"An edit cannot replace {name} with {action['name']!r}: reject it.")
     args = dict(action["args"])
+    if request["kind"] == "question":
+        if "answer" not in args or args.get("question") not in (None, request["question"]):
+            raise PauseError('Write your reply in "answer", and leave "question" as it is.')
+        return {"decision": "respond", "message": as_text(args["answer"])}
     if request["kind"] == "plan" and isinstance(args.get("steps"), str):
         with suppress(ValueError, RecursionError):  # Agent Chat UI sends an edited field as text.
             args["steps"] = json.loads(args["steps"])

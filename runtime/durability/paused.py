@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
@@ -15,6 +16,9 @@ from mullover.runtime.durability.timeline import appended
 from mullover.runtime.graph import internals
 from mullover.runtime.running.node_run import NodeRun
 from mullover.state.costs import with_costs
+from mullover.tools.pauses import together
+
+WAITING = "I am waiting for your response."
 
 
 async def save_progress(run: NodeRun, pause: GraphInterrupt) -> None:
@@ -27,6 +31,11 @@ async def save_progress(run: NodeRun, pause: GraphInterrupt) -> None:
         progress = {"steps": [*earlier, *steps] if run.enclosing.shows_steps else [], "at": at}
         run.enclosing.run.paused_within.append(progress)
     else:
+        # Another's graph around ours would refuse one list for several interrupts.
+        if (task := run.runtime.execution_info) and not internals.graph_namespace(
+            task.checkpoint_ns
+        ):
+            pause.args = (together(pause.args[0]),)
         ids = [request.id for request in pause.args[0]]
         progress = {"ids": ids, "steps": steps, "at": at, "usage": run.budget.usage()}
         await run.journal.append("paused", progress)
@@ -63,4 +72,20 @@ def with_progress(values: Mapping[str, Any], paused: list[dict[str, Any]]) -> di
     steps = [*values.get("steps", ()), *(step for node in paused for step in node["steps"])]
     usages = [node["usage"] for node in paused] + [values["usage"]] * ("usage" in values)
     latest = max(usages, key=lambda usage: usage["seconds"])
-    return {**values, "steps": steps, "usage": with_costs(latest)}
+    return {**_with_waiting(values), "steps": steps, "usage": with_costs(latest)}
+
+
+def in_history(state: StateSnapshot) -> StateSnapshot:
+    """Agent Chat UI reads a thread from its history."""
+    waits = any(task.interrupts and task.result is None for task in state.tasks)
+    return state._replace(values=_with_waiting(state.values)) if waits else state
+
+
+def _with_waiting(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Once a thread has a reply, Agent Chat UI draws a pause only under a last message that is
+    the AI's or a tool's. This one is never saved, so no model reads it."""
+    messages = values.get("messages") or []
+    replies = [getattr(message, "type", None) in ("ai", "tool") for message in messages]
+    if not any(replies) or replies[-1]:
+        return values
+    return {**values, "messages": [*messages, AIMessage(WAITING, id=f"waiting-{messages[-1].id}")]}

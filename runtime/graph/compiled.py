@@ -17,7 +17,7 @@ from mullover.runtime.concurrency.modes import mode, run_blocking, setting
 from mullover.runtime.concurrency.slots import ANY_CONCURRENCY
 from mullover.runtime.context.results import restored
 from mullover.runtime.durability.locks import is_postgres
-from mullover.runtime.durability.paused import state_with_progress, with_progress
+from mullover.runtime.durability.paused import in_history, state_with_progress, with_progress
 from mullover.runtime.durability.postgres_text import with_binary_text, with_marked_text
 from mullover.runtime.durability.recent_threads import RecentThreads
 from mullover.runtime.durability.resuming import Resume
@@ -116,11 +116,12 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
 
     def get_state_history(self, config: RunnableConfig, **kwargs: Any) -> Iterator[StateSnapshot]:
         """The thread's states, the latest first."""
-        return super().get_state_history(self._guarded(config), **kwargs)
+        return map(in_history, super().get_state_history(self._guarded(config), **kwargs))
 
-    def aget_state_history(self, config: RunnableConfig, **kwargs: Any) -> Any:
+    async def aget_state_history(self, config: RunnableConfig, **kwargs: Any) -> Any:
         """`get_state_history`, for async code."""
-        return super().aget_state_history(self._guarded(config), **kwargs)
+        async for state in super().aget_state_history(self._guarded(config), **kwargs):
+            yield in_history(state)
 
     def bulk_update_state(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> Any:
         """Apply several updates to the thread's state, as `update_state` does one."""

@@ -83,10 +83,31 @@ async def addressed(graph: Any, input: Any, config: RunnableConfig | None) -> An
     """`input`, with a list of decisions for several pauses turned into answers by id. Only one
     node's pauses have an order that the caller has surely seen."""
     resume = input.resume if isinstance(input, Command) else None
-    decisions = resume.get("decisions") if isinstance(resume, dict) else None
-    if not (config and isinstance(decisions, list) and len(decisions) > 1):
+    if not (config and isinstance(resume, dict)):
+        return input
+    lists = {key: found for key, answer in resume.items() if len(found := _listed(answer)) > 1}
+    if not (lists or _listed(resume)):
         return input
     state = await either(graph, "get_state", config)
     paused = [task.interrupts for task in state.tasks if task.interrupts and task.result is None]
-    answers = len(paused) == 1 and len(paused[0]) > 1 and by_position(decisions, paused[0])
-    return replace(input, resume=answers) if answers else input
+    if lists:  # Under the id of the pause that lists the actions of all.
+        for waiting in paused:
+            dealt = by_position(lists.get(waiting[0].id, []), waiting) or {}
+            for id_ in list(dealt)[1:]:
+                if resume.get(id_, dealt[id_]) != dealt[id_]:
+                    raise PauseError(f"The interrupt {id_} was given two different decisions.")
+            resume = resume | dealt
+        return replace(input, resume=resume)
+    if len(paused) != 1 or len(paused[0]) == 1:
+        return input
+    if not (answers := by_position(_listed(resume), paused[0])):
+        raise PauseError(
+            f"{len(paused[0])} requests are waiting. Send one decision for each (in Agent Chat UI, "
+            "from the first tab), or answer by interrupt id."
+        )
+    return replace(input, resume=answers)
+
+
+def _listed(answer: Any) -> list[Any]:
+    decisions = answer.get("decisions") if isinstance(answer, dict) else None
+    return decisions if isinstance(decisions, list) else []
