@@ -31,7 +31,7 @@ _HONOURED = {
     "command": _EITHER | {"command", "args", "env", "envFile", "cwd"},
     "url": _EITHER | {"url", "headers", "auth", "sse_read_timeout", "max_sse_event_size"},
 }
-_TYPES = {
+_TYPES: dict[str, dict[str, str | None]] = {
     "command": {"stdio": "stdio", "local": "stdio"},
     "url": {"http": "http", "streamablehttp": "streamable-http", "sse": "sse", "remote": None},
 }
