@@ -3,7 +3,8 @@
 from typing import Any
 
 from mullover.evals.candidates import Candidate
-from mullover.models.prices import Offer, Tokens
+from mullover.models.prices import Offer
+from mullover.models.usage import Tokens
 from mullover.state.costs import total_cost
 
 

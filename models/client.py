@@ -29,6 +29,7 @@ from mullover.models.connections import Completions, PerLoop
 from mullover.models.errors import BadResponse, FailedResponse
 from mullover.models.short_path import post
 from mullover.models.traits import OPTIONAL, Traits
+from mullover.models.usage import RunningUsage
 
 # The SDK's typed layer handles these. `input` marks a request to the Responses API.
 _TYPED = {"input", "response_format", "extra_headers", "extra_query", "timeout"}
@@ -41,6 +42,34 @@ if TYPE_CHECKING:
     _Chat = BaseChatOpenAI
 else:
     _Chat = object  # As a base, the model class would hide the fields that a subclass redefines.
+
+
+class _Stream:
+    """The chunks of one reply."""
+
+    def __init__(self, server: str) -> None:
+        self._server, self._running = server, RunningUsage()
+        self._deltas: list[dict[str, Any]] = []
+        self._usage: dict[str, Any] = {}
+
+    def passed(self, chunk: ChatGenerationChunk) -> ChatGenerationChunk:
+        self._running.leave_increase(chunk.message)
+        delta, usage = chunk.message.additional_kwargs.pop(_DELTA, ({}, None))
+        self._deltas.append(delta)
+        self._usage = usage or self._usage
+        return chunk
+
+    def closing_chunks(self) -> Iterator[ChatGenerationChunk]:
+        """The server's own fields come last and whole: LangChain would double a repeated one."""
+        key, whole = extra_fields.KEY, extra_fields.assembled(self._deltas)
+        record = extra_fields.kept(whole, self._server).get(key)
+        if record or self._usage:
+            message = AIMessageChunk(
+                content="",
+                additional_kwargs={key: record} if record else {},
+                response_metadata={"token_usage": self._usage} if self._usage else {},
+            )
+            yield ChatGenerationChunk(message=message)
 
 
 class Corrections(_Chat):
@@ -57,26 +86,16 @@ class Corrections(_Chat):
         return self.traits.moved_to_responses or super()._use_responses_api(payload)
 
     def _stream(self, *args: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
-        deltas: list[dict[str, Any]] = []
-        for chunk in super()._stream(*args, **kwargs):
-            deltas += chunk.message.additional_kwargs.pop(_DELTA, ())
-            yield chunk
-        yield from self._closing_chunks(deltas)
+        stream = _Stream(self.server)
+        yield from map(stream.passed, super()._stream(*args, **kwargs))
+        yield from stream.closing_chunks()
 
     async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
-        deltas: list[dict[str, Any]] = []
+        stream = _Stream(self.server)
         async for chunk in super()._astream(*args, **kwargs):
-            deltas += chunk.message.additional_kwargs.pop(_DELTA, ())
+            yield stream.passed(chunk)
+        for chunk in stream.closing_chunks():
             yield chunk
-        for chunk in self._closing_chunks(deltas):
-            yield chunk
-
-    def _closing_chunks(self, deltas: list[dict[str, Any]]) -> Iterator[ChatGenerationChunk]:
-        """The extra fields come last and whole: LangChain's merge would double a repeated one."""
-        key = extra_fields.KEY
-        if record := extra_fields.kept(extra_fields.assembled(deltas), self.server).get(key):
-            fields = {key: record}
-            yield ChatGenerationChunk(message=AIMessageChunk(content="", additional_kwargs=fields))
 
     def _generate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
@@ -182,7 +201,7 @@ class Corrections(_Chat):
         )
         if generation:
             generation.message.additional_kwargs |= extra_fields.reasoning_of(delta)
-            generation.message.additional_kwargs[_DELTA] = [delta]
+            generation.message.additional_kwargs[_DELTA] = [delta, chunk.get("usage")]
         return generation
 
 

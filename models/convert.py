@@ -35,6 +35,7 @@ def family_of(config_file: Path) -> Family:
     """Another family would convert without an error, and then write nonsense."""
     config = json.loads(config_file.read_bytes())
     if family := _FAMILIES.get((config.get("model_type"), config.get("vocab_size"))):
+        _rope_theta(config)  # Refused before the weights are downloaded.
         return family
     raise ModelError(
         "This repository has no GGUF file, and only SmolLM2 and SmolLM3 models can be converted. "
@@ -81,7 +82,17 @@ def _describe_model(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_head_count(config["num_attention_heads"])
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_freq_base(_rope_theta(config))
+
+
+def _rope_theta(config: dict[str, Any]) -> float:
+    """transformers 5 nests it, and prefers the nested value to the older one at the top."""
+    rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
+    if (kind := rope.get("rope_type") or rope.get("type")) not in (None, "default"):
+        raise ModelError(f"Cannot convert a model with {kind} RoPE scaling. Name a GGUF file.")
+    if not (theta := rope.get("rope_theta") or config.get("rope_theta")):
+        raise ModelError("Cannot convert the model: its config.json has no rope_theta.")
+    return float(theta)
 
 
 def _describe_tokenizer(
@@ -105,6 +116,8 @@ def _describe_tokenizer(
     writer.add_add_bos_token(False)
     if family.template:
         writer.add_chat_template(Path(__file__).with_name(family.template).read_text("utf-8"))
+    elif (template := folder / "chat_template.jinja").is_file():
+        writer.add_chat_template(template.read_text("utf-8"))
     else:
         settings = json.loads((folder / "tokenizer_config.json").read_bytes())
         writer.add_chat_template(settings.get("chat_template"))

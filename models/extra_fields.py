@@ -94,15 +94,35 @@ def _joined(pieces: list[Any], name: str = "") -> Any:
         fields = _grouped(pair for piece in pieces for pair in piece.items())
         return {key: _joined(values, key) for key, values in fields.items()}
     if len(pieces) > 1 and all(isinstance(piece, list) for piece in pieces):
-        items = enumerate(item for piece in pieces for item in piece)
-        groups = _grouped((_place(item) or number, item) for number, item in items)
-        return [_joined(group) for group in groups.values()]
+        return [_joined(parts) for parts in _blocks(item for piece in pieces for item in piece)]
     given = [piece for piece in pieces if piece is not None]
     return _joined(given, name) if 0 < len(given) < len(pieces) else pieces[-1]
 
 
-def _place(item: Any) -> str:
-    return f"{item['index']} {item.get('type')}" if type(item) is dict and "index" in item else ""
+def _blocks(items: Iterable[Any]) -> list[list[Any]]:
+    """The pieces of each item of a list. OpenRouter gives every reasoning block the index 0."""
+    blocks: list[list[Any]] = []
+    latest: dict[str, list[Any]] = {}
+    for item in items:
+        place = str(item.get("index")) if isinstance(item, dict) else ""
+        if place in latest and _continues(latest[place], item):
+            latest[place].append(item)
+        else:
+            blocks.append([item])
+            latest |= {place: blocks[-1]} if place else {}
+    return blocks
+
+
+def _continues(parts: list[Fields], item: Fields) -> bool:
+    kind, first, signed = item.get("type"), parts[0], parts[-1].get("signature")
+    if kind == "reasoning.encrypted":  # It comes whole.
+        return False
+    if any(item.get(key) and first.get(key) not in (None, item[key]) for key in ("type", "id")):
+        return False
+    # A signature ends its block.
+    if signed and item.get("signature") != signed and (item.get("signature") or item.get("text")):
+        return False
+    return "index" in item or kind in ("reasoning.text", "reasoning.summary")
 
 
 def _grouped(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, list[Any]]:

@@ -12,8 +12,17 @@ from rich.filesize import decimal
 
 from mullover.models.errors import ModelError
 
-_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+?)(?<!\.gguf)(?:/(.+\.gguf)|:(\w+))?")
+_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+?)(?<!\.gguf)(?:[/:](.+\.gguf)|:([\w-]+))?", re.I)
 _CHECKPOINT = ["model*.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json"]
+_CHECKPOINT += ["chat_template.jinja"]
+_SPLIT = re.compile(r"-\d{5}-of-(\d{5})\.\w+$")
+# Files that go with a model: for images, for drafting tokens, and for quantising it.
+_COMPANION = re.compile(r"mmproj|(^|/)(mtp|draft)-|(^|/)imatrix[^/]*$", re.I)
+# The Hub's default, then those that keep a model good and fit in memory.
+_PREFERRED = (
+    *("Q4_K_M", "Q8_0", "Q5_K_M", "Q4_K_XL", "Q4_K_S", "Q4_K", "Q6_K", "Q5_K_S", "Q5_0"),
+    *("IQ4_XS", "IQ4_NL", "Q4_0", "Q4_1", "MXFP4", "Q3_K_L", "Q3_K_M", "F16", "FP16", "BF16"),
+)
 
 
 def gguf_file(name: str, otherwise: str) -> Path:
@@ -41,15 +50,18 @@ def gguf_file(name: str, otherwise: str) -> Path:
 
 def _fetch(repository: str, file: str | None, quantization: str | None, target: Path) -> None:
     """Make `target` appear whole or not at all. The hub client resumes its own downloads."""
-    from huggingface_hub import hf_hub_download, list_repo_files
+    from huggingface_hub import hf_hub_download
 
     from mullover.models.convert import QUANTIZATIONS, convert, family_of
 
     partial = target.with_suffix(".partial")
     partial.unlink(missing_ok=True)
-    listed = [file] if file else list_repo_files(repository)
-    if files := [name for name in listed if name.endswith(".gguf")]:
-        source = _download(repository, [_best_file(repository, files, quantization)]).resolve()
+    listed = [file] if file else _files_of(repository)
+    if files := [name for name in listed if name.lower().endswith(".gguf")]:
+        chosen = file or _best_file(repository, files, quantization)
+        if _SPLIT.search(chosen):
+            raise ModelError(f"{chosen} is one of several parts: download all, and name the first.")
+        source = _download(repository, [chosen]).resolve()
         try:
             partial.hardlink_to(source)
         except OSError:  # Another file system.
@@ -62,17 +74,31 @@ def _fetch(repository: str, file: str | None, quantization: str | None, target: 
             )
         family = family_of(Path(hf_hub_download(repository, "config.json")))
         files = [name for name in listed if any(fnmatch(name, wanted) for wanted in _CHECKPOINT)]
+        shards = [int(found[1]) for name in files if (found := _SPLIT.search(name))]
+        if not any(name.endswith(".safetensors") for name in files) or {*shards} - {len(shards)}:
+            raise ModelError(f"Not all of the safetensors files of {repository} were found.")
         convert(_download(repository, files).parent, partial, family, quantization)
     with partial.open("rb") as written:
         os.fsync(written.fileno())
     partial.replace(target)
 
 
+def _files_of(repository: str) -> list[str]:
+    """With HF_HUB_OFFLINE, those in the hub client's cache."""
+    from huggingface_hub import constants, list_repo_files, snapshot_download
+
+    if not constants.HF_HUB_OFFLINE:
+        return list_repo_files(repository)
+    folder = Path(snapshot_download(repository, allow_patterns=[]))
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
+
+
 def _download(repository: str, files: list[str]) -> Path:
     """The last file's path. The hub client shows each file's progress in a terminal."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import constants, hf_hub_download
 
-    planned = [hf_hub_download(repository, file, dry_run=True) for file in files]
+    asked = [] if constants.HF_HUB_OFFLINE else files
+    planned = [hf_hub_download(repository, file, dry_run=True) for file in asked]
     if size := sum(file.file_size or 0 for file in planned if file.will_download):
         print(f"Downloading {repository} ({decimal(size)}). This happens once.", file=sys.stderr)
     paths = [hf_hub_download(repository, file) for file in files]
@@ -80,12 +106,20 @@ def _download(repository: str, files: list[str]) -> Path:
 
 
 def _best_file(repository: str, files: list[str], quantization: str | None) -> str:
-    whole = sorted(f for f in files if "-of-" not in f and "mmproj" not in f)
-    if not whole:
-        raise ModelError(f"{repository} has only split GGUF files: download them, and name one.")
-    if not quantization:
-        return min(whole, key=lambda f: ("q4_k_m" not in f.lower(), "q8_0" not in f.lower()))
-    for file in whole:
-        if re.search(rf"(?<![A-Z0-9]){quantization}\.GGUF", file.upper()):
-            return file
-    raise ModelError(f"{repository} has no {quantization} file. It has {', '.join(whole)}.")
+    """A file in parts is chosen only if no whole one will do. Between two models, none is."""
+    models = sorted(f for f in files if not _COMPANION.search(f))
+    whole = [file for file in models if not _SPLIT.search(file)]
+    listing = f"It has {', '.join(sorted(files))}. Name one, as in local:{repository}/FILE.gguf."
+    for among in (whole, models):
+        for wanted in [quantization] if quantization else _PREFERRED:
+            tag = rf"(?<![A-Z0-9]){wanted}(?![A-Z0-9_])[^/]*$"
+            found = [file for file in among if re.search(tag, file, re.I)]
+            # Q4_K_M comes before its variants, such as UD-Q4_K_M or Q4_K_M-imat.
+            plain = [file for file in found if re.search(rf"(?<!UD-){wanted}\.gguf$", file, re.I)]
+            if len(found := plain or found) > 1 and among is whole:
+                raise ModelError(f"{repository} has several {wanted} files. {listing}")
+            if found:
+                return found[0]
+        if len(among) == 1 and not quantization:
+            return among[0]
+    raise ModelError(f"{repository} has no {quantization or _PREFERRED[0]} model. {listing}")

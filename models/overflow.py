@@ -10,21 +10,24 @@ _WINDOW = (
     rf"input length should be \[\d+, ?{_N}",  # Qwen
     rf"tokens allowed \({_N}",  # Gemini
     rf"{_N} maximum context length",
-    r"(?:context[ _](?:length|size|window)|(?:model|prompt|input)[ _]len(?:gth)?(?= is| of| \()"
+    # Without "maximum", an input's length is that of the prompt.
+    r"(?:context[ _](?:length|size|window)|model[ _]len(?:gth)?(?= is| of| \()"
+    r"|max(?:imum)?[ _](?:allowed |prompt[ _]|input[ _])+len(?:gth)?"
     rf"|limit)(?: is| of| only|[ :=(])+{_N}",
 )
 _PROMPT = (
     rf"n_prompt_tokens\W{{1,4}}{_N}",
     rf"{_N}(?: tokens| \+ \d+) > \d",
-    rf"{_N} (?:input tokens|in the messages|in your prompt|of text input)",
+    rf"{_N} (?:input tokens|in the messages|in your prompt|of text input|tokens from the input)",
     rf"(?:resulted in|contains|token count|request|input|prompt) \(?{_N}",
+    rf"(?<!max )(?<!maximum )(?<!allowed )\b(?:input|prompt) \(?length(?: is| of)? \(?{_N}",
 )
 _REPLY = (
-    rf"{_N} (?:output tokens|(?:in|for) the (?:completion|output))",
+    rf"{_N} (?:output tokens|(?:tokens )?(?:in|for) the (?:completion|output))",
     rf"\d \+ {_N} > \d",
     rf"max_(?:completion_)?tokens\W? is too large: {_N}",
 )
-_TOTAL = (rf"requested:? (?:about )?{_N}(?! output)",)
+_TOTAL = (rf"requested:? (?:about |a total of )?{_N}(?! output)",)
 _ONLY_THE_REPLY = re.compile(r"max_(completion_|output_|new_)?tokens")
 _THE_PROMPT_TOO = re.compile(r"prompt|input|messages")
 _SMALLEST_WINDOW = 256

@@ -16,8 +16,8 @@ from mullover.models.client import Corrections, adopt
 from mullover.models.errors import ModelError
 from mullover.models.integrations import integrations, load_integration
 from mullover.models.profile import Profile
-from mullover.models.server_window import ollamas_default
-from mullover.models.traits import Traits, known_refusals
+from mullover.models.server_window import in_ollamas_cloud, ollamas_default
+from mullover.models.traits import Traits, known_refusals, name_of
 
 _RETRIES = 4
 _PROFILE = "_mullover_profile"  # On a model of another class, which has no traits.
@@ -108,7 +108,7 @@ def load_model(
         kwargs.setdefault("timeout", 1800)
     else:
         base_url, api_key = _endpoint(provider, base_url, api_key)
-    if provider == "ollama":
+    if provider == "ollama" and not in_ollamas_cloud(base_url, name):
         traits.window.assumed = ollamas_default()
     if _provider_at(base_url) != "openai":
         # LangChain picks the Responses API by the model's name, whatever the host.
@@ -154,7 +154,7 @@ def corrected(chat: BaseChatModel) -> tuple[BaseChatModel, Traits]:
         return chat, Traits(profile=profile)
     provider = _provider_at(str(chat.root_async_client.base_url))
     retries = _RETRIES if chat.max_retries is None else chat.max_retries
-    traits = Traits(provider, retries, known_refusals(provider, chat.model_name), profile)
+    traits = Traits(provider, retries, known_refusals(provider, name_of(chat)), profile)
     if chat.use_responses_api is False:
         traits.refused.add("responses")
     return adopt(chat, traits), traits

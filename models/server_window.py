@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Awaitable, Callable
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 # From a URL, a body to post or None, and seconds, to the JSON reply, or None for an error status.
 Fetch = Callable[[str, dict[str, Any] | None, float], Awaitable[Any]]
@@ -18,11 +18,16 @@ def ollamas_default() -> int:
     return _number(os.environ.get("OLLAMA_CONTEXT_LENGTH")) or 4096
 
 
+def in_ollamas_cloud(url: str, name: str) -> bool:
+    """There a model has its whole window."""
+    return name.lower().endswith((":cloud", "-cloud")) or urlsplit(url).hostname == "ollama.com"
+
+
 class ServerWindow:
     def __init__(self, fetch: Fetch, base_url: str, name: str) -> None:
         self._fetch, self._name, self._base = fetch, name, base_url.rstrip("/")
         self._root = self._base.removesuffix("/v1")
-        self.assumed = 0  # Set if the server turns out to be Ollama.
+        self.assumed: int | None = None  # Set if the server turns out to be Ollama.
 
     async def ask(self, provider: str | None) -> int:
         """The window, or 0 if the server does not say."""
@@ -49,24 +54,28 @@ class ServerWindow:
         return _number(_at(props, "default_generation_settings", "n_ctx"))
 
     async def _ollama(self) -> int:
+        if in_ollamas_cloud(self._base, self._name):
+            return _trained(await self._shown())
         running = await self._get("/api/ps")
         if not isinstance(running, dict) or "models" not in running:
             return 0
         self.assumed = ollamas_default()
         if window := self._loaded(running):
             return window
-        shown = await self._fetch(f"{self._root}/api/show", {"model": self._name}, _SECONDS)
-        family = _at(shown, "model_info", "general.architecture")
-        trained = _number(_at(shown, "model_info", f"{family}.context_length"))
+        trained = _trained(shown := await self._shown())
+        if _at(shown, "remote_host"):  # A cloud model under a name of the user's.
+            self.assumed = 0
+            return trained
         self.assumed = min(self.assumed, trained or self.assumed)
         if own := re.search(r"^num_ctx\s+(\d+)", str(_at(shown, "parameters")), re.M):
             return min(int(own[1]), trained or int(own[1]))
-        if _at(shown, "remote_host"):  # A cloud model has its whole window.
-            return trained
         # The window is chosen when the model is loaded, which a request with no prompt does.
         load = {"model": self._name, "stream": False}
         await self._fetch(f"{self._root}/api/generate", load, _LOADING_SECONDS)
         return self._loaded(await self._get("/api/ps"))
+
+    async def _shown(self) -> Any:
+        return await self._fetch(f"{self._root}/api/show", {"model": self._name}, _SECONDS)
 
     def _loaded(self, running: Any) -> int:
         names = self._name.lower(), f"{self._name.lower()}:latest"
@@ -77,6 +86,11 @@ class ServerWindow:
 
     async def _get(self, path: str) -> Any:
         return await self._fetch(self._root + path, None, _SECONDS)
+
+
+def _trained(shown: Any) -> int:
+    family = _at(shown, "model_info", "general.architecture")
+    return _number(_at(shown, "model_info", f"{family}.context_length"))
 
 
 def _at(value: Any, *keys: str) -> Any:

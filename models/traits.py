@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 from mullover.models.profile import Profile
 from mullover.models.window import Window
@@ -30,6 +31,12 @@ class Traits:
     def moved_to_responses(self) -> bool:
         """Whether the server has sent us to its Responses API, and has one."""
         return "chat_completions" in self.refused and "responses" not in self.refused
+
+
+def name_of(chat: Any) -> str:
+    """On Azure, a model may have only its deployment's name."""
+    name = getattr(chat, "model_name", None) or getattr(chat, "deployment_name", None)
+    return str(name or type(chat).__name__)
 
 
 def known_refusals(provider: str, name: str) -> set[str]:

@@ -15,6 +15,9 @@ from mullover.parsing.errors import FormatError
 from mullover.parsing.lenient_json import read_value
 from mullover.parsing.text import as_text, clip, plain
 
+_COMBINED = ("allOf", "anyOf", "oneOf")
+_SUBSCHEMAS = (*_COMBINED, "items", "additionalProperties")
+
 
 class Parameters:
     def __init__(self, schema: dict[str, Any]) -> None:
@@ -41,9 +44,7 @@ class Parameters:
             fitted: dict[str, Any] = _convert(plain(arguments), self.schema)
         except ValueError as error:
             raise FormatError(str(error)) from error
-        faults = []
-        if not self.schema.get("additionalProperties"):
-            faults = [f"there is no argument {k!r}" for k in fitted if k not in self.properties]
+        faults = [f"there is no argument {k!r}" for k in fitted if not _takes(self.schema, k)]
         for found in self._errors(fitted):
             found = best_match([found])
             if found.absolute_path and unknown_yet(found.instance):
@@ -68,6 +69,38 @@ class Parameters:
     def closed_schema(self) -> dict[str, Any]:
         """For constrained decoding, which would otherwise allow made-up arguments."""
         return {"type": "object", "properties": {}, "additionalProperties": False, **self.schema}
+
+
+def object_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    """A tool's schema, with the parts that may go without saying but that providers insist on."""
+    given = {k: v for k, v in schema.items() if v is not None or k in ("default", "const")}
+    given.setdefault("type", "object")
+    given.setdefault("properties", {})
+    return dict(_with_items(given))
+
+
+def _with_items(schema: Any) -> Any:
+    if isinstance(schema, list):
+        return [_with_items(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    inner = {key: _with_items(schema[key]) for key in _SUBSCHEMAS if key in schema}
+    if isinstance(fields := schema.get("properties"), dict):
+        inner["properties"] = {name: _with_items(field) for name, field in fields.items()}
+    if schema.get("type") == "array" and "items" not in schema:
+        inner["items"] = {}
+    return schema | inner
+
+
+def _takes(schema: Any, name: str) -> bool:
+    """Whether the schema provides for this argument. The validator checks its value."""
+    if not isinstance(schema, dict):
+        return False
+    if name in (schema.get("properties") or ()) or name in (schema.get("required") or ()):
+        return True
+    if schema.get("additionalProperties") not in (None, False) or schema.get("patternProperties"):
+        return True
+    return any(_takes(part, name) for key in _COMBINED for part in schema.get(key) or ())
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:

@@ -9,6 +9,7 @@ import openai
 from mullover.models.overflow import Overflow
 from mullover.models.providers import is_hosted
 from mullover.models.server_window import ServerWindow
+from mullover.models.traits import name_of
 from mullover.runtime.concurrency.modes import call, mode, one_at_a_time
 from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.running.node_run import NodeRun
@@ -91,12 +92,12 @@ async def _ask(model: Loaded) -> None:
     if traits.provider is None or is_hosted(traits.url) or _own(model):
         window.settled = True
         return
-    server = ServerWindow(partial(_fetch, chat), traits.url, chat.model_name)
+    server = ServerWindow(partial(_fetch, chat), traits.url, name_of(chat))
     try:
         window.reported = await server.ask(traits.provider)
     except openai.APIConnectionError as error:  # If it is down, the call itself will say so.
         _log.info("The server did not tell its context window: %s", type(error).__name__)
-    window.assumed = server.assumed or window.assumed
+    window.assumed = window.assumed if server.assumed is None else server.assumed
     window.asks += 1
     window.settled = True
 

@@ -1,5 +1,5 @@
 """Model and tool calls that do not go through the runtime: those of middleware, of a user's node
-and of a graph that is not ours. LangChain's callbacks show them, so the budget binds them too."""
+or tool, and of a graph that is not ours. LangChain's callbacks show them to the budget."""
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable
@@ -11,7 +11,7 @@ from typing import Any, Self
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.tracers.context import register_configure_hook
 
@@ -25,6 +25,7 @@ from mullover.runtime.concurrency.modes import (
     setting,
 )
 from mullover.runtime.model_calls.charges import Charge
+from mullover.runtime.model_calls.tokens import StreamedUsage
 from mullover.runtime.running.budget import BudgetExceeded, UnknownPrice
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.foreign import ForeignWrites
@@ -58,6 +59,8 @@ class OutsideCalls(BaseCallbackHandler):
         self._loop = asyncio.get_running_loop() if mode.get() == "async" else None
         self._charges: dict[UUID, Charge] = {}
         self._saving: list[Future[None]] = []
+        self._streamed = StreamedUsage()
+        self.watching = True
         self.usage = no_usage()
         self.model_errors: list[BaseException] = []
         self.failure: BaseException | None = None  # An error that no model has replied since.
@@ -69,7 +72,8 @@ class OutsideCalls(BaseCallbackHandler):
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         _watcher.reset(self._token)
-        for charge in list(self._charges.values()):
+        unanswered, self._charges = self._charges, {}  # A late reply finds its node ended.
+        for charge in list(unanswered.values()):
             charge.release()
         for saved in self._saving:
             await asyncio.wrap_future(saved)
@@ -83,12 +87,15 @@ class OutsideCalls(BaseCallbackHandler):
     @property
     def on_chat_model_start(self) -> Callable[..., Any]:
         """A call may have to wait for others, which a thread and an event loop do differently."""
-        if _watcher.get() is not self:  # A nested block inherits this handler, and has its own.
+        # A nested block inherits this handler, and has its own.
+        if _watcher.get() is not self or not self.watching:
             return lambda *args, **kwargs: None
         try:
             return partial(self._start_on, asyncio.get_running_loop())
         except RuntimeError:
             return lambda *args, **kwargs: run_blocking(self._start(True, *args, **kwargs))
+
+    on_llm_start = on_chat_model_start
 
     async def _start_on(self, loop: asyncio.AbstractEventLoop, *args: Any, **kwargs: Any) -> None:
         # For a sync call, LangChain runs this elsewhere and blocks `loop`, which others may need.
@@ -102,7 +109,7 @@ class OutsideCalls(BaseCallbackHandler):
         self,
         may_wait: bool,
         serialized: Any,
-        messages: list[list[BaseMessage]],
+        messages: list[list[BaseMessage]] | list[str],
         *,
         run_id: UUID,
         metadata: dict[str, Any] | None = None,
@@ -110,7 +117,8 @@ class OutsideCalls(BaseCallbackHandler):
     ) -> Charge:
         model = serialized or {}
         offer = offer_in(model.get("kwargs", {}), metadata or {}, model.get("name", UNKNOWN))
-        charge = Charge(self._run, self._label, [offer], messages[0])
+        prompt = [HumanMessage(messages[0])] if isinstance(messages[0], str) else messages[0]
+        charge = Charge(self._run, self._label, [offer], prompt)
         try:
             with escaping(BudgetExceeded):
                 while released := charge.reserve(may_wait=may_wait):
@@ -122,13 +130,16 @@ class OutsideCalls(BaseCallbackHandler):
         self._save(charge.started)
         return charge
 
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, **others: Any) -> None:
+        if run_id in self._charges:
+            self._streamed.on_llm_new_token(token, run_id=run_id, **others)
+
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         if charge := self._charges.get(run_id):
             self.failure = None
-            reply = getattr(response.generations[0][0], "message", None)
-            for counts in charge.settle(reply) if reply else ():
+            for counts in charge.settle(_reply_in(response)):
                 self._record(counts)
-            self._charges.pop(run_id).release()
+            self._charges.pop(run_id, charge).release()
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if charge := self._charges.pop(run_id, None):
@@ -184,3 +195,14 @@ class OutsideCalls(BaseCallbackHandler):
             self._saving.append(asyncio.run_coroutine_threadsafe(saving, self._loop))
         else:
             run_blocking(saving)
+
+
+def _reply_in(response: LLMResult) -> AIMessage:
+    """A model that completes text gives no message, and has its usage beside the text."""
+    generation, said = response.generations[0][0], response.llm_output or {}
+    if isinstance(message := getattr(generation, "message", None), AIMessage):
+        return message
+    usage = said.get("token_usage") or {}
+    sent, received = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    counts = {"input_tokens": sent, "output_tokens": received, "total_tokens": sent + received}
+    return AIMessage(generation.text, usage_metadata=counts, response_metadata=said)

@@ -6,7 +6,8 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from mullover.models.prices import Offer, Tokens
+from mullover.models.prices import Offer
+from mullover.models.usage import Tokens, raw_usage
 from mullover.runtime.model_calls.tokens import estimate, tokens_used
 from mullover.runtime.running.budget import Reservation
 from mullover.runtime.running.node_run import NodeRun
@@ -62,6 +63,7 @@ class Charge:
         reported = str(said.get("model_name") or said.get("model") or "")
         named = [offer for offer in self._offers if reported.startswith(offer.name)]
         offer = max(named, key=lambda offer: len(offer.name), default=self._offers[0])
+        tokens = offer.itemized(tokens, raw_usage(reply), reported)
         counts = {
             "part": self._part,
             "model": offer.name,

@@ -14,7 +14,7 @@ from pydantic import SecretStr
 
 from mullover.models.errors import Fault, ModelError, diagnose, in_words
 from mullover.models.prices import offers_of
-from mullover.models.traits import Traits
+from mullover.models.traits import Traits, name_of
 from mullover.runtime.concurrency.modes import either, result_of, sleep
 from mullover.runtime.context.window import learn_from_refusal, learn_from_reply
 from mullover.runtime.graph import internals
@@ -26,6 +26,7 @@ from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.model_calls.refusals import note_left_out, to_leave_out
 from mullover.runtime.model_calls.reply import Reply, StreamedCalls
 from mullover.runtime.model_calls.request import Request
+from mullover.runtime.model_calls.tokens import StreamedUsage
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.images import ToolImages
 from mullover.runtime.tool_calls.names import safe_choice, with_own_names, with_safe_names
@@ -124,7 +125,7 @@ async def _send(
     if tools := request.tool_specs():
         if not traits.calls_tools:
             raise ToolsRefused('This model has no tool calls: use protocol="auto" or "json".')
-        if ours and "tool_choice" not in options:
+        if ours and "tool_choice" not in options and all(isinstance(t, dict) for t in tools):
             options["tools"] = tools
         else:
             choice = (
@@ -152,14 +153,15 @@ async def _send(
     varied = request.varied or run.in_vote
     if varied and traits.profile.greedy and not getattr(chat, "temperature", None):
         options.setdefault("temperature", 0.7)
-    config = _config(run, request, streamed if tools else None)
+    handlers = list[BaseCallbackHandler]([streamed] if tools else [])
+    config = _config(run, request, handlers if ours else [StreamedUsage(), *handlers])
     reply = await either(chat, "invoke", messages, config, **options)
     if not isinstance(reply, AIMessage):
         return AIMessage(reply)
     return reply.model_copy(update={"id": reply.id and marked(reply.id, hidden=False)})
 
 
-def _config(run: NodeRun, request: Request, streamed: StreamedCalls | None) -> RunnableConfig:
+def _config(run: NodeRun, request: Request, handlers: list[BaseCallbackHandler]) -> RunnableConfig:
     root = run.root
     metadata: dict[str, Any] = {"mullover_role": request.role, "mullover_path": run.path}
     if request.streams and root is run and not run.options.output_type:
@@ -167,7 +169,7 @@ def _config(run: NodeRun, request: Request, streamed: StreamedCalls | None) -> R
     if root is not run and not internals.streams_subgraphs(root.config["configurable"]):
         # LangGraph drops the tokens of a nested graph; to the caller, a pattern is one graph.
         metadata["langgraph_checkpoint_ns"] = root.config["metadata"]["langgraph_checkpoint_ns"]
-    config, handlers = get_config(), list[BaseCallbackHandler]([streamed] if streamed else [])
+    config = get_config()
     if getattr(callbacks := config.get("callbacks"), "handlers", callbacks):  # Someone listens.
         handlers.insert(0, Marker(hidden="mullover_answer" not in metadata))
     return with_handlers({**config, "metadata": {**config["metadata"], **metadata}}, handlers)
@@ -186,7 +188,6 @@ def _model_error(error: Exception, fault: Fault, chat: Any) -> ModelError:
     keys = [value.get_secret_value() for value in held if isinstance(value, SecretStr)]
     for key in (*keys, getattr(getattr(chat, "root_client", None), "api_key", "")):
         detail = detail.replace(key, "[key]") if isinstance(key, str) and len(key) > 3 else detail
-    name = getattr(chat, "model_name", None) or type(chat).__name__
     wait = f" It asks for a wait of {fault.retry_after:.0f} s." if fault.retry_after else ""
     kind = ContextOverflow if fault.kind == "overflow" else ModelError
-    return kind(f"{name} failed: {detail[:400].rstrip('.')}. {fault.advice}{wait}")
+    return kind(f"{name_of(chat)} failed: {detail[:400].rstrip('.')}. {fault.advice}{wait}")

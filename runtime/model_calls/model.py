@@ -6,7 +6,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 
 from mullover.models.providers import corrected, load_model, split_spec
-from mullover.models.traits import Traits
+from mullover.models.traits import Traits, name_of
 
 Loaded = tuple[BaseChatModel, Traits]
 
@@ -21,7 +21,7 @@ class Model:
         self._others: dict[object, Model] = {}
         self._lock = threading.Lock()
         self._spec = model if isinstance(model, str) else None
-        self.name = self._spec or str(getattr(model, "model_name", type(model).__name__))
+        self.name = self._spec or name_of(model)
         if isinstance(model, str):
             split_spec(model)
         elif isinstance(model, Runnable):

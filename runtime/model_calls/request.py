@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, Self
 
 from langchain_core.messages import BaseMessage
+from langchain_core.tools import BaseTool
 from typing_extensions import TypeVar
 
 from mullover.parsing.errors import FormatError
@@ -92,7 +93,7 @@ class Request(Question[Any]):
         given: dict[str, Any] = vars(question) | {"model": model}
         return cls(**given, render=render)
 
-    def tool_specs(self) -> list[dict[str, Any]]:
+    def tool_specs(self) -> list[dict[str, Any] | BaseTool]:
         offered = (
             [tool.safe_spec for tool in self.tools.values()] if self.native and self.tools else []
         )

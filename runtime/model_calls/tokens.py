@@ -1,11 +1,14 @@
 """Counting tokens."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
+from uuid import UUID
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
 
-from mullover.models.prices import Tokens
+from mullover.models.usage import RunningUsage, Tokens, tokens_reported
 from mullover.state.attachments import attachments_of
 
 _ATTACHMENT = 1000
@@ -42,10 +45,17 @@ def tokens_used(prompt: Sequence[BaseMessage], reply: AIMessage) -> Tokens | Non
     usage = reply.usage_metadata
     if usage and dict(usage).get("total_cost") == 0:  # LangChain's mark.
         return None
-    if not usage or not (usage["input_tokens"] or usage["output_tokens"]):
-        return Tokens(estimate(prompt), estimate([reply]))
-    sent, details = usage["input_tokens"], dict[str, Any](usage.get("input_token_details") or {})
-    # A service tier prefixes the key, as in `priority_cache_read`.
-    cached = min(sum(n or 0 for key, n in details.items() if key.endswith("cache_read")), sent)
-    written = min(details.get("cache_creation") or 0, sent - cached)
-    return Tokens(sent, usage["output_tokens"], cached, written)
+    return tokens_reported(reply) or Tokens(estimate(prompt), estimate([reply]))
+
+
+class StreamedUsage(BaseCallbackHandler):
+    """Corrects the running totals of a model that does not speak through our client."""
+
+    run_inline = True
+    ignore_chain = ignore_chat_model = True
+
+    def __init__(self) -> None:
+        self._replies = defaultdict[UUID, RunningUsage](RunningUsage)
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
+        self._replies[run_id].leave_increase(getattr(chunk, "message", None))

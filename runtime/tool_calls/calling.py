@@ -19,7 +19,7 @@ from mullover.runtime.concurrency.modes import run_blocking
 from mullover.runtime.concurrency.scheduler import DeadlineExceeded, result_within, within
 from mullover.runtime.concurrency.threads import in_thread
 from mullover.runtime.middleware.around_tools import perform_through_middleware
-from mullover.runtime.middleware.outside_calls import unwatched
+from mullover.runtime.middleware.outside_calls import OutsideCalls
 from mullover.runtime.running.budget import BudgetExceeded, UnknownPrice
 from mullover.runtime.running.node_run import Enclosing, NodeRun
 from mullover.runtime.tool_calls.approval import (
@@ -199,19 +199,21 @@ async def _invoke(
     setting, seconds = ("max_seconds", left) if left and left < limit else ("tool_timeout", limit)
     counts = {"tool_calls": {tool.name: 1}}
     enclosing = Enclosing(run, tool.name, shows_steps=False)
+    outside = OutsideCalls(run, tool.name, tools=False)
     outcome = Outcome(status="ok", value=None, args=args)
     if writing and not running:
         await writing.start(args)
     try:
-        with enclosing(), unwatched(), answerable(run):
-            work = partial(tool.invoke, args, call_id, run.state, get_config())
-            if tool.is_graph:  # It stops itself at max_seconds, and its tools have the time limit.
-                value = await work()
-            elif tool.is_async():
-                value = await within(seconds, work)
-            else:
-                running = running or in_thread(lambda: run_blocking(work()))
-                value = await result_within(seconds, running)
+        async with outside:
+            with enclosing(), answerable(run):
+                work = partial(tool.invoke, args, call_id, run.state, get_config())
+                if tool.is_graph:  # It stops itself at max_seconds, and times its own tools.
+                    value = await work()
+                elif tool.is_async():
+                    value = await within(seconds, work)
+                else:
+                    running = running or in_thread(lambda: run_blocking(work()))
+                    value = await result_within(seconds, running)
         outcome = _read(run, tool, value, enclosing.steps, args)
     except DeadlineExceeded:
         outcome = _unknown(f"{tool.name} timed out after {seconds:.3g} s ({setting})", args)
@@ -226,6 +228,7 @@ async def _invoke(
     except (asyncio.CancelledError, KeyboardInterrupt):
         # A thread cannot be stopped, so the call takes effect all the same.
         if running and writing:
+            outside.watching = False  # Or its next model call would stop the write halfway.
             writing.leave(running)
         elif running:
             await run.budget.record(counts)

@@ -21,7 +21,7 @@ from typing_extensions import TypedDict
 
 from mullover.parsing.calls.by_name import safe_name
 from mullover.parsing.schemas.annotations import annotation_schema
-from mullover.parsing.schemas.arguments import Parameters
+from mullover.parsing.schemas.arguments import Parameters, object_schema
 from mullover.parsing.schemas.signatures import line
 from mullover.parsing.text import digest
 from mullover.runtime.concurrency.modes import blocking, call, setting
@@ -76,7 +76,9 @@ class Tool:
         self.langchain_tool = _keeping_results(given := as_langchain_tool(tool))
         self.name = self.langchain_tool.name
         self.spec = convert_to_openai_tool(self.langchain_tool)
-        self.parameters = Parameters(self.spec["function"].get("parameters") or {})
+        function = self.spec["function"]
+        function["parameters"] = object_schema(function.get("parameters") or {})
+        self.parameters = Parameters(function["parameters"])
         metadata = self.langchain_tool.metadata or {}
         # The argument that is a thought, for a tool that the model thinks with.
         self.thought_argument: str | None = metadata.get("thought_argument")
@@ -90,13 +92,16 @@ class Tool:
         self._injected = _injected(self.langchain_tool)
 
     @functools.cached_property
-    def safe_spec(self) -> dict[str, Any]:
+    def safe_spec(self) -> dict[str, Any] | BaseTool:
         """`spec` as a provider is sent it. Prompts use the tool's own name, so it is told too."""
         function = self.spec["function"]
-        if (name := safe_name(self.name)) == self.name:
-            return self.spec
-        description = f"{self.name}: {function.get('description', '')}"
-        return self.spec | {"function": function | {"name": name, "description": description}}
+        named = {}
+        if (name := safe_name(self.name)) != self.name:
+            named = {"name": name, "description": f"{self.name}: {function.get('description', '')}"}
+        if self.langchain_tool.extras:  # Each model class knows which are for its provider.
+            schema = {"args_schema": self.parameters.schema}
+            return self.langchain_tool.model_copy(update=named | schema)
+        return self.spec | {"function": function | named}
 
     @functools.cached_property
     def returns(self) -> dict[str, Any] | None:

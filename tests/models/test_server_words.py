@@ -200,3 +200,41 @@ def test_a_servers_keys_are_not_settings(serve, thread):
     misspelt = keys | {"max_stepz": 1}
     with pytest.raises(ValueError, match="max_stepz"):
         graph.invoke({"task": "Go"}, {"configurable": misspelt}, context=misspelt)
+
+
+def block(kind, **fields):
+    return {"type": f"reasoning.{kind}", "index": 0, **fields}
+
+
+SEALED = [block("encrypted", data="x"), block("encrypted", data="y")]
+
+
+@pytest.mark.parametrize(
+    ("pieces", "whole"),
+    [
+        (SEALED, SEALED),
+        (
+            [
+                *(block("summary", summary=s) for s in "ab"),
+                SEALED[0],
+                block("summary", summary="c"),
+            ],
+            [block("summary", summary="ab"), SEALED[0], block("summary", summary="c")],
+        ),
+        (
+            [block("text", **{"signature" if s.isupper() else "text": s}) for s in "abScT"],
+            [block("text", text="ab", signature="S"), block("text", text="c", signature="T")],
+        ),
+        (
+            [block("text", text=text, id=id_) for text, id_ in ("a1", "b1", "c2")],
+            [block("text", text="ab", id="1"), block("text", text="c", id="2")],
+        ),
+        (
+            [block("text", text=text, index=int(index)) for text, index in ("a0", "b1", "c0")],
+            [block("text", text="ac"), block("text", text="b", index=1)],
+        ),
+    ],
+)
+def test_streamed_reasoning_blocks_stay_apart(pieces, whole):
+    deltas = [{"reasoning_details": [piece]} for piece in pieces]
+    assert assembled(deltas)["reasoning_details"] == whole

@@ -106,6 +106,16 @@ def test_one_refusal_is_enough_for_later_runs_too(words, serve, invoke):
             500,
         ),
         ("prompt is too long: 9000 tokens > 8192 maximum", 0),
+        ("Input length (9000 tokens) exceeds the maximum allowed length (8192 tokens).", 0),
+        ("Input length (9000) exceeds model's maximum context length (8192).", 0),
+        ("The input (9000 tokens) is longer than the model's context length (8192 tokens).", 0),
+        ("The decoder prompt (length 9000) is longer than the maximum model length of 8192.", 0),
+        (
+            "Requested token count exceeds the model's maximum context length of 8192 tokens. You "
+            "requested a total of 9500 tokens: 9000 tokens from the input messages and 500 tokens "
+            "for the completion.",
+            500,
+        ),
         ("input length and `max_tokens` exceed context limit: 9000 + 500 > 8192", 500),
         (
             "maximum context length is 8192 tokens. However, you requested 500 output tokens and "
@@ -180,3 +190,19 @@ def test_dense_text_is_not_refused_by_a_known_window(serve, invoke):
 
     graph = react(serve(play).model(max_retries=0), [page])
     assert invoke(graph, "Go", max_context=16_000)["answer"] == "Read"
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("m:cloud", {"model_info": {"general.architecture": "m", "m.context_length": 131072}}),
+        ("m:120b-cloud", None),
+        ("alias", {"remote_host": "cloud"}),
+    ],
+)
+def test_ollamas_cloud_models_have_no_local_window(name, shown, serve, invoke):
+    endpoint = serve(reading())
+    asked = with_routes(endpoint, {"/api/ps": {"models": []}, "/api/show": shown})
+    result = invoke(react(endpoint.model(f"ollama:{name}"), [page]), "Go")
+    assert (result["answer"], len(endpoint.requests[-1].observations)) == ("Read", 9)
+    assert len(endpoint.requests) == 10 and "/api/generate" not in dict(asked)
