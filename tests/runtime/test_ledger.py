@@ -89,7 +89,7 @@ class World:
 
     def begin(self):
         (self.folder / "ledger").write_text("")
-        self.approved, self.unbegun = set(), set()
+        self.approved, self.unbegun, self.restarts_left = set(), set(), 2
         self.calm = self.roll(0.3)  # With no kill or new message, `usage` and `steps` are exact.
 
     @property
@@ -99,6 +99,11 @@ class World:
     def roll(self, likelihood):
         with self.lock:
             return self.chance.random() < likelihood
+
+    def restarts(self):
+        """Whether to start over. Without a limit, a long run would hardly ever end."""
+        self.restarts_left -= (chosen := self.restarts_left > 0 and self.roll(0.2))
+        return chosen
 
     def some_bills(self):
         with self.lock:
@@ -185,9 +190,9 @@ class World:
             given, state = None, await self.on_graph("aget_state")
             unsaved = not state.next and state.values.get("goal") != task
             unfinished = state.values.get("status") == "running"
-            if unsaved or (unfinished and not self.calm and self.roll(0.15)):
+            if unsaved or (unfinished and not self.calm and self.restarts()):
                 given = {"task": task}
-            elif result and self.roll(0.15):
+            elif result and self.restarts():
                 await self.on_graph("aupdate_state", {"reason": ""})
             elif result:
                 if self.calm:
