@@ -56,8 +56,10 @@ class McpSession:
     def open(self) -> None:
         try:
             adapter = MCPAdapter({"mcpServers": {self._name: self._server}})
-            self._stack.enter_context(self._portal.wrap_async_context_manager(adapter))
             client: Any = adapter.client
+            # FastMCP has no public way to the SDK's middleware.
+            client._session_kwargs["middleware"] = [_with_typed_schemas]
+            self._stack.enter_context(self._portal.wrap_async_context_manager(adapter))
             self.output_schemas = {
                 t.name: t.output_schema for t in self._portal.call(client.list_tools)
             }
@@ -185,3 +187,13 @@ async def _is_open(client: Any) -> bool:
         except ConnectionClosedError:
             return False
     return True
+
+
+async def _with_typed_schemas(message: Any, call_next: Any) -> Any:
+    """The SDK refuses a server's whole list of tools if one schema does not say "object"."""
+    result = await call_next(message)
+    for tool in result.get("tools", ()) if message.method == "tools/list" else ():
+        tool["inputSchema"] = {"type": "object", **(tool.get("inputSchema") or {})}
+        if "properties" in (tool.get("outputSchema") or ()):
+            tool["outputSchema"].setdefault("type", "object")
+    return result
