@@ -19,6 +19,7 @@ from mullover.cli.trees import LiveTree, PlanTree, SearchTree
 from mullover.evals.advice import dollars
 from mullover.parsing.text import clip
 from mullover.state.contract import Step
+from mullover.views.calls import call_id, event
 from mullover.views.labels import confidence
 from mullover.views.steps import drawn_as, notes
 from mullover.views.votes import rungs, tally
@@ -39,6 +40,8 @@ class Display:
         self._console = Console(file=sys.__stdout__ if sys.stdout is sys.__stderr__ else sys.stdout)
         self._trees: dict[StepPath, LiveTree] = {}
         self._growing: dict[StepPath, LiveTree] = {}
+        self._calls: dict[tuple[StepPath, str | None], Step] = {}  # Those without a result yet.
+        self._last: Step | None = None
         self._lock = threading.Lock()  # Rich redraws from a thread of its own.
         self._spinner = Spinner("dots", Text("working", "dim"))
         for step in earlier:
@@ -71,7 +74,17 @@ class Display:
                 return
             if "id" not in step["data"]:  # With an id, it is about one node of a growing tree.
                 self._settle(tuple(step["path"]))
-        self._console.print(_line(step), soft_wrap=True)
+        self._console.print(_line(step, self._call_of(step)), soft_wrap=True)
+
+    def _call_of(self, step: Step) -> str:
+        """The call that a result answers, unless that is the one call on the line above."""
+        key, above, self._last = (tuple(step["path"]), call_id(step)), self._last, step
+        if key[1] and step["kind"] == "action":
+            self._calls[key] = step
+        elif step["kind"] == "observation" and (call := self._calls.pop(key, None)):
+            is_clear = call is above and not self._calls
+            return "" if is_clear else one_line(str(call["text"]), 100)
+        return ""
 
     def catch_up(self, steps: Iterable[Step]) -> None:
         """Take in how a plan's steps ended: those from before a resume are not streamed again."""
@@ -143,14 +156,18 @@ def _where(step: Step) -> str:
     return f"{'  ' * len(path)}[{one_line(' > '.join(path))}] " if path else ""
 
 
-def _line(step: Step) -> Text:
+def _line(step: Step, call: str = "") -> Text:
     data, shown = step["data"], notes(step)
     if step["kind"] == "thought" and drawn_as(step):
         shown.insert(0, f"#{data['id']} from #{data['parent']}")
         shown += [] if data["fate"] == "new" else [data["fate"]]
     elif step["kind"] == "observation" and data.keys() >= {"id", "status", "started"}:
-        shown = [f"{data['id']} {data['status']}", *(["reused"] if data.get("reused") else [])]
-    label = step["kind"].capitalize() + (f" ({', '.join(shown)})" if shown else "")
+        state = "held" if data.get("held") else data["status"]
+        shown = [f"{data['id']} {state}", *(["reused"] if data.get("reused") else [])]
+    elif call:
+        shown.insert(0, f"of {call}")
+    kind = (event(step) if step["kind"] == "warning" else "") or step["kind"]
+    label = kind.capitalize() + (f" ({', '.join(shown)})" if shown else "")
     label = one_line(label, _LONGEST)
     # Later lines are indented, so that none can pass for a step or for the answer.
     indent = "\n    " + "  " * len(step["path"])
@@ -158,8 +175,10 @@ def _line(step: Step) -> Text:
     if drawn_as(step) == "code":
         code = safe(clip(str(step["text"]), _LONGEST_CODE))
         lines = Syntax(code, "python", theme="ansi_dark").highlight(code).split()
+        digits = len(str(len(lines)))
+        numbered = (Text.assemble((f"{n:>{digits}}  ", "dim"), x) for n, x in enumerate(lines, 1))
         head = Text.assemble((_where(step), "dim"), (f"{label}:", style))
-        return Text(indent).join([head, *lines])
+        return Text(indent).join([head, *numbered])
     text = safe(clip(str(step["text"]), _LONGEST)).replace("\n", indent)
     if len(counts := tally(step)) > 1:
         text += "".join(f"{indent}{n} vote{'s' * (n > 1)}: {one_line(a, 100)}" for a, n in counts)

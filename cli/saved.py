@@ -56,9 +56,12 @@ class SavedRuns:
         last = self.checkpointer.get(thread(run_id))
         return last["id"] if last else None
 
-    def result(self, run_id: str, graph: CompiledPattern | None = None) -> dict[str, Any]:
+    def result(
+        self, run_id: str, graph: CompiledPattern | None = None, *, as_json: bool = True
+    ) -> dict[str, Any]:
         """The result, or the state so far, as plain JSON, with `run_id`, `task`, `pattern` and
-        `model`. A paused run has its requests under `__interrupt__`."""
+        `model`. A paused run has its requests under `__interrupt__`. Without `as_json`, the
+        messages keep their ids and metadata."""
         run = self.get(run_id)
         graph = graph or self.attach(run.graph_to_read())
         try:
@@ -82,7 +85,8 @@ class SavedRuns:
             result |= {k: v for k, v in state.values.items() if k in graph.output_channels}
         elif run.ended:
             raise databases.StorageError(f"The checkpoints of run {run_id} are missing.")
-        result["messages"] = convert_to_openai_messages(result["messages"])
+        if as_json:
+            result["messages"] = convert_to_openai_messages(result["messages"])
         if requests := {pause.id: as_request(pause.id, pause.value) for pause in state.interrupts}:
             result["__interrupt__"] = list(requests.values())
         return result | {"run_id": run_id} | run.model_dump(include={"task", "pattern", "model"})

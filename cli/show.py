@@ -22,7 +22,7 @@ def show(
     from mullover.views.view import view
 
     with open_saved(database) as saved:
-        result = saved.result(run_id)
+        result = saved.result(run_id, as_json=False)
     file = view(result).save(output or f"mullover-{run_id}.html").resolve()
     say(str(file))
     if launch:

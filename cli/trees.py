@@ -1,5 +1,6 @@
 """A plan and a search as trees of one line a node, built up from streamed steps."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
@@ -7,17 +8,20 @@ from rich.text import Text
 
 from mullover.cli.terminal import one_line
 from mullover.state.contract import Step
-from mullover.views.loops import FEW_ITEMS, clauses, loop_of, tally
+from mullover.views.loops import FEW_ITEMS, loop_of, rules, state_of, tally
 from mullover.views.stages import Stages
 from mullover.views.steps import drawn_as
 
 _DEEPEST = 12  # Levels of indentation, after which a long chain would leave the screen.
+_ITEMS = re.compile(r"(\d+) items?\b")
 _PROGRESS = ("start", "action", "observation")
 _MARKS = {
     "running": ("▶", "cyan"),
     "done": ("✓", "green"),
     "solved": ("✓", "bold green"),
     "failed": ("✗", "red"),
+    "reused": ("✓", "green"),
+    "held": ("‖", "yellow"),
     "rejected": ("✗", "red"),
     "skipped": ("↷", "dim"),
     "expanded": ("●", ""),
@@ -101,7 +105,7 @@ class PlanTree(LiveTree):
                 ended = planned["status"] in ("done", "skipped", "failed")
                 note = earlier.get(id_, {}).get("note", "") if ended else ""
                 self._set(id_, parent=parent, text=one_line(text, 200))
-                self._set(id_, rule=one_line(", ".join(clauses(planned)), 400))
+                self._set(id_, rule=one_line(", ".join(rules(planned, data["steps"])), 400))
                 self._set(id_, state=planned["status"], note=note)
                 if not ended:
                     self._items.pop(id_, None)
@@ -113,6 +117,9 @@ class PlanTree(LiveTree):
             return False
         if change := _change(step):
             self._set(data["id"], **change)
+            if items := self._items.get(data["id"]):  # After a repair, its list may be shorter.
+                size = int(counted[1]) if (counted := _ITEMS.match(str(step["text"]))) else 0
+                self._items[data["id"]] = {n: item for n, item in items.items() if n < size}
         return step["kind"] in _PROGRESS
 
     def _take_item(self, loop: str, step: Step) -> bool:
@@ -134,7 +141,12 @@ class PlanTree(LiveTree):
             nodes[id_] = node | {"note": " · ".join(filter(None, parts))}
             shown = sorted(items)
             if len(shown) > FEW_ITEMS:
-                shown = [n for s in ("failed", "running") for n in shown if items[n]["state"] == s]
+                shown = [
+                    n
+                    for s in ("failed", "held", "running")
+                    for n in shown
+                    if items[n]["state"] == s
+                ]
             nodes |= {f"{id_}[{n}]": items[n] for n in shown[:FEW_ITEMS]}
         return nodes
 
@@ -144,8 +156,8 @@ def _change(step: Step) -> dict[str, str]:
         return {"state": "running", "note": ""}
     if step["kind"] != "observation":
         return {}
-    state, reused = step["data"]["status"], "(reused) " if step["data"].get("reused") else ""
-    lead = "" if state == "skipped" else f"{reused}→ "
+    state = state_of(step["data"])
+    lead = {"skipped": "", "reused": "(reused) → ", "held": "(held) → "}.get(state, "→ ")
     return {"state": state, "note": f"{lead}{one_line(step['text'], 200)}"}
 
 

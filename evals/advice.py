@@ -63,11 +63,15 @@ def recommend(patterns: Figures, trials: Mapping[str, Sequence[Trial]]) -> dict[
         return f"{cost[label]:,.0f} tokens" if measure == "tokens" else f"{cost[label]:.1f} calls"
 
     own = f"{patterns[chosen]['accuracy']:.1%} for {price(chosen)} a task"
-    text = f"Use {chosen}: it is the most accurate, and no cheaper pattern is within noise ({own})."
+    top = patterns[best]["accuracy"]
+    tied = ", ".join(name for name in labels if name != best and patterns[name]["accuracy"] == top)
+    rank = f"ties with {tied} on accuracy" if tied else "is the most accurate"
+    text = f"Use {chosen}: it {rank}, and no cheaper pattern is within noise ({own})."
     if chosen != best:
+        leader = f"{best}, which ties with {tied} for the best" if tied else f"the best, {best}"
         text = (
-            f"Use {chosen}: it is the cheapest pattern within noise of the best, {best} "
-            f"({own}, against {patterns[best]['accuracy']:.1%} for {price(best)})."
+            f"Use {chosen}: it is the cheapest pattern within noise of {leader} "
+            f"({own}, against {top:.1%} for {price(best)})."
         )
     if told:
         text += f" Left out for being told the expected answers: {', '.join(told)}."

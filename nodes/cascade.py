@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from mullover.parsing.text import clip
 from mullover.runtime.pattern import ModelLike, Subgraph
 from mullover.runtime.run import BudgetExceeded, Judge, Run, Unfit
 from mullover.state.cascade import CascadeState
@@ -76,7 +75,7 @@ async def _judged(
         return {"status": "exhausted", "reason": f"the answer was not judged: {fault}"}
     passed, feedback = score >= run.settings.pass_score, run.shown(feedback)
     said = feedback or ("Passed." if passed else "Failed.")
-    run.note("review", said, "judge", score=score, pattern=rung, answer=clip(answer, 2000))
+    run.note("review", said, "judge", score=score, pattern=rung, answer=answer)
     if passed:
         return {"answer": answer, "output": output, "checked": True}
     reason = (

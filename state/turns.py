@@ -18,6 +18,7 @@ CALLS = (
 )
 CORRECTIONS = "mullover_corrections"  # On a reply: [reply, correction] for each before it.
 WITHDRAWN = "mullover_withdrawn"  # On a task: the ids of the interrupts that it left unanswered.
+NOTED = "mullover_noted"  # On an answer: the key of the last turn that notes had replaced by then.
 REMINDER = "mullover_reminder"  # On a tool's result: text that followed it in the prompt.
 WRITTEN = "mullover_written"  # On a call and its result: the call is the text of the reply.
 

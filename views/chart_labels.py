@@ -16,13 +16,16 @@ class Label:
     dx: float  # From the point to the label's nearer end. A label to the left ends there.
     dy: float
     tied: bool  # Whether it needs a line to show which point is its own.
+    cut: bool  # Then it starts with its number in the chart's key.
 
 
 def place_labels(points: list[tuple[str, float, float]], room: float, floor: float) -> list[Label]:
     dots = [(x - _DOT, y - _DOT, x + _DOT, y + _DOT) for _, x, y in points]
     taken, labels = list(dots), []
-    for name, x, y in points:
-        text = fitted(name, min(max(x, room - x) - _BESIDE, 260) / _BOLD)
+    for number, (name, x, y) in enumerate(points, 1):
+        most = min(max(x, room - x) - _BESIDE, 400) / _BOLD
+        cut = width(name) > most
+        text = fitted(f"{number}. {name}" if cut else name, most)
         length, options = width(text) * _BOLD, []
         for dy in range(-int(y // _LINE - 1) * _LINE, int(floor - y) + 1, _LINE):
             for dx in (_BESIDE, -_BESIDE, 2 * _BESIDE, -2 * _BESIDE):
@@ -36,7 +39,7 @@ def place_labels(points: list[tuple[str, float, float]], room: float, floor: flo
                 options.append((outside, covers, cost, -dx, dy, unclear, area))
         *_, back, dy, unclear, area = min(options)
         taken.append(area)
-        labels.append(Label(text, -back, dy, unclear or (abs(back), dy) != (_BESIDE, 0)))
+        labels.append(Label(text, -back, dy, unclear or (abs(back), dy) != (_BESIDE, 0), cut))
     return labels
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from mullover.state.plan.items import StepRecord
 from mullover.state.plan.records import PlanRecord, plan_of
+from mullover.views.loops import joins, state_of
 
 _WIDTH, _HEIGHT, _GAP, _GUTTER = 216, 70, 52, 28
 
@@ -19,7 +20,7 @@ class Card:
 @dataclass(frozen=True)
 class PlanDrawing:
     cards: list[Card]
-    edges: list[str]
+    edges: list[tuple[str, bool]]  # Each path, and whether it is a join.
     width: int
     height: int
     began: float
@@ -34,7 +35,12 @@ def draw_plan(plan: PlanRecord) -> PlanDrawing:
         x = max((cards[need].x + _WIDTH + _GAP for need in steps[id_]["depends_on"]), default=0)
         cards[id_] = Card(steps[id_], x, filled[x] * (_HEIGHT + _GUTTER))
         filled[x] += 1
-    edges = [_edge(cards[need], c) for c in cards.values() for need in c.step["depends_on"]]
+    edges = [
+        (_edge(cards[need], card), need in joined)
+        for card in cards.values()
+        for joined in [joins(card.step, plan["steps"])]
+        for need in card.step["depends_on"]
+    ]
     replaced = [step for repair in plan["repairs"] for step in repair["replaced"]]
     records = [*steps.values(), *replaced]
     records += [item for step in records for item in step.get("items", ())]
@@ -44,6 +50,20 @@ def draw_plan(plan: PlanRecord) -> PlanDrawing:
     width = max(filled, default=0) + _WIDTH
     height = max(filled.values(), default=0) * (_HEIGHT + _GUTTER)
     return PlanDrawing(list(cards.values()), edges, width, height, began, ended - began or 1)
+
+
+def spans(record: StepRecord) -> list[tuple[float, float]]:
+    """When a step or an item was at work, as starts and lengths. A loop that a repair interrupted
+    has gaps, and what was reused or skipped has no time."""
+    parts = record.get("items") or [record]
+    ran = (p for p in parts if p.get("started") is not None and state_of(p) in ("done", "failed"))
+    merged: list[tuple[float, float]] = []
+    for start, end in sorted((part["started"], part["started"] + part["seconds"]) for part in ran):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return [(start, end - start) for start, end in merged]
 
 
 def _edge(source: Card, target: Card) -> str:

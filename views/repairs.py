@@ -8,22 +8,31 @@ from typing import Any
 from mullover.parsing.text import as_text
 from mullover.state.plan.items import StepRecord
 from mullover.state.plan.records import PlanRecord
+from mullover.state.plan.steps import item_id
+from mullover.views.loops import FEW_ITEMS
 from mullover.views.steps import Steps, drawn_as
 
 KEPT, RETRIED, AGAIN, ADDED = "kept", "retried", "planned again", "added"
+REPLACED = "replaced"  # Other work under the same id.
 
 
 @dataclass
 class Change:
     marks: dict[str, str] = field(default_factory=dict)  # For each id in the plan that followed.
     removed: list[str] = field(default_factory=list)
+    # For a loop of which only some items ran again: their indexes, and how many it has in all.
+    partly: dict[str, tuple[list[int], int]] = field(default_factory=dict)
     unfinished: bool = False  # The run ended before the repair was carried out.
 
     @property
     def groups(self) -> dict[str, list[str]]:
-        found = {KEPT: [], "removed": self.removed, RETRIED: [], AGAIN: [], ADDED: []}
+        found = {KEPT: [], "removed": self.removed, REPLACED: [], RETRIED: [], AGAIN: [], ADDED: []}
         for id_, mark in self.marks.items():
-            found[mark].append(id_)
+            indexes = self.partly[id_][0] if id_ in self.partly and mark == RETRIED else []
+            if len(indexes) > FEW_ITEMS:
+                found[mark].append(f"{len(indexes):,} items of {id_}")
+            else:
+                found[mark] += [item_id(id_, index) for index in indexes] or [id_]
         return {mark: ids for mark, ids in found.items() if ids}
 
 
@@ -40,15 +49,11 @@ def changes(plan: PlanRecord, steps: Steps) -> list[Change]:
         old = {step["id"]: step for step in repair["replaced"]}
         change = Change({step["id"]: KEPT for step in before[number] if step["id"] not in old})
         if repair["fault"] == "execution":
-            again = [
-                id_ for id_ in old if "started" in old[id_] and "started" in later.get(id_, ())
-            ]
-            change.marks |= dict.fromkeys(old, KEPT) | dict.fromkeys(again, RETRIED)
-            change.unfinished = not again
+            _retry(change, old, later)
         else:
             _replan(change, old, versions[number + 1], later)
         found.append(change)
-        later |= old
+        later |= {id_: _whole(step, later, change) for id_, step in old.items()}
     return found[::-1]
 
 
@@ -60,6 +65,27 @@ def last_marks(found: list[Change]) -> dict[str, tuple[str, int]]:
             if mark != KEPT or id_ in change.removed or marks.get(id_, (KEPT,))[0] == KEPT:
                 marks[id_] = mark, number
     return marks
+
+
+def _retry(change: Change, old: dict[str, StepRecord], later: dict[str, StepRecord]) -> None:
+    for id_, step in old.items():
+        now = later.get(id_, {})
+        items, all_items = step.get("items", []), now.get("items", [])
+        if 0 < len(items) < len(all_items) and old.keys().isdisjoint(step["depends_on"]):
+            change.partly[id_] = [item["index"] for item in items], len(all_items)
+            ran = any(all_items[item["index"]]["status"] != "pending" for item in items)
+        else:
+            ran = "started" in step and "started" in now
+        change.marks[id_] = RETRIED if ran else KEPT
+    change.unfinished = RETRIED not in change.marks.values()
+
+
+def _whole(step: StepRecord, later: dict[str, StepRecord], change: Change) -> StepRecord:
+    """A repair records only the items that it retries. The others are as they were later."""
+    if step["id"] not in change.partly:
+        return step
+    own = {item["index"]: item for item in step["items"]}
+    return step | {"items": [own.get(item["index"], item) for item in later[step["id"]]["items"]]}
 
 
 def _replan(
@@ -75,17 +101,24 @@ def _replan(
         if (id_ := step["id"]) in change.marks:
             continue
         if same := left[_work(step)]:
-            same.remove(id_ if id_ in same else same[0])
-            change.marks[id_] = KEPT if later.get(id_, {}).get("reused") else AGAIN
+            same.remove(was := id_ if id_ in same else same[0])
+            now = later.get(id_, {})
+            kept = now.get("reused") and now.get("call") == old[was].get("call")
+            change.marks[id_] = KEPT if kept else AGAIN
         else:
             change.marks[id_] = ADDED
-    change.removed = [id_ for ids in left.values() for id_ in ids]
+    for id_ in (id_ for ids in left.values() for id_ in ids):
+        if change.marks.get(id_) == ADDED:
+            change.marks[id_] = REPLACED
+        else:
+            change.removed.append(id_)
     change.unfinished = after is None
 
 
 def _work(step: Mapping[str, Any]) -> str:
     args = sorted((step.get("args") or {}).items())
-    return as_text([step["tool"], args] if step.get("tool") else step["description"])
+    what = [step["tool"], args] if step.get("tool") else step["description"]
+    return as_text([what, step.get("for_each") or None, step.get("when") or None])
 
 
 def _versions(plan: PlanRecord, steps: Steps) -> list[list[StepRecord] | None]:

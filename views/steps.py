@@ -1,13 +1,15 @@
 """A run's flat list of steps, arranged for reading."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from mullover.parsing.text import as_text, plain
+from mullover.views.calls import MEANINGS, call_id, event, paired
 from mullover.views.labels import confidence
 from mullover.views.loops import FEW_ITEMS, loop_of
+from mullover.views.samples import with_answers
 
 Steps = Sequence[Mapping[str, Any]]
 
@@ -24,6 +26,14 @@ _BUILT_IN_DATA = {
     "choice": {"pattern"},
     "attempt": {"number"},
     "start": {"id"},
+    "compaction": {"ids", "cut", "notes", "upto", "last_call"},
+}
+# Text that may be long, which the page shows under its step, by the kinds that have it.
+_TEXTS = {
+    "review": ("answer",),
+    "correction": ("answer", "reply"),
+    "warning": ("answer", "lesson"),
+    "compaction": ("notes",),
 }
 
 
@@ -43,8 +53,13 @@ class Group:
 
     @property
     def size(self) -> int:
-        own = bool(self.code) + bool(self.output)
-        return own + sum(item.size if isinstance(item, Group) else 1 for item in self.items)
+        inner = (i.size if isinstance(i, Group) else bool(i["number"]) for i in self.items)
+        return bool(self.code) + bool(self.output) + sum(inner)
+
+    @property
+    def turns(self) -> list[Mapping[str, Any]]:
+        """The steps that open this graph's own turns."""
+        return [item for item in self.items if not isinstance(item, Group) and item["turn"]]
 
 
 @dataclass
@@ -72,12 +87,25 @@ def drawn_as(step: Mapping[str, Any]) -> str:
     return ""
 
 
-def notes(step: Mapping[str, Any]) -> list[str]:
+def texts(step: Mapping[str, Any]) -> dict[str, str]:
+    """The answer, reply or notes that a step is about."""
+    data = step.get("data") or {}
+    names = _TEXTS.get(step["kind"], ())
+    return {name: data[name] for name in names if data.get(name) and isinstance(data[name], str)}
+
+
+def notes(step: Mapping[str, Any], shown: Container[str] = ()) -> list[str]:
     """A step's data in a few words. What a pattern of the user's own adds is given by name."""
     data, found = step.get("data") or {}, []
     known = data.keys() if drawn_as(step) else _BUILT_IN_DATA.get(step["kind"], ())
+    if (word := event(step)) in MEANINGS:
+        found.append(f"{word}: {MEANINGS[word]}")
+    elif word or (step["kind"] == "warning" and call_id(step)):
+        known = data.keys()
     for name, value in data.items():
         match name, value:
+            case _ if name in shown or name == word or (name, word) == ("status", "held"):
+                pass
             case "score", int() | float():
                 found.append(f"score {value:.2f}")
             case (
@@ -104,24 +132,42 @@ def notes(step: Mapping[str, Any]) -> list[str]:
 
 
 def nested(steps: Steps) -> Group:
-    opened = [Group("")]
     # An attempt's own step is left out: the group that follows is named after it.
     shown = [step for step in steps if drawn_as(step) != "attempts"]
+    loops = {(*(step.get("path") or ()), loop) for step in shown if (loop := loop_of(step))}
+    turn_of: dict[tuple[object, ...], int] = {}  # By path; and by path and id, for each call.
+    numbered = []
     for number, (step, turn) in enumerate(zip(shown, _turns(shown), strict=True), 1):
+        entry = {"data": {}, **step, "number": number, "turn": turn}
+        where, data = tuple(step.get("path") or ()), entry["data"]
+        turn_of[where, None] = turn = turn or turn_of.get((where, None), 0)
+        if id_ := call_id(step):
+            turn_of.setdefault((where, id_), turn)
+            if (*where, id_) in loops:  # Its time would count the wait for a repair.
+                entry["data"] = {name: data[name] for name in data if name != "seconds"}
+        elif step["kind"] == "compaction" and isinstance(last := data.get("last_call"), str):
+            entry["replaced"] = turn_of.get((where, last))
+        numbered.append(entry)
+    return _with_blocks(_with_loops_folded(_grouped(with_answers(numbered))))
+
+
+def _grouped(steps: Steps) -> Group:
+    opened = [Group("")]
+    for step in steps:
         path = list(step.get("path") or ())
         while [group.name for group in opened[1:]] != path[: len(opened) - 1]:
             opened.pop()
         for name in path[len(opened) - 1 :]:
             opened[-1].items.append(group := Group(name))
             opened.append(group)
-        opened[-1].items.append({"data": {}, **step, "number": number, "turn": turn})
-    return _with_blocks(_with_loops_folded(opened[0]))
+        opened[-1].items.append(step)
+    return opened[0]
 
 
 def _with_blocks(group: Group) -> Group:
     """Each block of code becomes a group, which ends with its output if it ran to its end."""
     arranged, block = Group(group.name, folded=group.folded), None
-    for entry in group.items:
+    for entry in paired(group.items):
         if isinstance(entry, Group):
             (block or arranged).items.append(_with_blocks(entry))
         elif drawn_as(entry) == "code":
@@ -137,16 +183,26 @@ def _with_blocks(group: Group) -> Group:
 
 def _with_loops_folded(group: Group) -> Group:
     """The steps and agents of a long loop's items go into one closed group, where it began."""
-    items: dict[str, set[str]] = defaultdict(set)
+    # A review ends a round, so the items that a repair runs are folded and counted apart.
+    rounds: list[list[Group | Mapping[str, Any]]] = [[]]
     for entry in group.items:
+        rounds[-1].append(entry)
+        if not isinstance(entry, Group) and entry["kind"] == "review":
+            rounds.append([])
+    return Group(group.name, [entry for each in rounds for entry in _folded(each).items])
+
+
+def _folded(entries: list[Group | Mapping[str, Any]]) -> Group:
+    items: dict[str, set[str]] = defaultdict(set)
+    for entry in entries:
         if not isinstance(entry, Group) and (loop := loop_of(entry)):
             items[loop].add(entry["data"]["id"])
     folds: dict[str, Group] = {}
     for loop, ids in items.items():
         if len(ids) > FEW_ITEMS:
             folds |= dict.fromkeys(ids, Group(f"{loop}: {len(ids):,} items", folded=True))
-    arranged = Group(group.name)
-    for entry in group.items:
+    arranged = Group("")
+    for entry in entries:
         if isinstance(entry, Group):
             entry, fold = _with_loops_folded(entry), folds.get(entry.name)
         else:

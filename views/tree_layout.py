@@ -41,6 +41,21 @@ class TreeDrawing:
     width: int
     height: int
 
+    @property
+    def outline(self) -> list[tuple[Box, list[list[Box]]]]:
+        """Each node of the best path, with the other branches that leave it, each as a list."""
+        found: list[tuple[Box, list[list[Box]]]] = []
+        branches: dict[int | None, list[list[Box]]] = {}
+        branch: list[Box] = []
+        for box in self.boxes:  # Depth first, so a branch's boxes are in a row.
+            if box.on_path:
+                found.append((box, branches.setdefault(box.node["id"], [])))
+            elif box.node["parent"] in branches:
+                branches[box.node["parent"]].append(branch := [box])
+            else:
+                branch.append(box)
+        return found
+
 
 def draw_tree(data: Mapping[str, Any]) -> TreeDrawing:
     tree = Tree(data)

@@ -17,9 +17,10 @@ from mullover.parsing.text import as_text
 from mullover.state.contract import no_usage
 from mullover.state.costs import with_costs
 from mullover.state.plan.items import items_of
-from mullover.views import labels, loops, steps, votes
+from mullover.views import calls, labels, loops, steps, votes
 from mullover.views.chart import draw_chart
-from mullover.views.plan_layout import draw_plan
+from mullover.views.conversation import exchanges
+from mullover.views.plan_layout import draw_plan, spans
 from mullover.views.repairs import changes, last_marks
 from mullover.views.stages import stages
 from mullover.views.tree_layout import draw_tree
@@ -80,6 +81,7 @@ def _templates() -> Environment:
         fitted=labels.fitted,
         duration=labels.duration,
         text=as_text,
+        state=loops.state_of,
         confidence=labels.confidence,
         dollars=dollars,
         number="{:,.0f}".format,
@@ -92,7 +94,11 @@ def _templates() -> Environment:
         draw_chart=draw_chart,
         draw_plan=draw_plan,
         draw_tree=draw_tree,
-        clauses=loops.clauses,
+        rules=loops.rules,
+        spans=spans,
+        event=calls.event,
+        exchanges=exchanges,
+        texts=steps.texts,
         items_of=items_of,
         stages=stages,
         tally=loops.tally,

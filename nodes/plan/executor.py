@@ -151,6 +151,6 @@ def _noted(run: Run, tools: Tools, unit: Unit, outcome: StepRecord) -> StepRecor
     run.steps += outcome.get("steps", ())
     text = run.shown(outcome.get("result", outcome.get("error")))
     data = {key: outcome[key] for key in ("status", "started", "seconds")}
-    data |= {"reused": True} if outcome.get("reused") else {}
+    data |= {key: True for key in ("reused", "held") if outcome.get(key)}
     run.note("observation", text, work, **whose, tool=step["tool"], **data)
     return {key: value for key, value in outcome.items() if key != "steps"}

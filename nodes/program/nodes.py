@@ -97,13 +97,13 @@ class Program:
         mark = _DOUBTED + digest(answer)
         doubt = "" if self.judge or mark in state.get("seen", ()) else guard.doubt(state, execution)
         if doubt and await run.list_tools() and (await run.profile()).guarded:
-            run.note("correction", doubt, answer=clip(answer, 2000))
+            run.note("correction", doubt, answer=answer)
             return _failed(state, run, reply, doubt, mark, execution)
         if self.judge:
             answer, verdict = await run.judge(self.judge, answer)
             passed = verdict.score >= run.settings.pass_score
             said = verdict.feedback or ("Passed." if passed else "Failed.")
-            run.note("review", said, score=verdict.score, answer=clip(answer, 2000))
+            run.note("review", said, score=verdict.score, answer=answer)
             if not passed:
                 text = f"{output}\n{prompts.REJECTED.format(feedback=verdict.feedback)}".strip()
                 update = _failed(state, run, reply, text, digest(reply, answer), execution)

@@ -89,7 +89,7 @@ class Reflexion:
         passed = graded and score >= run.settings.pass_score
         shown = score if graded else None
         said = feedback or ("Passed." if passed else "Failed.")
-        run.note("review", said, score=shown, attempt=number, answer=clip(latest["answer"], 2000))
+        run.note("review", said, score=shown, attempt=number, answer=latest["answer"])
         update: Update = {"latest": latest | {"score": score, "feedback": feedback}}
         if passed or (latest["answer"] and score > state["best_score"]):
             kept = kept_answer(

@@ -92,7 +92,9 @@ async def _compact(conversation: Conversation, turns: list[Turn], summarizer: Su
         task = None
     if (earlier := compaction["task"]) and earlier != task:
         entries[:0] = [Entry("User", conversation.text_of(earlier), is_result=False)]
-    notes = await summarizer.compact(compaction["notes"], entries, _many(turns, "turn"))
+    calls = [result.tool_call_id for turn in turns for result in turn.results]
+    where = {"upto": turns[-1].key, "last_call": calls[-1] if calls else None}
+    notes = await summarizer.compact(compaction["notes"], entries, _many(turns, "turn"), **where)
     cuts = {key: cut for key, cut in compaction["cuts"].items() if key not in passed}
     conversation.replace(Compaction(notes=notes, upto=turns[-1].key, task=task, cuts=cuts))
 

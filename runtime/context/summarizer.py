@@ -35,7 +35,9 @@ class Summarizer:
     limit: int  # Tokens of one prompt, as `estimate` counts them.
     spared: int = 1  # Calls of the budget that it leaves, for the prompt that is being fitted.
 
-    async def compact(self, notes: Notes, entries: Sequence[Entry], what: str) -> Notes:
+    async def compact(
+        self, notes: Notes, entries: Sequence[Entry], what: str, **data: object
+    ) -> Notes:
         """`notes` with `entries` added, and a step that says so."""
         results, text, waiting, fault = self.run.results, notes["text"], list(entries), ""
         while waiting and not fault:
@@ -57,9 +59,8 @@ class Summarizer:
         if tokens_in(text) > self.limit * _MOST_NOTES:
             text = results.shown(text, characters_in(text, self.limit * _NOTES))
             said += " The notes were too long, so they were cut."
-        self.run.note(
-            "compaction", f"{said} The results can be read by id.", ids=list(ids), cut=bool(fault)
-        )
+        data |= {"ids": list(ids), "cut": bool(fault), "notes": text}
+        self.run.note("compaction", f"{said} The results can be read by id.", True, **data)
         lines = [f'{" ".join(clip(label, 80).split())} id="{id_}"' for id_, label in ids.items()]
         return Notes(text=text, index=self._short([*notes["index"], *lines]))
 

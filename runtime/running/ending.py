@@ -24,7 +24,7 @@ from mullover.runtime.running.budget import BudgetExceeded
 from mullover.runtime.running.node_run import NodeRun
 from mullover.state.contract import Status, Update
 from mullover.state.seen_calls import calls_as_seen
-from mullover.state.turns import CALLS, WRITTEN, correction
+from mullover.state.turns import CALLS, NOTED, WRITTEN, correction
 
 OUTPUT_PROMPT = "Give the answer to the task as one JSON object that fits this schema."
 
@@ -104,6 +104,8 @@ async def finish(
         config: RunnableConfig = {**run.config, "metadata": metadata}
         with setting(var_child_runnable_config, config):
             push_message(message, state_key=None)
+    upto = (run.superstep.compaction or run.state.get("compaction") or {}).get("upto")
+    kept_with = _calls(run) | ({NOTED: upto} if upto else {})
     return {
         "status": status,
         "answer": answer,
@@ -113,7 +115,7 @@ async def finish(
         "output": output if status == "done" else None,
         # As a dict, which LangGraph does not stream a second time.
         "messages": [
-            {"type": "ai", "content": answer, "id": message.id, "response_metadata": _calls(run)}
+            {"type": "ai", "content": answer, "id": message.id, "response_metadata": kept_with}
         ],
     }
 

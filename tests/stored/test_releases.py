@@ -15,6 +15,7 @@ import pytest
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
+from mullover import view
 from tests.stored.scenarios import (
     FOLLOW_UP,
     RELEASES,
@@ -91,6 +92,7 @@ def test_a_run_ends_as_it_would_have_and_repeats_no_finished_call(name, stop, go
     assert not (name.startswith("58d7cd1") and stop["how"] == "ended" and result["checked"])
     ended, unbroken = outcome(result), RUNS[name]["outcome"]
     assert ended == unbroken
+    assert 'class="answer"' in view(result).html
     usage = result["usage"]
     assert sum(model["model_calls"] for model in usage["models"].values()) == usage["model_calls"]
     assert (usage["cost"], usage["cached_tokens"]) == (None if usage["model_calls"] else 0, 0)
