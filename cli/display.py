@@ -74,7 +74,8 @@ class Display:
                 return
             if "id" not in step["data"]:  # With an id, it is about one node of a growing tree.
                 self._settle(tuple(step["path"]))
-        self._console.print(_line(step, self._call_of(step)), soft_wrap=True)
+        line = _line(step, self._call_of(step), numbered=self._console.is_interactive)
+        self._console.print(line, soft_wrap=True)
 
     def _call_of(self, step: Step) -> str:
         """The call that a result answers, unless that is the one call on the line above."""
@@ -156,7 +157,7 @@ def _where(step: Step) -> str:
     return f"{'  ' * len(path)}[{one_line(' > '.join(path))}] " if path else ""
 
 
-def _line(step: Step, call: str = "") -> Text:
+def _line(step: Step, call: str, *, numbered: bool) -> Text:
     data, shown = step["data"], notes(step)
     if step["kind"] == "thought" and drawn_as(step):
         shown.insert(0, f"#{data['id']} from #{data['parent']}")
@@ -175,10 +176,10 @@ def _line(step: Step, call: str = "") -> Text:
     if drawn_as(step) == "code":
         code = safe(clip(str(step["text"]), _LONGEST_CODE))
         lines = Syntax(code, "python", theme="ansi_dark").highlight(code).split()
-        digits = len(str(len(lines)))
-        numbered = (Text.assemble((f"{n:>{digits}}  ", "dim"), x) for n, x in enumerate(lines, 1))
+        margin = f"{{:>{len(str(len(lines)))}}}  " if numbered else ""  # A pipe gets bare code.
+        body = (Text.assemble((margin.format(n), "dim"), x) for n, x in enumerate(lines, 1))
         head = Text.assemble((_where(step), "dim"), (f"{label}:", style))
-        return Text(indent).join([head, *numbered])
+        return Text(indent).join([head, *body])
     text = safe(clip(str(step["text"]), _LONGEST)).replace("\n", indent)
     if len(counts := tally(step)) > 1:
         text += "".join(f"{indent}{n} vote{'s' * (n > 1)}: {one_line(a, 100)}" for a, n in counts)

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from mullover.cli.terminal import one_line
 from mullover.state.contract import Step
-from mullover.views.loops import FEW_ITEMS, loop_of, rules, state_of, tally
+from mullover.views.loops import FEW_ITEMS, joins, loop_of, rules, state_of, tally
 from mullover.views.stages import Stages
 from mullover.views.steps import drawn_as
 
@@ -96,7 +96,7 @@ class PlanTree(LiveTree):
         self._stages.take(step)
         if drawn_as(step) == "plan":
             self.title = "Plan (more to come)" if self._stages.more else "Plan"
-            earlier, self._nodes = self._nodes, {}
+            earlier, self._nodes, joined = self._nodes, {}, joins(data["steps"])
             for planned in data["steps"]:
                 id_, (*others, parent) = planned["id"], planned["depends_on"] or [None]
                 text = f"{id_}: {planned['description'] or planned.get('tool')}"
@@ -105,7 +105,7 @@ class PlanTree(LiveTree):
                 ended = planned["status"] in ("done", "skipped", "failed")
                 note = earlier.get(id_, {}).get("note", "") if ended else ""
                 self._set(id_, parent=parent, text=one_line(text, 200))
-                self._set(id_, rule=one_line(", ".join(rules(planned, data["steps"])), 400))
+                self._set(id_, rule=one_line(", ".join(rules(planned, joined)), 400))
                 self._set(id_, state=planned["status"], note=note)
                 if not ended:
                     self._items.pop(id_, None)

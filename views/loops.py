@@ -1,8 +1,10 @@
 """A plan's loops and conditions in words, for the terminal and the page."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
+
+from mullover.parsing.references import referenced_steps
 
 FEW_ITEMS = 10  # A loop with more is summarized.
 
@@ -13,14 +15,25 @@ def clauses(step: Mapping[str, Any]) -> list[str]:
     return [f"{word} {step[key]}" for key, word in words.items() if step.get(key)]
 
 
-def joins(step: Mapping[str, Any], plan: Iterable[Mapping[str, Any]]) -> list[str]:
-    """The steps that `step` follows even if they are skipped, in a plan that can skip any."""
-    after: list[str] = step.get("after") or []
-    return after if after and any(each.get("when") for each in plan) else []
+def joins(plan: Iterable[Mapping[str, Any]]) -> dict[str, list[str]]:
+    """For each step, those that may be skipped without its being skipped too."""
+    steps = {step["id"]: step for step in plan}
+    optional: dict[str, list[str]] = {}
+    dependents: dict[str, list[str]] = defaultdict(list)
+    for id_, step in steps.items():
+        used = set(referenced_steps([step.get("args"), step.get("for_each")], steps))
+        optional[id_] = [need for need in step.get("after") or () if need not in used]
+        for need in set(step["depends_on"]).difference(optional[id_]):
+            dependents[need].append(id_)
+    skippable, waiting = set(), [id_ for id_, step in steps.items() if step.get("when")]
+    while waiting:
+        skippable.add(id_ := waiting.pop())
+        waiting += dependents.pop(id_, ())
+    return {id_: [need for need in needs if need in skippable] for id_, needs in optional.items()}
 
 
-def rules(step: Mapping[str, Any], plan: Iterable[Mapping[str, Any]]) -> list[str]:
-    after = joins(step, plan)
+def rules(step: Mapping[str, Any], joined: Mapping[str, list[str]]) -> list[str]:
+    after = joined.get(step["id"])
     return clauses(step) + ([f"after {', '.join(after)}, even if skipped"] if after else [])
 
 

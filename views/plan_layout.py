@@ -35,10 +35,10 @@ def draw_plan(plan: PlanRecord) -> PlanDrawing:
         x = max((cards[need].x + _WIDTH + _GAP for need in steps[id_]["depends_on"]), default=0)
         cards[id_] = Card(steps[id_], x, filled[x] * (_HEIGHT + _GUTTER))
         filled[x] += 1
+    joined = joins(plan["steps"])
     edges = [
-        (_edge(cards[need], card), need in joined)
+        (_edge(cards[need], card), need in joined[card.step["id"]])
         for card in cards.values()
-        for joined in [joins(card.step, plan["steps"])]
         for need in card.step["depends_on"]
     ]
     replaced = [step for repair in plan["repairs"] for step in repair["replaced"]]

@@ -122,6 +122,8 @@ def notes(step: Mapping[str, Any], shown: Container[str] = ()) -> list[str]:
                 found.append(f"block {value}")
             case "more", True if drawn_as(step) == "plan":
                 found.append("more to come")
+            case "id", str() if step["kind"] == "observation" and "started" in data:
+                found += [] if loop_of(step) else [value]
             case "step" | "item", _ if loop_of(step):
                 found += [data["id"]] if name == "item" and step["kind"] != "start" else []
             case "recalled" | "reused", True:

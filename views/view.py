@@ -94,6 +94,7 @@ def _templates() -> Environment:
         draw_chart=draw_chart,
         draw_plan=draw_plan,
         draw_tree=draw_tree,
+        joins=loops.joins,
         rules=loops.rules,
         spans=spans,
         event=calls.event,

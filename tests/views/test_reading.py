@@ -80,13 +80,13 @@ def test_joins_and_skips(serve):
     result, tree = planned(serve, steps, GOOD), PlanTree("")
     for each in result["steps"]:
         tree.take(each)
-    assert view(result).html.count('class="edge join"') == 2  # A condition's reference is one too.
+    assert view(result).html.count('class="edge join"') == 1
     for shown in (view(result).html, "\n".join(line.plain for line in tree.lines())):
         assert "after x2, even if skipped" in shown
         assert "it depends on step x, which was skipped" in shown
 
 
-def test_parallel_results_stand_by_their_calls_and_lines_are_numbered(visit, capsys):
+def test_parallel_results_stand_by_their_calls_and_lines_are_numbered(visit, capsys, monkeypatch):
     def slow(n: int) -> int:
         time.sleep((3 - n) / 20)
         return n * 11
@@ -101,8 +101,9 @@ def test_parallel_results_stand_by_their_calls_and_lines_are_numbered(visit, cap
     line = page.locator(".code span").nth(cited - 1)
     assert line.inner_text() == "r[9]"
     assert line.evaluate("s => getComputedStyle(s, '::before').content") == "counter(line)"
-    lines = printed(result, capsys)
-    assert "3  r[9]" in lines and "Observation (of slow(n=1)): 11" in lines
+    assert "Observation (of slow(n=1)): 11" in printed(result, capsys)
+    monkeypatch.setenv("TTY_INTERACTIVE", "1")
+    assert "3  r[9]" in printed(result, capsys)
 
 
 def test_on_a_phone_the_tree_is_a_list(visit):
