@@ -32,6 +32,9 @@ def compare(
     read_only: options.ReadOnlyOption = None,
     idempotent: options.IdempotentOption = None,
     judge: options.JudgeOption = None,
+    grading_model: Annotated[
+        str | None, typer.Option(metavar="SPEC", help="A model to grade the ambiguous answers.")
+    ] = None,
     problem: options.ProblemOption = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Use only the first tasks.")] = None,
     workers: Annotated[int, typer.Option(min=1, help="How many runs go in parallel.")] = 4,
@@ -73,6 +76,7 @@ def compare(
             file,
             patterns,
             model=model,
+            grading_model=grading_model,
             settings=settings,
             limit=limit,
             workers=workers,

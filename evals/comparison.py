@@ -58,6 +58,7 @@ def compare(
     tools: Iterable[ToolLike] = (),
     problem: Problem | None = None,
     judge: Grader | None = None,
+    grading_model: ModelLike = None,
     settings: Settings | Mapping[str, Any] | None = None,
     limit: int | None = None,
     workers: int = 4,
@@ -79,6 +80,7 @@ def compare(
         tools: For the patterns that take tools.
         problem: For `tree`.
         judge: Grades in place of the expected answers. It is given `expected` if it takes that.
+        grading_model: Grades only the ambiguous answers, which otherwise count as wrong.
         settings: For every run. A field of a subclass goes to the patterns that have it.
         limit: Use only this many tasks, from the first.
         workers: How many runs go in parallel.
@@ -91,6 +93,8 @@ def compare(
     """
     if workers < 1 or (limit is not None and limit < 1):
         raise ValueError("workers and limit must be at least 1.")
+    if judge is not None and grading_model is not None:
+        raise ValueError("A judge grades every answer, so give either it or a grading model.")
     notes: list[str] = []
     listed = _listed(tasks, template, encoding, notes, by)[:limit]
     by = by if by is None else find_column(by, listed)
@@ -98,6 +102,7 @@ def compare(
     candidates = read_candidates(patterns, model, options, settings or {})
     _check(candidates, listed, judge)
     candidates = _with_models(candidates)
+    grading_model = load_model(grading_model) if isinstance(grading_model, str) else grading_model
     jobs = list(_jobs(candidates, listed, judge, revision))
     results = ResultCache(home() / "comparisons")
     for job in jobs:
@@ -123,7 +128,7 @@ def compare(
             if job.key and result["status"] != "error" and not stopped.is_set():
                 results.put(job.key, result)
             advance()
-        mark, remark, ambiguous = await grade(job.task, result, judge, pass_score)
+        mark, remark, ambiguous = await grade(job.task, result, judge, pass_score, grading_model)
         return Trial(
             job.candidate.label, job.number, job.task, result, mark, remark, reused, ambiguous
         )

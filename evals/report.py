@@ -90,7 +90,7 @@ class Comparison:
                     )
             if unclear := [str(trial.number) for trial in self._of(label) if trial.ambiguous]:
                 found.append(
-                    f"{label}: ambiguous answers count as wrong. "
+                    f"{label}: ambiguous answers count as wrong (see --grading-model). "
                     f"Check task{'s' * (len(unclear) > 1)} {', '.join(unclear)}."
                 )
         return found + self.notes

@@ -14,14 +14,15 @@ from langgraph.pregel import Pregel
 from mullover.evals.graders import Grader, for_grading, needs_expected
 from mullover.evals.task_files.tasks import Task
 from mullover.graphs.builders import settings_class
-from mullover.graphs.judges import NoGrade
+from mullover.graphs.judges import AMBIGUOUS, NoGrade, equivalence_judge
 from mullover.models.errors import ModelError
 from mullover.parsing.text import plain
 from mullover.runtime.concurrency.modes import call
 from mullover.runtime.graph.options import Subgraph
+from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.nesting.judging import as_verdict
 from mullover.runtime.running.budget import RunCancelled
-from mullover.state.contract import add_usage, no_usage
+from mullover.state.contract import Verdict, add_usage, no_usage
 from mullover.state.settings import Settings
 
 Grade = Literal["correct", "wrong", "ungraded", "error"]
@@ -40,7 +41,7 @@ class Trial:
     """The error, the judge's feedback, or why there is no grade."""
     reused: bool
     ambiguous: bool = False
-    """Graded wrong, though the answer names the expected one: it does not plainly give it."""
+    """Graded wrong, though it may be right: it does not plainly give the expected answer."""
 
     @property
     def graded(self) -> bool:
@@ -107,7 +108,11 @@ def _kept(result: object) -> dict[str, Any]:
 
 
 async def grade(
-    task: Task, result: dict[str, Any], judge: Grader | None, pass_score: float
+    task: Task,
+    result: dict[str, Any],
+    judge: Grader | None,
+    pass_score: float,
+    grading_model: ModelLike = None,
 ) -> tuple[Grade, str, bool]:
     """The grade, a remark on it, and whether the answer is ambiguous."""
     if result["status"] == "error":
@@ -117,11 +122,7 @@ async def grade(
         if match is None:
             return "ungraded", "The task has no expected answer, and there is no judge.", False
         if match == "ambiguous":
-            return (
-                "wrong",
-                "Ambiguous: it names the expected answer, but not plainly or alone.",
-                True,
-            )
+            return await _grade_ambiguous(task, result["answer"], grading_model)
         return "correct" if match == "right" else "wrong", "", False
     if not task.expected and needs_expected(judge):
         return "ungraded", "The task has no expected answer, which the judge needs.", False
@@ -133,3 +134,17 @@ async def grade(
     if isinstance(given, NoGrade):
         return "ungraded", verdict.feedback, False
     return "correct" if verdict.score >= pass_score else "wrong", verdict.feedback, False
+
+
+async def _grade_ambiguous(task: Task, answer: str, model: ModelLike) -> tuple[Grade, str, bool]:
+    if model is None:
+        return "wrong", AMBIGUOUS, True
+    judge = equivalence_judge(model, [task.expected or "", *task.alternatives])
+    try:
+        verdict: Verdict = await call(judge, task.task, answer)
+    except ModelError as error:  # The runs have been paid for, so the others are still graded.
+        verdict = NoGrade(0, plain(f"The grading model failed: {error}"))
+    if isinstance(verdict, NoGrade):
+        return "wrong", f"{AMBIGUOUS} {verdict.feedback}", True
+    remark = f"Graded by a model. {verdict.feedback}".strip()
+    return "correct" if verdict.score == 1 else "wrong", remark, False

@@ -6,12 +6,12 @@ of integers, so they are exact at any size.
 """
 
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from mullover.parsing.answers.matching import vote_key
+from mullover.parsing.answers.matching import VoteKey, vote_key
 from mullover.parsing.lenient_json import unfenced
 from mullover.state.contract import State, Update
 from mullover.state.settings import ResolvedSettings
@@ -29,23 +29,37 @@ class Tally:
 
     def __init__(self, answers: Iterable[str] = ()) -> None:
         self.answers: list[str] = []
-        self._votes: Counter[str] = Counter()
-        self._first: dict[str, str] = {}
+        self._keys: list[VoteKey] = []
         self.add(answers)
 
     def add(self, answers: Iterable[str]) -> None:
         for answer in answers:
             self.answers.append(answer)
-            self._votes[key := vote_key(_in_order(answer))] += 1
-            self._first.setdefault(key, answer)
+            self._keys.append(vote_key(_in_order(answer)))
+
+    @property
+    def groups(self) -> list[list[int]]:
+        """The places of the answers that count as one, the leader's first.
+
+        A bare number counts with the same number in a unit, unless the vote has it in two.
+        """
+        readings: defaultdict[str, set[str]] = defaultdict(set)
+        for key in self._keys:
+            if key.unit:
+                readings[key.value].add(key.unit)
+        groups: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+        for place, key in enumerate(self._keys):
+            omitted = key.optional and len(readings[key.value]) == 1
+            groups[key.value, "" if omitted else key.unit].append(place)
+        return sorted(groups.values(), key=len, reverse=True)
 
     @property
     def leader(self) -> str:
-        return self._first[self._votes.most_common(1)[0][0]] if self.answers else ""
+        return self.answers[self.groups[0][0]] if self.answers else ""
 
     @property
     def top_two(self) -> tuple[int, int]:
-        counts = [count for _, count in self._votes.most_common(2)] + [0, 0]
+        counts = [*map(len, self.groups[:2]), 0, 0]
         return counts[0], counts[1]
 
     @property

@@ -1,12 +1,11 @@
 """A run's votes and its cascade, read from its steps."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from mullover.parsing.answers.matching import vote_key
+from mullover.state.tally import Tally
 
 _MOST_ANSWERS, _MOST_VOTES = 8, 6
 # The second release stored a move only as text.
@@ -24,9 +23,7 @@ def tally(step: Mapping[str, Any]) -> list[tuple[str, int]]:
     """Each answer with its votes, the leader first. Empty for any other step than a vote."""
     match step["kind"], step.get("data"):
         case "vote", {"answers": [*answers]} if all(isinstance(each, str) for each in answers):
-            keys = [vote_key(answer) for answer in answers]
-            first = dict(zip(reversed(keys), reversed(answers), strict=True))
-            counts = [(first[key], count) for key, count in Counter(keys).most_common()]
+            counts = [(answers[group[0]], len(group)) for group in Tally(answers).groups]
             if len(rest := counts[_MOST_ANSWERS:]) > 1:
                 counts[_MOST_ANSWERS:] = [(f"({len(rest)} others)", sum(n for _, n in rest))]
             return counts

@@ -1,31 +1,27 @@
-"""When two answers are the same: for grading, and for a majority vote."""
+"""When two answers are the same: for grading, and for a majority vote.
+
+Only a plain statement of the expected answer is right. A plain statement of another one is wrong,
+as is a text with no trace of it. All else is ambiguous.
+"""
 
 import re
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import Literal
+from typing import NamedTuple
 
 from mullover.parsing.answers import claims
-from mullover.parsing.answers.numbers import equal, exact_arithmetic, find_numbers
+from mullover.parsing.answers.numbers import Number, amount, equal, find_numbers
+from mullover.parsing.answers.quantities import Match as Match
 from mullover.parsing.answers.quantities import (
-    ARITHMETIC,
-    STATES,
-    UNIT,
-    VERDICT,
+    compare_numbers,
     given_number,
+    may_be_omitted,
     read_quantity,
+    unit_of,
 )
-from mullover.parsing.answers.text import (
-    SENTENCE_END,
-    clean,
-    marked_part,
-    mentions,
-    same_text,
-    text_key,
-)
-from mullover.parsing.answers.units import same_unit
-
-Match = Literal["right", "ambiguous", "wrong"]
+from mullover.parsing.answers.statements import Statement, final_statement, marked_statement
+from mullover.parsing.answers.text import FORMULA, clean, same_text, text_key, words
+from mullover.parsing.answers.units import UNITS
 
 
 def matches(answer: str, expected: str | int | float, task: str = "") -> bool | None:
@@ -35,7 +31,7 @@ def matches(answer: str, expected: str | int | float, task: str = "") -> bool | 
 
 
 def assess(answer: str, expected: str | int | float, task: str = "") -> Match | None:
-    """`ambiguous` is an answer that names the expected one without plainly giving it.
+    """`ambiguous` is an answer that may be right, but does not plainly give the expected one.
 
     If `task` lists options, one may be given by its letter or its text.
     None if there is nothing to compare with: `expected` is blank, NaN or infinite.
@@ -51,83 +47,98 @@ def assess(answer: str, expected: str | int | float, task: str = "") -> Match | 
     text = clean(answer)
     if same_text(text, wanted):
         return "right"
-    target = marked_part(wanted) or wanted
-    options = claims.listed_options(clean(task))
+    target = marked.text if (marked := marked_statement(wanted)) and marked.text else wanted
+    final, task = final_statement(text), clean(task)
+    options = claims.listed_options(task)
     if letter := re.fullmatch(r"\(?([a-z])[.)]?", target):
-        return _option(text, letter[1], options)
-    match = _value(text, target)
-    letters = [key for key, option in options.items() if target in (option, f"({key}) {option}")]
-    return _option(text, letters[0], options) if match != "right" and len(letters) == 1 else match
+        match = _option(final.text, text, letter[1], options)
+    elif re.fullmatch(r"[A-J](?:[ ,，、]{0,2}[A-J]){1,9}", str(expected).strip()):
+        match = _options(final.text, text, claims.given_letters(target))
+    else:
+        match = _value(final, text, target, task)
+        keys = [key for key, option in options.items() if target in (option, f"({key}) {option}")]
+        if match != "right" and len(keys) == 1:
+            match = _option(final.text, text, keys[0], options)
+    if final.doubtful and (match == "right" or words(target) & words(final.rest)):
+        return "ambiguous"
+    return match
 
 
-def _match(*, right: bool, named: bool) -> Match:
-    return "right" if right else "ambiguous" if named else "wrong"
+def _unless(possible: object) -> Match:
+    return "ambiguous" if possible else "wrong"
 
 
-def _option(text: str, letter: str, options: Mapping[str, str]) -> Match:
-    named = claims.named_letters(text)
-    named = {key: after for key, after in named.items() if not options or key in options}
-    if named:
-        # "(C) a hexagon" names two options if the hexagon is (B).
-        after = named.get(letter, "")
-        meant = {key for key, option in options.items() if same_text(after, option)}
-        own = options.get(letter, "")
-        hedged = claims.DOUBT.search(text.replace(own, "")) or (
-            re.search(r"\bor\b|或", after) and not mentions(own, "or") and "或" not in own
-        )
-        sure = named.keys() == {letter} and (letter in meant or not meant) and not hedged
-        return _match(right=sure, named=letter in named)
-    if not options:
-        return "right" if _value(text, letter) == "right" else "wrong"
-    exact = [key for key, option in options.items() if same_text(marked_part(text) or text, option)]
-    found = {key: _value(text, option) for key, option in options.items()}
-    given = exact or [key for key, match in found.items() if match == "right"]
-    possible = letter in given if given else found.get(letter) == "ambiguous"
-    return _match(right=given == [letter], named=possible)
-
-
-def _value(text: str, target: str) -> Match:
-    marked = marked_part(text)
-    if quantity := read_quantity(target):
-        number, unit = quantity
-        given, rivals = given_number(marked or text, first=bool(marked))
-        right = given is not None and equal(given, number) and same_unit(given.after, unit)
-        named = any(equal(rival, number) and same_unit(rival.after, unit) for rival in rivals)
-        return _match(right=right, named=named)
-    readings = [marked, SENTENCE_END.split(marked, maxsplit=1)[0]] if marked else [text]
-    if any(same_text(reading, target) for reading in readings):
+def _option(statement: str, text: str, letter: str, options: Mapping[str, str]) -> Match:
+    found = {key: _value(Statement(statement), text, option) for key, option in options.items()}
+    by_text = [key for key, option in options.items() if same_text(statement, option)]
+    by_text = by_text or [key for key, match in found.items() if match == "right"]
+    given = claims.given_letter(statement, options)
+    if given and (given in options or not by_text):
+        return "right" if given == letter else "wrong"
+    if len(by_text) == 1:
+        return "right" if by_text == [letter] else "wrong"
+    if not options and letter in claims.phrases(statement):
         return "right"
+    return _unless(letter in claims.named_letters(text) or found.get(letter, "wrong") != "wrong")
+
+
+def _options(statement: str, text: str, letters: str) -> Match:
+    if given := claims.given_letters(statement):
+        # The order may be what was asked for.
+        return "right" if given == letters else _unless(sorted(given) == sorted(letters))
+    if letters in claims.phrases(statement):
+        return "right"
+    return _unless(letters in words(text) or set(letters) <= claims.named_letters(text))
+
+
+def _value(final: Statement, text: str, target: str, task: str = "") -> Match:
+    statement = final.text
+    if wanted := read_quantity(target):
+        match = _number(statement, text, wanted, task)
+        # In "2,74" and "1 000", what the separator means depends on the language.
+        regrouped = re.search(r"\d[, ]\d", f"{statement};{target}")
+        digits = {re.sub(r"\D", "", each) for each in (statement, target)}
+        return _unless(regrouped and len(digits) == 1) if match == "wrong" else match
     if (verdict := claims.VERDICTS.get(text_key(target))) is not None:
-        verdicts = claims.named_verdicts(text)
-        sure = verdicts == {verdict} and not claims.DOUBT.search(marked or text)
-        return _match(right=sure, named=verdict in verdicts)
-    phrases = claims.stated_phrases(text)
+        given = claims.given_verdict(statement)
+        return "right" if given == verdict else _unless(given is None and text)
+    # The full stop in "J. K. Rowling" ends the statement too soon.
+    phrases = [*claims.phrases(statement), statement + final.rest]
     if any(same_text(phrase, target) for phrase in phrases):
         return "right"
     if days := claims.dates(target):
-        meant = [claims.dates(phrase) for phrase in [*readings, *phrases]]
-        if any(days & other for other in meant):
-            return _match(right=len(days) == 1 and days in meant, named=True)
-    scope = re.sub(r"(?:\bnot|n['’]t|不是) ?(?:the )?\w+", "", marked or text)
-    return _match(right=False, named=mentions(scope, target))
+        meant = set().union(*map(claims.dates, phrases))
+        if meant:
+            return "right" if len(days) == 1 and days == meant else _unless(days & meant)
+    # Formulas are not simplified, so one that is written differently may be equal.
+    formulas = words(statement) and FORMULA.search(target) and FORMULA.search(statement)
+    return _unless(formulas or words(target) & words(text) or target in text)
 
 
-def vote_key(answer: str) -> str:
-    """A key that is equal for answers that a vote counts as one. Units are ignored."""
-    text = clean(answer)
-    text = marked_part(text) or text
-    plain = text.replace("**", "")
-    option = re.match(r"\(?([a-z])\)[.:]? \w", plain)
-    if option and _option(plain, option[1], {}) == "right":
-        return option[1]
-    left, equals, right = plain.rpartition("=")
-    if equals and ARITHMETIC.fullmatch(left):
-        plain = right.strip()
-    numbers = find_numbers(plain)
-    if numbers and all(number.value == numbers[0].value for number in numbers):
-        number = numbers[0]
-        stated = STATES.search(number.before) and not VERDICT.search(plain)
-        if stated and number.value.is_finite() and UNIT.fullmatch(plain[number.end :]):
-            value = exact_arithmetic(plain).normalize(number.value) or Decimal(0)
-            return format(value, "f" if abs(value.adjusted()) < 30 else "e")
-    return text_key(text)
+def _number(statement: str, text: str, wanted: Number, task: str) -> Match:
+    if given := given_number(statement):
+        return compare_numbers(given, wanted, task)
+    named = any(equal(n, wanted) or n.value == wanted.value for n in find_numbers(text))
+    return _unless(named or (FORMULA.search(statement) and "=" not in statement))
+
+
+class VoteKey(NamedTuple):
+    value: str
+    unit: str = ""
+    optional: bool = False  # Whether the same answer may be given without the unit.
+
+
+def vote_key(answer: str) -> VoteKey:
+    """A key that is equal only for spellings of one answer."""
+    text = statement = clean(answer)
+    if (marked := marked_statement(text)) and marked.text and not marked.doubtful:
+        statement, text = marked.text, marked.text + marked.rest
+    if number := read_quantity(statement):
+        unit = unit_of(number)
+        counted = re.fullmatch(r" [a-z]+[^s]s\W*|[个只支本人名次件条张辆]\W*", number.after)
+        optional = set(unit) <= UNITS or (may_be_omitted(unit) and bool(counted))
+        return VoteKey(str(amount(number)), " ".join(unit), optional)
+    # Without the brackets, "A. Smith" and "A. Jones" would be one option.
+    if re.match(r"\(?[a-z]\)", statement) and (letter := claims.given_letter(statement, {})):
+        return VoteKey(letter)
+    return VoteKey(text_key(text), "".join(re.findall(r"[(\[{](?=.{0,40},)|(?<=\d)[)\]}]", text)))

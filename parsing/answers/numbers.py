@@ -25,7 +25,7 @@ _DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,30}+(?!\d)|\d++)(?:\.\d++)?|(?<![^\W\d])\.\d+
 _MEASURES = "个支只本元块岁天年人名次件条张米倍分秒小公千厘克斤升辆台位页棵颗根种度周杯瓶箱场道份"
 NUMBER = re.compile(
     rf"""(?P<minus>(?<![a-z\d)%])-|\bnegative[ ]|(?<!\d[ ])\bminus[ ]|负)?
-    (?:(?:us)?[$€£¥₹][ ]?(?P<late_minus>-)?)?(?P<han_percent>百分之)?
+    (?:(?:us)?(?P<currency>[$€£¥₹])[ ]?(?P<late_minus>-)?)?(?P<han_percent>百分之)?
     (?:(?<![a-z\d])(?<![a-z]\^)(?<![a-z]\^\{{)(?<!\.\.)
         (?:(?:(?P<whole>\d++)(?:[ ]|[ ]and[ ]|又))?(?P<top>{_DIGITS})[ ]?/[ ]?(?P<bottom>{_DIGITS})
         |(?P<mixed>(?:\d{{1,4}}[万亿]){{1,2}}\d{{1,4}}[千百]?(?![\d.]))
@@ -41,7 +41,7 @@ NUMBER = re.compile(
     (?P<percent>[ ]?(?:%|per[ ]?cent\b))?""",
     re.VERBOSE,
 )
-_REACH = 40
+_REACH = 200
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,7 @@ class Number:
     percent: bool
     fraction: bool
     spelled: bool
-    start: int
-    end: int
+    currency: str
     before: str
     after: str
 
@@ -63,8 +62,7 @@ def find_numbers(text: str) -> list[Number]:
             percent=bool(found["percent"] or found["han_percent"]),
             fraction=bool(found["top"] or found["han_bottom"]),
             spelled=bool(found["words"] or found["han"]),
-            start=found.start(),
-            end=found.end(),
+            currency=found["currency"] or "",
             before=text[max(0, found.start() - _REACH) : found.start()],
             after=text[found.end() : found.end() + _REACH],
         )
@@ -127,16 +125,20 @@ def _chinese(numeral: str) -> int:
     return int("".join(str(_HAN_DIGITS.get(char, char)) for char in numeral) or 0)
 
 
+def amount(number: Number) -> Decimal:
+    """In one form for each value: 50% is 0.5."""
+    exact = exact_arithmetic(str(number.value))
+    return exact.normalize(exact.scaleb(number.value, -2 * number.percent)) or Decimal(0)
+
+
 def equal(a: Number, b: Number) -> bool:
     if not (a.value.is_finite() and b.value.is_finite()):
         return False
+    if a.percent != b.percent:
+        return amount(a) == amount(b)
     if a.value == b.value:
         return True
     context = arithmetic(30)
-    if a.percent != b.percent:
-        share, plain = (a, b) if a.percent else (b, a)
-        if context.scaleb(share.value, -2) == plain.value:
-            return True
     gap = context.subtract(a.value, b.value).copy_abs()
     fraction, decimal = (a, b) if a.fraction else (b, a)
     places = -int(decimal.value.as_tuple().exponent)

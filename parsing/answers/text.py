@@ -1,20 +1,25 @@
-"""One spelling for an answer's text, and the part of it that is marked as the answer."""
+"""One spelling for an answer's text."""
 
 import re
 import unicodedata
-
-from mullover.parsing.lenient_json import past_braces
 
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
         (r"[^\S\n]+", " "),
         (r"[−–‐]", "-"),
+        (r",\\! ", ","),
         (r"[\u200b\ufeff`]|\\[,!()\[\]]|\\left\b|\\right\b", ""),
-        (r"\\([$%#])", r"\1"),
+        (r"(?<!\\)\$\$?((?:[^$\n\\]|\\.){1,200}+)\$\$?(?![\d$])", r"\1"),
+        (r"\\([$%# ])", r"\1"),
+        (r" ?(?:\^ ?(?:\\circ|\{\\circ\})|\\degree)", "°"),
+        (r"\\pi(?![a-z])", "π"),
+        (r"\\[dt]frac", r"\\frac"),
+        (r"\\frac ?(\d) ?(\d)", r"\\frac{\1}{\2}"),
         (r"\{,\}", ","),
         (r"\\(?:text|textbf|mathrm|mathbf) ?\{([^{}]*)\}", r" \1"),
-        (r"\\[dt]?frac\{(-?[\d.]+)\}\{([\d.]+)\}", r" \1/\2"),
+        (r"\\frac\{(-?[\d.]+)\}\{([\d.]+)\}", r" \1/\2"),
+        (r"(?<![^ {=])- +(?=[\d.]+/)(?<!\d - )", "-"),
         (r"⁄", "/"),
         (r"\\times|\\cdot|×|(?<=\d) ?x ?(?=\d)", "*"),
         (r"(?<=\d) ?\*\* ?(?=\d)", "^"),
@@ -23,30 +28,25 @@ _REWRITES = [
         (r" +", " "),
         (r"(?<=\d) ?([-*/]) ?(?=\d)", r"\1"),
         (r"= ?- (?=\d)", "= -"),
+        (r"\*\*", ""),
         (r"(?<=\d) and a half\b", " 1/2"),
         (r"[.?。] ?(?=or |或)", " "),  # An afterthought is still a hedge.
     ]
 ]
-_MARK = re.compile(
-    r"(?<!#)####(?= ?[-$]{0,2}\d[^ \n]{0,99}\Z)"
-    r"|\banswer[* ]{0,3}(?:(?:is|was|would be|should be|will be)\b|[:=])"
-    r"|\bfinal answer[* ]{0,3}\n|答案[* ]{0,3}(?:[应就]?该?[是为]|:)|(?<![回解])答:"
-)
 SENTENCE_END = re.compile(r"[.!?](?= |$)|[。\n]")
-REASON = re.compile(r"\b(?:because|since|given that)\b|因为")
-BOLD = re.compile(r"\*\*([^*]{1,80})(?<!:)\*\*(?!:)")
+FORMULA = re.compile(r"[\\+^=*<>|√π]|(?<![a-z]{2}) ?[-/] ?(?:[a-z](?![a-z])|\()|\b[a-z] ?[-/] ?\d")
 _ARTICLE = re.compile(r"\b(?:the|an?) (?=\w\w)")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 # Punctuation that carries meaning: -5, 2.6, 3:30, 1 2, C#, a grade of B-.
 _TEXT_PIECE = re.compile(
-    r"(?P<kept>(?<![a-z])-(?=\d)|(?<=\d)[./:*](?=\d)|(?<=[a-z])#|(?<=\b[a-z])-{1,2}(?![\w-]))"
+    r"(?P<kept>(?<![a-z])-(?=\d)|(?<=\d)[./:*](?=\d)|(?<=[a-z])#|%|(?<=\b[a-z])-{1,2}(?![\w-]))"
     r"|(?P<gap>(?<=\d)[ ,;\n]{1,4}(?=\d))|.",
     re.DOTALL,
 )
 
 
 def clean(text: str) -> str:
-    """One spelling for case, width, dashes and LaTeX."""
+    """One spelling for case, width, dashes, bold type and LaTeX."""
     # Folded as they stand, 1½ would be 11/2 and 10² would be 102.
     text = re.sub(r"[¼-¾⅐-⅞]", r" \g<0>", text)
     text = re.sub(r"[⁻⁰¹²³⁴-⁹]+", r"^\g<0>", text)
@@ -59,21 +59,11 @@ def clean(text: str) -> str:
     return text.strip()
 
 
-def marked_part(text: str) -> str:
-    """What the text marks as its answer, or "" if it marks nothing."""
-    earlier, boxed, _ = text.rpartition("\\boxed{")
-    if boxed and earlier.rstrip(" $").endswith((" or", "或")):
-        return text.replace("\\boxed{", "").replace("}", "").replace("$", "")
-    if boxed and (end := past_braces(text, len(earlier))):
-        return text[len(earlier + boxed) : end - 1].strip()
-    marks = list(_MARK.finditer(text))
-    return text[marks[-1].end() :].lstrip(" \n:*") if marks else ""
-
-
 def text_key(text: str) -> str:
-    if not any(map(str.isalnum, text)):  # The signs are all there is to compare.
-        return "".join(text.replace("**", "").split()).strip(".。\"'$") or text
-    bare = _THOUSANDS.sub("", _ARTICLE.sub("", text.replace("**", "")))
+    # In a formula, and where there is nothing else, every sign counts.
+    if FORMULA.search(text) or not any(map(str.isalnum, text)):
+        return re.sub(r"\{(\w)\}", r"\1", "".join(text.split())).strip(".。\"'$") or text
+    bare = _THOUSANDS.sub("", _ARTICLE.sub("", text))
     key = "".join(
         " " if piece["gap"] else piece[0]
         for piece in _TEXT_PIECE.finditer(bare)
@@ -89,6 +79,8 @@ def same_text(given: str, wanted: str) -> bool:
     return not exchanged and text_key(given) == text_key(wanted)
 
 
-def mentions(text: str, wanted: str) -> bool:
-    words = r"\W{0,3}".join(re.findall(r"\w+", _ARTICLE.sub("", wanted[:200])))
-    return bool(words and re.search(rf"(?<![a-z\d]){words}(?![a-z\d])", text))
+def words(text: str) -> set[str]:
+    """Without articles and accents. Chinese has no spaces, so there each two characters are one."""
+    text = re.sub("[\u0300-\u036f]", "", _ARTICLE.sub("", text))
+    pairs = re.findall(r"(?=([一-鿿]{2}))", text)
+    return {*pairs, *re.findall(r"[^\W一-鿿]+", text)}

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mullover.parsing.answers.matching import matches, vote_key
+from mullover.state.tally import Tally
 
 GSM8K = Path(__file__).parents[3] / "shared/data/gsm8k-200.jsonl"
 Expected = str | int | float
@@ -24,26 +25,17 @@ Expected = str | int | float
         (".5", "1/2"),
         ("1½ cups", 1.5),
         ("0.333", "1/3"),
-        ("25%", 25),
         ("25 percent", 0.25),
         ("0.25", "25%"),
-        ("0.5 or 50%", 0.5),
         ("４４３", 443),
         (r"So \boxed{\frac{1}{2}} of the 8 are left", 0.5),
         (r"$\boxed{1{,}250 \text{ pens}}$", 1250),
-        ("She has **18** left of the 20 she bought", 18),
         ("**Answer:** 18\n\nThat took 3 steps.", 18),
         ("3 * 6 = 18\n#### 18", "18"),
-        ("#### 1. Eggs\nShe has 18.", 18),
-        ("She makes $18 a day from 9 eggs", 18),
-        ("After 3 days, 12 are left.", 12),
-        ("It takes 3 hours to drive 180 miles.", 3),
         ("16 - 7 = 9 eggs. So she makes $18.", 18),
-        ("18 (9 eggs at $2)", 18),
         ("18, because she sells 9", 18),
         ("12, not 13", 12),
         ("The answer is 12. No, the answer is 13.", 13),
-        ("It is 12. Ask if you need one more.", 12),
         ("12 cm²", 12),
         ("3 × 10^8 m/s", 300_000_000),
         ("$1.5 million", 1_500_000),
@@ -164,19 +156,49 @@ def test_long_repetition(piece: str) -> None:
     assert vote_key(piece * 10_000) != vote_key("7")
 
 
-def test_one_vote() -> None:
-    same = ["26", "26.0", "26 years", "26岁", "The answer is 26.", "**26**", "二十六岁", "$26"]
-    same += ["She is 26 years old.", "20 + 6 = 26", r"\boxed{26}", "twenty-six", "52/2"]
-    assert {answer: vote_key(answer) for answer in same} == dict.fromkeys(same, vote_key("26"))
-    assert vote_key("The answer is Paris.") == vote_key("paris")
-    assert vote_key("-0") == vote_key("0.0")
+@pytest.mark.parametrize(
+    "same",
+    [
+        ["26", "26.0", "26 years", "26岁", "The answer is 26.", "**26**", "二十六岁", "52/2"],
+        ["20 + 6 = 26", r"\boxed{26}", "twenty-six", "$26", "26 dollars"],
+        ["0.5", "1/2", "50%", r"$\frac{1}{2}$", ".50"],
+        ["3 小时", "3 hours", "三个小时", "3h"],
+        ["12", "12 apples"],
+        ["30°", r"30^\circ", "30 degrees"],
+        ["The answer is Paris.", "paris"],
+        ["-0", "0.0"],
+    ],
+)
+def test_one_vote(same: list[str]) -> None:
+    assert Tally(same).groups == [list(range(len(same)))]
+
+
+@pytest.mark.parametrize(
+    "apart",
+    [
+        ["5 degrees warmer", "5 degrees colder", "5"],
+        ["5 fewer", "5"],
+        ["Alice has 3", "Bob has 3", "3"],
+        ["10 hours", "10 days", "10"],
+        ["3 小时", "3 分钟"],
+        ["50%", "50"],
+        ["$5", "€5", "£5"],
+        ["x = 3", "y = 3"],
+        ["[1, 2)", "[1, 2]", "(1, 2)"],
+        ["x/y", "xy", "x-y", "(x+1)*2", "x+1*2"],
+        ["Answer: Go left. Then right.", "Answer: Go left. Then left."],
+        ["A. Smith", "A. Jones"],
+    ],
+)
+def test_another_unit_subject_or_direction_is_another_vote(apart: list[str]) -> None:
+    assert len(Tally(apart).groups) == len(apart)
 
 
 def test_separate_votes() -> None:
     apart = ["26", "-26", "260", "2.6", "2 6", "not 26", "26 or 27", "25 or 26", "26 million"]
     apart += ["Route 66", "Apollo 66", "66", "x = 1, y = 2", "x = 3, y = 2", "2", "4", "四川"]
     apart += ["4 June", "4 July", "4 am", "4 pm", "4x", "C", "C++", "", "?", "5 - 8", "58"]
-    assert len({vote_key(answer) for answer in apart}) == len(apart)
+    assert len(Tally(apart).groups) == len(apart)
 
 
 PIECES = [*"0123.,-/e%=()*$ \n万亿十二点负٣½²", "or", "one", " hundred", "\\boxed{", "}", "answer:"]

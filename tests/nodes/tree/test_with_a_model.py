@@ -9,29 +9,16 @@ ONE_ROUND = {"max_depth": 2, "min_score": 1, "branches": 1}
 @pytest.mark.parametrize(
     ("reply", "score"),
     [
-        *[
-            (text, 0.7)
-            for text in ("7", "7/10", "0.7", "70%", "**7**", "7 out of 10", "7分", "likely")
-        ],
+        *[(text, 0.7) for text in ("7", "7/10", "0.7", "70%", "**7**", "7 out of 10", "7分")],
         *[
             (text, 0.7)
             for text in ('{"score": 7}', '{"score": "7/10"}', "评分：7", "7 - a fair start")
         ],
         ("Step 2 of 3 uses 10 and 4.\nScore: 7.", 0.7),
-        ("I would give this 7/10 overall.", 0.7),
         ("1", 0.1),
         ("10", 1),
-        ("10 + 14 = 24\nsure", 1),
-        ("4/10 + 1 = 1.4\nimpossible", 0),
-        ("This is promising.", 0.8),
-        ("Unlikely", 0.15),
-        ("Not promising", 0.05),
-        ("It doesn't look very promising.", 0.05),
-        ("I am not sure", 0.05),
-        ("likely impossible", 0),
-        ("不可能", 0),
-        ("没有希望", 0.05),
-        ("有希望", 0.8),
+        *[(text, None) for text in ("sure", "Not promising", "有希望", "It passes 9/10 tests.")],
+        *[(text, None) for text in ("Score: 7 or 8", "Score: 2\nScore: 9")],
         *[
             (text, None)
             for text in ("Hmm.", "85", "-3", "10 + 14 = 24", '{"score": 1', "Sure, here it is")
