@@ -44,6 +44,7 @@ bench-speed: .venv/with-dev .venv/with-bench
 		$(BIN)/python -m benchmarks.$$name || exit; done
 	$(BIN)/python -m benchmarks.game24_replay $(DATA)/game24-gpt4.json
 	$(BIN)/python -m benchmarks.votes $(DATA)/votes.jsonl
+	$(BIN)/python -m benchmarks.grading
 
 bench-model: .venv/with-dev
 	$(BIN)/pip install -q --no-deps bfcl-eval==2026.3.23
