@@ -45,13 +45,19 @@ class Cascade:
             )
         why = f"{rung} ended {result['status']} ({result['reason']}), and budget is left"
         if used := run.budget.usage()["tool_calls"]:
-            why += f". The calls of {', '.join(used)} are not undone; {stronger[0]} is told of them"
+            undone = " outside an environment" if run.tools.can_undo else ""
+            why += f". The calls of {', '.join(used)} are not undone{undone}; "
+            why += f"{stronger[0]} is told of them"
         left = {"left": rung, "status": result["status"], "reason": result["reason"]}
         run.note("choice", f"Moving up to {stronger[0]}: {why}", pattern=stronger[0], **left)
         return update | {"pattern": stronger[0]}
 
     async def _result(self, state: CascadeState, run: Run, rung: str) -> dict[str, Any]:
         how: dict[str, Any] = {"earlier": state["steps"], "gives_answer": True, "save": False}
+        later = list(self.ladder)[list(self.ladder).index(rung) + 1 :]
+        if self.usable and run.tools.can_undo:
+            later = [name for name in await self.usable(run) if name in later]
+        how["afresh"] = bool(later or state.get("kept_answer"))
         work = partial(run.run_graph, self.ladder[rung], run.task, label=rung, **how)
         # Saved, as the judge may fail or pause. Stored runs of `auto` have no such scope.
         result: dict[str, Any] = await (run.save("rung", work) if self.judge else work())

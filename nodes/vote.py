@@ -42,10 +42,13 @@ class Vote:
         if status == "done" and update["shortfall"]:
             status = "exhausted"
         leader = {key: best[key] for key in ("number", "checked", "output")} | {"status": status}
+        leader["tried"] = best.get("afresh")
         return update | passed_on(best) | {"leader": leader, "confidence": None}
 
     async def vote(self, state: GraphVoteState, run: Run) -> Update:
         leader, (_, confidence) = state["leader"], count_votes(state, run.settings, run.note)
+        if state["answer"] and leader.get("tried"):
+            await run.tools.restore(f"sample {leader['number'] + 1}")
         return await run.finish(
             state["answer"],
             status=leader["status"],
@@ -75,7 +78,7 @@ class Vote:
 
     async def _together(self, run: Run, numbers: range) -> list[Sample]:
         ended: dict[int, Sample] = {}
-        alone = numbers if run.tools.runs_alone(None) else ()
+        alone = numbers if run.tools.can_undo or run.tools.runs_alone(None) else ()
         try:
             await run.schedule(
                 deque(numbers),
@@ -90,12 +93,20 @@ class Vote:
     async def _sample(self, run: Run, number: int) -> Sample:
         graph, label = self.graphs[number % len(self.graphs)], f"sample {number + 1}"
 
+        afresh = run.tools.can_undo and run.settings.samples > 1
+
         async def work() -> Sample:
             result = await run.run_graph(
-                graph, run.task, label=label, gives_answer=True, is_sample=True, save=False
+                graph,
+                run.task,
+                label=label,
+                gives_answer=True,
+                is_sample=True,
+                afresh=afresh,
+                save=False,
             )
             spent = run.budget.why_spent() if result["status"] == "exhausted" else ""
-            return result | {"spent": spent}
+            return result | {"afresh": afresh, "spent": spent}
 
         try:
             sample: Sample = await run.save(label, work)

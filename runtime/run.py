@@ -21,6 +21,7 @@ from mullover.runtime.context import written_turns
 from mullover.runtime.context.access import History, LongResults
 from mullover.runtime.context.excerpts import Entry, Excerpts
 from mullover.runtime.context.results import restored
+from mullover.runtime.environments.tries import Tries
 from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls import asking
 from mullover.runtime.model_calls.access import ModelAccess
@@ -194,6 +195,7 @@ class Run:
         quoted: tuple[str, Sequence[Entry]] = ("", ()),
         gives_answer: bool = False,
         is_sample: bool = False,
+        afresh: bool = False,
         save: bool = True,
     ) -> dict[str, Any]:
         """Run `graph` on `task` under this run's budget. The result has no `messages`.
@@ -205,16 +207,27 @@ class Run:
             quoted: A heading and results, which come last, and are compacted if room is short.
             gives_answer: Whether this run may return its answer, so it is told of `output_type`.
             is_sample: Whether its answer is a vote, which should differ from the others.
+            afresh: Whether it is one of several tries, which each start with every environment in
+                the state in which the task began.
             save: If False, the node itself keeps the result, and adds its steps to `steps`.
         """
         run, label, (heading, entries) = self._run, label or graph.get_name(), quoted
-        parts = notes, earlier_calls(run, earlier), run.output_hint if gives_answer else ""
-        notes = "\n\n".join(filter(None, [*parts, heading if entries else ""]))
         how: dict[str, Any] = {"gives_answer": gives_answer, "is_sample": is_sample}
-        work = partial(graphs.run_graph, run, graph, label, task, notes, quoted=entries, **how)
-        with self._calls.one():
+        id_ = self._calls.unique(f"try {label}")
+
+        async def work() -> dict[str, Any]:
+            undoes = afresh and (run.options.environments or run.options.opaque)
+            restores = await Tries(run).begin(label, id_) if undoes else []
+            for step in restores:
+                run.stream(step)
             if earlier:
-                await self.tools.new_try()
+                await self.tools.new_try(id_)
+            parts = notes, earlier_calls(run, earlier), run.output_hint if gives_answer else ""
+            told = "\n\n".join(filter(None, [*parts, heading if entries else ""]))
+            result = await graphs.run_graph(run, graph, label, task, told, quoted=entries, **how)
+            return result | {"steps": restores + result["steps"]}
+
+        with self._calls.one():
             if not save:
                 return await work()
             result = await run.journal.durable(self._calls.name("graph", label, task), work)

@@ -7,6 +7,8 @@ the `scopes` in which it happened: the graphs around it, of which the outermost 
   start with neither a stop nor an end was lost with its process.
 - `reused` and `held` are calls that did not run, because `of` an earlier one.
 - `try` begins another try of the last of its scopes. Only calls from `since` on are earlier ones.
+- `afresh` begins a try that starts from the task's state of each environment, and `snapshot`,
+  `restoring`, `restored`, `seen` and `changed` say what became of one.
 - `note` has a text for the model, and `no writes` forbids them in its scope.
 """
 
@@ -25,6 +27,7 @@ class Write:
     start: Event
     lost: int = 0  # Starts that nothing has followed.
     end: Event | None = None
+    undone: bool = False  # By its environment.
 
     @property
     def at(self) -> int:
@@ -32,6 +35,8 @@ class Write:
 
     @property
     def status(self) -> str:
+        if self.undone:
+            return "undone"
         if self.end:
             return str(self.end["status"])
         return "unknown" if self.lost else "stopped"
@@ -75,6 +80,10 @@ class Ledger:
                 self.answered[site] = event
                 self._answers[event["of"]].append(event)
                 self.marks[event["kind"]].append(event)
+            case "restored":
+                self.marks["restored"].append(event)
+                for write in map(self.by_site.__getitem__, [*event["undone"], *event["redone"]]):
+                    write.undone = write.start["site"] not in event["redone"]
             case kind:
                 self.marks[kind].append(event)
 
@@ -87,7 +96,8 @@ class Ledger:
         return [mark for mark in self.marks.get(kind, ()) if mark["scopes"][-1] in scopes]
 
     def after(self, at: int) -> list[Write]:
-        return self.writes[bisect(self.writes, at, key=attrgetter("at")) :]
+        later = self.writes[bisect(self.writes, at, key=attrgetter("at")) :]
+        return [write for write in later if not write.undone] if self.marks["restored"] else later
 
     def rule(self, key: str, scopes: Sequence[str], batch: str) -> Ruling:
         """What becomes of a new call. Calls of one `batch` ran side by side, so have no order."""

@@ -2,6 +2,7 @@
 
 from mullover.tools.ask_user import ask_user
 from mullover.tools.calculator import calculator
+from mullover.tools.environment import Environment as Environment
 from mullover.tools.game24 import game24
 from mullover.tools.marks import idempotent, read_only, sequential
 from mullover.tools.mcp_tools import mcp_tools

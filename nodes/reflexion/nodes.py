@@ -74,6 +74,7 @@ class Reflexion:
             "\n\n".join(notes),
             label=f"attempt {number}",
             earlier=attempted,
+            afresh=run.settings.max_attempts > 1 or number > 1,
             quoted=(REFINE, draft),
             gives_answer=True,
             save=False,

@@ -61,7 +61,11 @@ class Journal:
             ]
         if origin:
             first = await either(self.saver, "get_tuple", self._checkpoint(origin))
-            entries += [entry for entry in entries_of(first) if entry.name.startswith("once/")]
+            entries += [
+                entry
+                for entry in entries_of(first)
+                if entry.name.startswith(("once/", "snapshot/"))
+            ]
         return entries
 
     async def ancestors(self) -> AsyncIterator[CheckpointTuple]:

@@ -96,6 +96,7 @@ class Resume:
         return None
 
     async def end(self) -> None:
+        self._session.holds.release()
         try:
             if self._answered_outside and self._session.paused:
                 await either(self._saver, "put_writes", *internals.sole_answer_erasure(self._keys))

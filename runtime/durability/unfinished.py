@@ -18,6 +18,7 @@ from mullover.state.contract import Update
 from mullover.state.turns import CALLS, WITHDRAWN, recorded_calls
 
 NOT_RUN = "Not run: it was waiting for the user's decision, and the user's new message withdrew it."
+_OF_ONE_RUN = ("note", "no writes", "afresh", "snapshot", "restoring", "seen", "changed")
 
 
 async def take_over(run: NodeRun, state: Mapping[str, Any], question: BaseMessage) -> Update:
@@ -28,7 +29,7 @@ async def take_over(run: NodeRun, state: Mapping[str, Any], question: BaseMessag
         once[key] = outcome
     for id_, value in appended(entries, "result"):
         run.results.keep(value, id_)
-    once = {k: v for k, v in once.items() if not v or v.get("kind") not in ("note", "no writes")}
+    once = {k: v for k, v in once.items() if not v or v.get("kind") not in _OF_ONE_RUN}
     run.session.ledger = ledger = SavedLedger(once)
     ledger.unwritten = once
     told = max((mark["at"] for mark in ledger.marks["try"] if "message" in mark), default=-1)

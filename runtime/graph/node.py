@@ -20,6 +20,7 @@ from mullover.runtime.concurrency.scheduler import batch
 from mullover.runtime.concurrency.slots import ANY_CONCURRENCY
 from mullover.runtime.durability.paused import note_restart, save_progress
 from mullover.runtime.durability.unfinished import take_over
+from mullover.runtime.environments.states import EnvironmentFailed
 from mullover.runtime.graph import internals
 from mullover.runtime.graph.options import Options
 from mullover.runtime.middleware.outside_calls import OutsideCalls, unwatched
@@ -77,9 +78,15 @@ class NodeRunner(Runnable[Any, Any]):
                 unwatched(),
             ):
                 given = {**state, **input} if self._whole else input
-                result = await self._result(given, run)
+                try:
+                    result = await self._result(given, run)
+                except EnvironmentFailed:
+                    if run.outer:
+                        raise
+                    result = await finish(run, "failed", run.state.get("answer", ""))
         except Exception as error:  # A pause or an outage: the time until now still counts.
             run.session.stopped |= isinstance(error, GraphBubbleUp)
+            run.session.holds.release()
             # Another node may have a retry policy, so its error need not end the run.
             if self._options.run_only and not isinstance(error, GraphBubbleUp):
                 await run.superstep.slots.close(error)

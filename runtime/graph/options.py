@@ -17,6 +17,7 @@ from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.tool_calls.tool import Tool
 from mullover.runtime.tool_calls.toolbox import Toolbox
 from mullover.state.settings import Settings
+from mullover.tools.environment import Environment
 
 if TYPE_CHECKING:
     from langchain.agents.middleware import AgentMiddleware
@@ -75,6 +76,12 @@ class Options:
     def visible_tools(self) -> frozenset[str]:
         """The tools that can be found before a run, behind wrappers and in agents too."""
         return frozenset(tool.name for tool in tools_in(self))
+
+    @cached_property
+    def environments(self) -> list[Environment]:
+        """Those that can be found before a run, and that have a tool which may write."""
+        tools = (tool for tool in tools_in(self) if tool.may_write)
+        return list(dict.fromkeys(tool.environment for tool in tools if tool.environment))
 
     @cached_property
     def opaque(self) -> bool:

@@ -9,6 +9,10 @@ from mullover.state.contract import Step
 from mullover.state.turns import recorded_calls
 
 EARLIER_CALLS = "Earlier attempts made these tool calls, and nothing that they changed was undone:"
+UNDONE = (
+    "Earlier attempts made these tool calls. All that {tools} changed has been undone, so make "
+    "any such change again if the task needs it. What other tools changed was not undone:"
+)
 _CALLS_SHOWN, _LENGTH = 30, 300
 
 
@@ -22,14 +26,26 @@ def earlier_calls(run: NodeRun, steps: Iterable[Step]) -> str:
     if older := calls[:-_CALLS_SHOWN]:
         id_ = run.results.keep("\n".join(map(" -> ".join, older)))
         lines.insert(0, f'({len(older)} earlier calls are left out; read_result has id="{id_}")')
-    return "\n- ".join([EARLIER_CALLS, *lines]) if lines else ""
+    undone = _undone(run)
+    heading = UNDONE.format(tools=", ".join(undone)) if undone else EARLIER_CALLS
+    return "\n- ".join([heading, *lines]) if lines else ""
+
+
+def _undone(run: NodeRun) -> list[str]:
+    """The tools of the environments that this graph has restored."""
+    restores = run.ledger.within("restored", run.scopes[-1:])
+    return list(dict.fromkeys(name for mark in restores for name in mark["tools"]))
 
 
 def note_if_outdated(run: NodeRun, kept: dict[str, Any], answer: str) -> str:
     """If `answer` is the kept one and tools have run since, add a step and return its text."""
     if not answer or kept.get("answer") != answer:
         return ""
-    if not (later := Counter(run.budget.usage()["tool_calls"]) - Counter(kept["tool_calls"])):
+    since, undone = (
+        Counter(run.budget.usage()["tool_calls"]) - Counter(kept["tool_calls"]),
+        _undone(run),
+    )
+    if not (later := {name: count for name, count in since.items() if name not in undone}):
         return ""
     text = (
         f"the best answer is from {kept['source']}, which was not the last to use tools: "

@@ -21,6 +21,7 @@ from mullover.runtime.concurrency.modes import (
     result_of,
     setting,
 )
+from mullover.runtime.environments.states import EnvironmentFailed
 from mullover.runtime.running.budget import BudgetExceeded
 
 # A line of calls made one after another: the asyncio task that makes them, and its name.
@@ -72,7 +73,7 @@ class Calls:
         if self._pauses and _branch.get() == (_task(), ""):
             raise Escape(GraphInterrupt(self._pauses))
         self._under_way.add(done := Future[None]())
-        with escaping(BudgetExceeded, GraphInterrupt):
+        with escaping(BudgetExceeded, EnvironmentFailed, GraphInterrupt):
             try:
                 yield
             except BudgetExceeded as spent:

@@ -14,6 +14,7 @@ from mullover.parsing.schemas.typed import Typed
 from mullover.parsing.text import as_text
 from mullover.runtime.concurrency.modes import setting
 from mullover.runtime.context.reading import reader
+from mullover.runtime.environments.tries import START, Tries
 from mullover.runtime.graph.names import unseen_tools, unused_roles
 from mullover.runtime.model_calls.asking import ask
 from mullover.runtime.model_calls.finish_reasons import with_last_stop
@@ -71,6 +72,8 @@ async def finish(
 ) -> Update:
     """The update that ends a run: see `Run.finish`."""
     given = answer
+    if failure := run.root.session.states.failure:
+        status, reason = "failed", failure
     if confidence is ...:
         confidence = run.state.get("confidence") if answer == run.state.get("answer") else None
     if status == "done" and run.options.output_type and output is None:
@@ -78,9 +81,11 @@ async def finish(
             answer, output = await fit(run, answer, model)
         except (BudgetExceeded, Unfit) as fault:
             status, reason = "exhausted", str(fault)
-    elif status != "done":
+    elif status != "done" and not failure:
         kept = run.state.get("kept_answer", {}) if kept is None else kept
+        await _go_back(run, kept, answer)
         reason = "; ".join(filter(None, [reason, note_if_outdated(run, kept, answer)]))
+    run.session.holds.release()
     checked = bool(checked) and status == "done" and answer == given
     if checked and run.enclosing:
         run.enclosing.passed.add(answer)
@@ -118,6 +123,15 @@ async def finish(
             {"type": "ai", "content": answer, "id": message.id, "response_metadata": kept_with}
         ],
     }
+
+
+async def _go_back(run: NodeRun, kept: dict[str, Any], answer: str) -> None:
+    """Put each environment in the state that `answer` left, which with no answer is the first."""
+    tries, label = Tries(run), kept.get("source") if answer else START
+    if tries.labels and (not answer or (kept.get("answer") == answer and label in tries.labels)):
+        for step in await tries.go_back(str(label), keep=False):
+            run.steps.append(step)
+            run.stream(step)
 
 
 def _calls(run: NodeRun) -> dict[str, Any]:

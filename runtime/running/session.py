@@ -18,6 +18,8 @@ from mullover.runtime.context.results import Results
 from mullover.runtime.durability.journal import Journal
 from mullover.runtime.durability.timeline import JournalEntry, Timeline, appended
 from mullover.runtime.durability.writes import SavedLedger, by_key
+from mullover.runtime.environments.sharing import Holds
+from mullover.runtime.environments.states import States
 from mullover.runtime.graph import internals
 from mullover.runtime.running.budget import Meter
 from mullover.runtime.running.resources import Resources
@@ -80,7 +82,8 @@ class Session:
         self.stopped = False  # Whether a node has ended or paused the run.
         self.paused: list[dict[str, Any]] = []  # What each paused node has done so far.
         self.superstep: Superstep | None = None
-        self.ledger = SavedLedger({})  # Only the outermost graph's is used.
+        self.ledger, self.states = SavedLedger({}), States()  # The outermost graph's are used.
+        self.holds = Holds()
         self._origin = time.monotonic()  # When the run would have started, had it never stopped.
         self._lock, self._caller = threading.Lock(), Caller()
 
@@ -123,6 +126,7 @@ class Session:
                     number, entries, timeline, Meter(usage, self._origin), results, self._caller
                 )
                 if first and not outer:
+                    self.states = States(appended(entries, "snapshot"))
                     self.ledger = SavedLedger(state.get("once", {}) | self.superstep.once)
                 self.ledger.unwritten = self.superstep.once
         journal.entries, journal.timeline = self.superstep.entries, self.superstep.timeline

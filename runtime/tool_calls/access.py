@@ -7,6 +7,7 @@ from langchain_core.messages import BaseMessage
 
 from mullover.parsing.text import as_text
 from mullover.runtime.context.reading import with_reader
+from mullover.runtime.environments.tries import START, Tries
 from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.middleware.hooks import may_change_results
 from mullover.runtime.running.node_run import NodeRun
@@ -42,9 +43,21 @@ class ToolAccess:
         """Whether a call must, or with None, other work that might call a sequential tool."""
         return self._run.runs_alone(tool)
 
-    async def new_try(self) -> None:
+    async def new_try(self, name: str = "") -> None:
         """Begin another try at the task, which repeats no write of the tries before it."""
-        await self._run.mark("try", self._run.calls.unique("try"))
+        await self._run.mark("try", name or self._run.calls.unique("try"))
+
+    @property
+    def can_undo(self) -> bool:
+        """Whether this graph, or one within it, has an environment that may be written to."""
+        return bool(self._run.options.environments)
+
+    async def restore(self, label: str = START) -> None:
+        """Put each environment in the state that the try with this `label` left, or else in the
+        one in which the task began."""
+        with self._run.calls.one():
+            for step in await Tries(self._run).go_back(label, keep=True):
+                self._run.note(step["kind"], step["text"], **step["data"])
 
     async def forbid_writes(self, graphs: Sequence[Subgraph]) -> None:
         """Raise ValueError if `graphs`, which are to run as samples, could each write."""

@@ -18,6 +18,8 @@ from mullover.parsing.text import clip, plain
 from mullover.runtime.concurrency.modes import run_blocking
 from mullover.runtime.concurrency.scheduler import DeadlineExceeded, result_within, within
 from mullover.runtime.concurrency.threads import in_thread
+from mullover.runtime.environments.states import EnvironmentFailed
+from mullover.runtime.environments.tries import after_write, using
 from mullover.runtime.middleware.around_tools import perform_through_middleware
 from mullover.runtime.middleware.outside_calls import OutsideCalls
 from mullover.runtime.running.budget import BudgetExceeded, UnknownPrice
@@ -41,16 +43,22 @@ LOST = (
     "again, respond to give its result, or reject to go on without it."
 )
 # They come from a pause or a graph inside the call, and are for the caller, who can then resume.
-_PASSED_ON = GraphBubbleUp, ModelError, PauseError, UnknownPrice
+_PASSED_ON = EnvironmentFailed, GraphBubbleUp, ModelError, PauseError, UnknownPrice
 
 
 async def make_call(run: NodeRun, call: ToolCall) -> Outcome:
     """The call's outcome, with a reference in place of a long value."""
-    work = partial(_with_ledger, run, call)
+    work = partial(_in_environment if call.tool.environment else _with_ledger, run, call)
     async with run.superstep.order.take(run.runs_alone(call.tool), run.calls):
         outcome = await (run.journal.durable(call.work, work) if call.work else work())
     run.session.images.update(outcome.get("images", {}))
     return outcome
+
+
+async def _in_environment(run: NodeRun, call: ToolCall) -> Outcome:
+    assert call.tool.environment is not None
+    async with using(run, call.tool.environment):
+        return await _with_ledger(run, call)
 
 
 async def _with_ledger(run: NodeRun, call: ToolCall) -> Outcome:
@@ -65,7 +73,10 @@ async def _with_ledger(run: NodeRun, call: ToolCall) -> Outcome:
     work = _Call(run, call, writing).through_middleware
     if writing.lost:  # In a scope of its own, so that no earlier approval answers its pause.
         work = partial(run.journal.durable, f"lost {writing.lost}/{call.id}", work)
-    await writing.end(outcome := await work())
+    outcome = await work()
+    if tool.environment and outcome["status"] != "refused":
+        await after_write(run, tool.environment)
+    await writing.end(outcome)
     return outcome
 
 
@@ -142,7 +153,8 @@ class _Call:
     async def _decide(self, tool: Tool, args: dict[str, Any], once: bool) -> Decision | None:
         run, request = self._run, {"kind": "tool", "tool": tool.name, "args": args}
         if self._lost:
-            if tool.idempotent or (self._writing and self._writing.running):
+            writing = self._writing
+            if tool.idempotent or (writing and (writing.running or await writing.undo())):
                 return None
             request["why"] = LOST
         elif not await needs_approval(run, tool, args, self._call.id) or (

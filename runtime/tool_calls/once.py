@@ -21,7 +21,10 @@ def is_once(run: NodeRun, tool: Tool) -> bool:
 
 class OnceCall:
     def __init__(self, run: NodeRun, tool: Tool, args: dict[str, Any]) -> None:
-        self._root, self._key, self._args = run.root, (key := tool.key(args)), args
+        key = tool.key(args)
+        if tool.environment:  # A call that has been undone does not count.
+            key += f" {sum(w.undone and key in w.start['keys'] for w in run.ledger.writes)}"
+        self._root, self._key, self._args = run.root, key, args
         self._origin: str | None = self._root.state.get("origin")
         self._id = self._origin or self._root.config["configurable"].get("thread_id"), key
 

@@ -9,7 +9,8 @@ from mullover.tools.pauses import PauseError
 
 _MAY_WRITE = (
     "Each sample of a vote would call {names}, which may write. If a tool changes nothing, mark it "
-    "with mullover.tools.read_only (--read-only NAME). If it does, name it in `once` or `approve`."
+    "with mullover.tools.read_only (--read-only NAME). If it does, put it in an Environment, or "
+    "name it in `once` or `approve`."
 )
 
 
@@ -31,5 +32,8 @@ def check_sample(run: NodeRun, tool: Tool) -> None:
 
 def _check(run: NodeRun, tools: Iterable[Tool]) -> None:
     named = {name for level in run.levels() for name in level.options.holding}
-    if names := sorted({tool.name for tool in tools if tool.may_write} - named):
+    known = [each for level in run.levels() for each in level.options.environments]
+    if names := sorted(
+        {tool.name for tool in tools if tool.may_write and tool.environment not in known} - named
+    ):
         raise PauseError(_MAY_WRITE.format(names=", ".join(names)))

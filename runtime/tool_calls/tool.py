@@ -27,6 +27,7 @@ from mullover.parsing.text import digest
 from mullover.runtime.concurrency.modes import blocking, call, setting
 from mullover.runtime.tool_calls.values import drained
 from mullover.state.contract import Step
+from mullover.tools.environment import Environment
 from mullover.tools.functions import (
     IDEMPOTENT,
     READ_ONLY,
@@ -72,7 +73,9 @@ class ToolInfo:
 
 
 class Tool:
-    def __init__(self, tool: BaseTool | Callable[..., Any]) -> None:
+    def __init__(
+        self, tool: BaseTool | Callable[..., Any], environment: Environment | None = None
+    ) -> None:
         self.langchain_tool = _keeping_results(given := as_langchain_tool(tool))
         self.name = self.langchain_tool.name
         self.spec = convert_to_openai_tool(self.langchain_tool)
@@ -87,6 +90,8 @@ class Tool:
         self.sequential = bool(metadata.get(SEQUENTIAL))
         self.read_only = has_mark(given, READ_ONLY)
         self.may_write = not (self.read_only or self.is_graph)  # A graph's own tools do.
+        self.environment = None if self.is_graph else environment
+        self.sequential |= bool(environment and self.may_write)
         self.idempotent = self.read_only or has_mark(given, IDEMPOTENT)
         self.return_direct = self.langchain_tool.return_direct
         self._injected = _injected(self.langchain_tool)

@@ -13,8 +13,9 @@ from mullover.runtime.model_calls.tokens import tokens_in
 from mullover.runtime.running.budget import Budget
 from mullover.runtime.tool_calls.connections import Connections, ToolSource
 from mullover.runtime.tool_calls.tool import Tool
+from mullover.tools.environment import Environment
 
-ToolLike = BaseTool | Callable[..., Any] | ToolSource
+ToolLike = BaseTool | Callable[..., Any] | ToolSource | Environment
 
 
 class Tools(ByName[Tool]):
@@ -56,7 +57,13 @@ class Toolbox:
     def __init__(self, tools: Iterable[ToolLike]) -> None:
         given = list(tools)
         self.sources = [tool for tool in given if isinstance(tool, ToolSource)]
-        self.fixed = Tools(Tool(tool) for tool in given if not isinstance(tool, ToolSource))
+        fixed: list[Tool] = []
+        for each in given:
+            if isinstance(each, Environment):
+                fixed += [Tool(tool, each) for tool in each.tools]
+            elif not isinstance(each, ToolSource):
+                fixed.append(Tool(each))
+        self.fixed = Tools(fixed)
 
     def __bool__(self) -> bool:
         return bool(self.sources or self.fixed)

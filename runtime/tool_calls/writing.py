@@ -4,12 +4,18 @@ import json
 from collections import OrderedDict
 from collections.abc import Mapping
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
+
+from langgraph.config import get_config
 
 from mullover.parsing.text import clip
 from mullover.runtime.concurrency.scheduler import batch
+from mullover.runtime.environments.states import tool_names
+from mullover.runtime.environments.tries import before_write, name_of, restore_step, tries_around
 from mullover.runtime.running.node_run import NodeRun
-from mullover.runtime.tool_calls.tool import Outcome, ToolCall
+from mullover.runtime.tool_calls.tool import Outcome, Tool, ToolCall
+from mullover.runtime.tool_calls.values import ResultReader
 from mullover.state.ledger import Ledger, Write
 
 REUSED = "{call} was not run again: an earlier try made this call, and its outcome is reused."
@@ -97,8 +103,16 @@ class Writing:
         """Saved before the tool runs, so that a resume knows that it may have."""
         if self._open:  # Middleware is trying it again.
             return
-        self._open, (tool, asked, id_, _) = True, self._call
-        fields = {"args": args} if args != asked else {}
+        tool, asked, id_, _ = self._call
+        fields: dict[str, Any] = {"args": args} if args != asked else {}
+        if tool.environment:
+            await before_write(self._run, tool.environment)
+            fields = {
+                "args": args,
+                "tool": tool.name,
+                "environment": name_of(self._run, tool.environment),
+            }
+        self._open = True
         await self._record(
             "start",
             keys=list({tool.key(asked): None, tool.key(args): None}),
@@ -108,6 +122,26 @@ class Writing:
             released=self._released,
             **fields,
         )
+
+    async def undo(self) -> bool:
+        """Whether the call's environment could be put back to where it was before the call."""
+        run, environment = self._run, self._call.tool.environment
+        refused = f"not undone {self.lost}/{self._site}"  # Or a person's decision could be skipped.
+        if not (environment and (around := tries_around(run))) or refused in run.journal:
+            return False
+        tools = {tool.name: tool for tool in map(Tool, environment.tools)}
+        standing = around[-1].standing(name_of(run, environment))
+
+        async def replay() -> bool:
+            others = (write for write in standing if write is not self._before)
+            return all([await _ends_as_before(run, tools, write) for write in others])
+
+        if undone := await around[-1].redo(environment, replay):
+            step = restore_step(run, "its last finished call", tool_names(environment), 1)
+            run.note(step["kind"], step["text"], **step["data"])
+        else:
+            await run.journal.put(refused, True)
+        return undone
 
     async def stop(self) -> None:
         """The tool has paused, and goes on from there after the resume."""
@@ -132,3 +166,15 @@ class Writing:
             self._run.journal.defer("write", event)
         else:
             await self._run.root.journal.append("write", event)
+
+
+async def _ends_as_before(run: NodeRun, tools: Mapping[str, Tool], write: Write) -> bool:
+    start, end = write.start, write.end
+    invoke = partial(
+        tools[start["tool"]].invoke, start["args"], start["id"], run.state, get_config()
+    )
+    try:
+        value = ResultReader().read(await run.budget.in_time(invoke))
+    except Exception:
+        return write.status == "error"
+    return bool(end and write.status == "ok" and value == run.results.value(end["value"]))

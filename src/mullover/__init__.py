@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from mullover.state.settings import Settings as Settings
     from mullover.runtime.pattern import Pattern as Pattern
     from mullover.runtime.run import Run as Run
+    from mullover.tools.environment import Environment as Environment
     from mullover.runtime.run import BudgetExceeded as BudgetExceeded
     from mullover.runtime.run import Entry as Entry
     from mullover.runtime.run import Excerpts as Excerpts

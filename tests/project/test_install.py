@@ -64,7 +64,15 @@ def test_importing_every_public_name_loads_no_extra():
 def test_the_public_names():
     """Each is a promise, so none is added by accident."""
     assert sorted(mullover.__all__) == [
-        *("BudgetExceeded", "CompiledPattern", "Entry", "Excerpts", "FormatError", "Input"),
+        *(
+            "BudgetExceeded",
+            "CompiledPattern",
+            "Entry",
+            "Environment",
+            "Excerpts",
+            "FormatError",
+            "Input",
+        ),
         *("Limits", "Memory", "ModelError", "Pattern", "Plan", "Problem", "Profile", "Question"),
         *("Result", "Run", "Settings", "State", "ToolCall", "ToolError", "ToolInfo", "Verdict"),
         "as_tool",

@@ -1,0 +1,1 @@
+"""Tries that can be undone, in environments that several runs may share."""
