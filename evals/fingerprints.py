@@ -20,6 +20,7 @@ from mullover.runtime.nesting.judging import Judge
 from mullover.runtime.tool_calls.connections import ToolSource
 from mullover.runtime.tool_calls.tool import Tool
 from mullover.runtime.tool_calls.toolbox import ToolLike
+from mullover.tools.environment import Environment
 
 _DEPTH = 8
 _SCALARS = (str, int, float, type(None))
@@ -51,6 +52,8 @@ def _model(model: Any) -> Any:
 
 
 def _tool(tool: ToolLike) -> Any:
+    if isinstance(tool, Environment):
+        return [_tool(each) for each in tool.tools]
     if isinstance(tool, ToolSource):
         with tool.connect() as tools:
             return [_described(vars(tool)), [Tool(each).spec for each in tools]]
