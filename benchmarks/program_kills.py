@@ -16,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import openai.resources.chat  # noqa: F401  Every fork would import these two.
-import pydantic_monty  # noqa: F401
+import wasmtime.component  # noqa: F401
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 

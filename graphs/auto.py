@@ -17,7 +17,7 @@ from mullover.graphs.shared import SharedWithTools, builder
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.nodes.auto import Auto
 from mullover.nodes.cascade import Cascade
-from mullover.nodes.program.sandbox import monty
+from mullover.nodes.program.build import check_installed
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
@@ -69,7 +69,7 @@ def _missing() -> frozenset[str]:
     """Patterns whose extra is not installed. They keep their node: without it, LangGraph would
     take a stored run that stopped there for finished."""
     try:
-        monty()
+        check_installed()
     except ImportError:
         return frozenset({"program"})
     return frozenset()

@@ -6,6 +6,7 @@ from typing import Unpack
 from langgraph.graph import START
 
 from mullover.graphs.shared import SharedWithTools, builder
+from mullover.nodes.program.follow_ups import begin
 from mullover.nodes.program.nodes import ROLE, Program, after_write
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.model_calls.model import ModelLike
@@ -31,7 +32,9 @@ def program(
         judge: A function of the task and an answer that gives a bool, a score or a `Verdict`.
             An answer that does not pass goes back to the model, with the feedback.
     """
-    graph = Pattern("program", model, tools, state=ProgramState, roles=[ROLE], **shared)
+    graph = Pattern(
+        "program", model, tools, state=ProgramState, roles=[ROLE], begin=begin, **shared
+    )
     nodes = Program(judge)
     graph.add_node("write", nodes.write)
     graph.add_node("run", nodes.run)

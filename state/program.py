@@ -25,6 +25,8 @@ class Block(TypedDict):
     code: str
     responses: list[Response]
     ending: Ending
+    mark: NotRequired[str]  # A digest of its output and answer.
+    seconds: NotRequired[float]  # That it computed.
 
 
 class Pending(TypedDict):
@@ -47,5 +49,7 @@ class ProgramState(State):
     pending: Pending | None
     blocks: Annotated[list[Block], delta(extend)]
     seen: Annotated[list[str], delta(extend)]  # A digest of each turn with its result.
-    setback: Setback
+    inherited: int  # How many of the blocks are those of earlier tasks.
+    unconfirmed: list[str]  # Calls of a block that strayed, which only the model may repeat.
+    setback: Setback | None
     best_score: float  # The judge's, for `answer`.

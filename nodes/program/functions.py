@@ -4,9 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from mullover.nodes.program.values import as_data, check_size
 from mullover.parsing.schemas.signatures import listing, python_name, signatures
-from mullover.parsing.text import clip
+from mullover.parsing.text import clip, plain
 from mullover.runtime.run import ToolInfo
 
 OWN = ("parallel", "final_answer")
@@ -20,6 +19,12 @@ class Call(NamedTuple):
 
     def __str__(self) -> str:
         return clip(f"{self.tool}({', '.join(f'{k}={v!r}' for k, v in self.args.items())})", 200)
+
+
+def mark_of(call: str) -> str:
+    """The text of a call, in a form that the order of its arguments does not change."""
+    name, _, arguments = call.removesuffix(")").partition("(")
+    return f"{name}({', '.join(sorted(arguments.split(', ')))})"
 
 
 class Functions(dict[str, ToolInfo]):
@@ -48,12 +53,11 @@ class Functions(dict[str, ToolInfo]):
             if (key := word if word in keys else spelt.get(word, word)) in bound:
                 raise TypeError(f"{name}() got multiple values for argument {word!r}")
             bound[key] = value
-        return Call(tool.name, as_data(bound))
+        return Call(tool.name, plain(bound))
 
-    def parallel(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Call]:
-        check_size([args, dict(kwargs)])
+    def parallel(self, args: list[Any], kwargs: Mapping[str, Any]) -> list[Call]:
         match [*args, *(kwargs[key] for key in sorted(kwargs, key=lambda key: key != "tool"))]:
-            case [str(given), list() | tuple() as each] if all(isinstance(a, dict) for a in each):
+            case [str(given), list(each)] if all(isinstance(a, dict) for a in each):
                 for name, tool in self.items():
                     if name == given or (given not in self and tool.name == given):
                         return [self.call(name, (), arguments) for arguments in each]

@@ -32,7 +32,7 @@ def doubt(state: ProgramState, execution: Execution | None) -> str:
 
 def setback(state: ProgramState, execution: Execution | None, why: str) -> Setback:
     """The latest calls of all tries, with their real values, and what went wrong in the last."""
-    calls = [*state["setback"]["calls"]] if state.get("setback") else []
+    calls = [*earlier["calls"]] if (earlier := state.get("setback")) else []
     if execution:
         calls += execution.calls
         responses = execution.block["responses"] if execution.block else []

@@ -5,20 +5,26 @@ import time
 from collections.abc import Awaitable, Iterable
 from typing import Any
 
-from mullover.nodes.program.functions import Call
-from mullover.nodes.program.sandbox import Stopped
+from mullover.nodes.program.functions import Call, mark_of
+from mullover.nodes.program.interpreter import Stopped
 from mullover.parsing.text import as_text, clip, digest
 from mullover.runtime.run import Run, ToolError
 from mullover.state.program import Response
 
 DIVERGED = "it took another path when it was run again to resume it"
+_MADE_BEFORE = (
+    "This call has not run now, since a block had reached it before the run was resumed. Leave it "
+    "out. If it must run again, make it in another block."
+)
 
 
 class Live:
     """Makes each request. They are saved in order, so a resume notices if the code strays."""
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, unconfirmed: list[str]) -> None:
+        self._run, self.unconfirmed = run, list(unconfirmed)
+        self.strayed = False
+        self._unledgered: list[str] = []
         self.responses: list[Response] = []
         self.made: list[str] = []  # Each tool call, and what came of it.
         self._slept = 0.0
@@ -29,6 +35,8 @@ class Live:
         if len(self.made) + len(calls) > (limit := run.settings.max_code_calls):
             raise Stopped(f"it would make more tool calls than max_code_calls ({limit})")
         await self._begin(key := digest(calls, parallel), calls)
+        if self.unconfirmed:
+            await self._hold_unconfirmed(calls)
         results = await run.gather([self._call(call) for call in calls], return_errors=True)
         errors = []
         for call, result in zip(calls, results, strict=True):
@@ -44,6 +52,14 @@ class Live:
             return self._kept(Response(key=key, value=results if parallel else results[0]))
         count = f" ({len(errors)} of the {len(calls)} calls failed; the others succeeded)"
         return self._kept(Response(key=key, error=errors[0] + (count if parallel else "")))
+
+    async def _hold_unconfirmed(self, calls: list[Call]) -> None:
+        writers = {t.name for t in (await self._run.tools.load()).values() if t.may_write}
+        for call in calls:
+            if call.tool in writers and (mark := mark_of(str(call))) in self.unconfirmed:
+                self.unconfirmed.remove(mark)
+                self._held[digest(call)] = error = ToolError(_MADE_BEFORE)
+                error.held = True
 
     def _call(self, call: Call) -> Awaitable[Any]:
         """Only the model may insist on a call that is held, not its code in the same block."""
@@ -76,14 +92,22 @@ class Live:
         if saved["key"] == key:
             return float(saved["time"])
         while saved["key"]:
-            self.made += [f"{call} may have been made before the resume" for call in saved["calls"]]
-            saved = await self._save("", [])
+            made, saved = saved["calls"], await self._save("", [])
+            how = "was made" if saved["key"] else "may have been made"
+            self.made += [f"{call} {how} before the resume" for call in made]
+        # The model will write the block anew, and that must repeat none of its writes.
+        self.strayed, self.unconfirmed = True, [*dict.fromkeys(self.unconfirmed + self._unledgered)]
+        await self._run.tools.new_try()
         raise Stopped(DIVERGED)
 
     async def _save(self, key: str, calls: list[Call]) -> Any:
-        return await self._run.save(
-            "request", lambda: {"key": key, "calls": list(map(str, calls)), "time": time.time()}
-        )
+        def request() -> dict[str, Any]:
+            return {"key": key, "calls": list(map(str, calls)), "time": time.time(), "ledger": True}
+
+        saved = await self._run.save("request", request)
+        if "ledger" not in saved:  # A release that kept no ledger of writes has stored it.
+            self._unledgered += map(mark_of, saved["calls"])
+        return saved
 
     def _kept(self, response: Response) -> Response:
         self.responses.append(response)

@@ -10,10 +10,10 @@ from typing import Any
 from langgraph.types import Overwrite
 
 from mullover.nodes.program import guard, prompts
+from mullover.nodes.program.build import check_installed
 from mullover.nodes.program.code_blocks import find_block
 from mullover.nodes.program.execution import Execution, execute
 from mullover.nodes.program.functions import Functions
-from mullover.nodes.program.sandbox import monty
 from mullover.parsing.errors import FormatError
 from mullover.parsing.text import clip, digest
 from mullover.runtime.run import Run
@@ -36,11 +36,11 @@ class Program:
     judge: Callable[[str, str], Any] | None
 
     async def write(self, state: ProgramState, run: Run) -> Update:
-        monty()  # Before a model call is paid for.
+        check_installed()  # Before a model call is paid for.
         if why := _why_stop(state, run):
-            answer = state["answer"] or await _last_word(run)
+            answer = state["answer"] or await _last_word(state, run)
             return await run.finish(answer, status="exhausted", reason=why)
-        reply = await _ask(run, notes=await _notes(state, run))
+        reply = await _ask(state, run, notes=await _notes(state, run))
         update = {"turns": state.get("turns", 0) + 1}
         try:
             block = find_block(reply)
@@ -65,9 +65,10 @@ class Program:
         assert pending is not None
         execution = await execute(state, run, pending["code"])
         outcome, blocks = execution.outcome, [execution.block] if execution.block else []
-        update: Update = {"pending": None}
+        update: Update = {"pending": None, "unconfirmed": execution.unconfirmed}
         update["blocks"] = Overwrite(blocks) if execution.forgot else blocks
         if execution.forgot:
+            update["inherited"] = 0
             run.note("warning", prompts.FORGOT)
         text = prompts.observation(execution)
         status = "error" if outcome.error else "ok"
@@ -114,26 +115,30 @@ class Program:
         return ending | {"messages": [*turn, *ending["messages"]]}
 
 
-async def _ask(run: Run, prompt: str = "", notes: str = "") -> str:
+async def _ask(state: ProgramState, run: Run, prompt: str = "", notes: str = "") -> str:
     functions = Functions(await run.list_tools())
     ask = partial(run.ask_next, notes or prompt, role=ROLE, restart=bool(notes))
+    earlier = prompts.KEPT if state.get("inherited") else prompts.GONE
+    earlier = f" {earlier}" if run.history.earlier_turns() else ""
     if (await run.profile()).constrained:
         preface = prompts.PREFACE.format(functions=functions.listing or "(none)")
-        return await ask(system=prompts.SHORT, form=prompts.SHORT_FORM, preface=preface)
-    return await ask(system=prompts.PROGRAMMER, form=prompts.form(functions.signatures))
+        return await ask(system=prompts.SHORT, form=prompts.SHORT_FORM + earlier, preface=preface)
+    return await ask(system=prompts.PROGRAMMER, form=prompts.form(functions.signatures, earlier))
 
 
 async def _notes(state: ProgramState, run: Run) -> str:
     """For a fresh start. Once a block has worked, the model needs its turns."""
-    if not state.get("setback") or any(mark.startswith(_WORKED) for mark in state["seen"]):
+    if not (setback := state.get("setback")) or any(
+        mark.startswith(_WORKED) for mark in state["seen"]
+    ):
         return ""
-    return guard.notes(state["setback"]) if (await run.profile()).guarded else ""
+    return guard.notes(setback) if (await run.profile()).guarded else ""
 
 
-async def _last_word(run: Run) -> str:
+async def _last_word(state: ProgramState, run: Run) -> str:
     """The best answer so far, in words."""
     try:
-        reply = await _ask(run, prompts.LAST_WORD)
+        reply = await _ask(state, run, prompts.LAST_WORD)
         return "" if find_block(reply) else reply
     except FormatError:
         return ""

@@ -13,12 +13,13 @@ print(2 + 2)
 ```
 
 You are then shown what the block printed, or its error, so print only what you need to see. \
-Variables last from block to block until the task is answered. When you have the answer, call \
+Variables last from block to block.{earlier} When you have the answer, call \
 final_answer(value) in a block, or reply with the answer and no block.
 
 The code runs in a sandbox with no files, network or packages, and its clock is in UTC. It can \
-import math, re, json, datetime, collections, itertools, functools, statistics, decimal, csv and \
-random."""
+import the standard library."""
+KEPT = "The variables of the earlier tasks are still there."
+GONE = "The variables of the earlier tasks are gone."
 TOOLS = """These tools are already defined as functions. Call them without await, and do not \
 define or import them. One that fails raises RuntimeError. parallel(tool, [{{"argument": value}}, \
 ...]) makes many calls at once, with a dict of arguments for each, and returns their results in \
@@ -47,8 +48,9 @@ FORGOT = "The variables of earlier blocks are lost, because those blocks could n
 _CALLS_SHOWN = 10
 
 
-def form(signatures: str) -> str:
-    return f"{FORM}\n\n{TOOLS.format(signatures=signatures)}" if signatures else FORM
+def form(signatures: str, earlier: str) -> str:
+    text = FORM.format(earlier=earlier)
+    return f"{text}\n\n{TOOLS.format(signatures=signatures)}" if signatures else text
 
 
 def observation(execution: Execution) -> str:
@@ -56,9 +58,10 @@ def observation(execution: Execution) -> str:
     parts = [outcome.printed.rstrip("\n"), outcome.error]
     parts += [UNDONE] if outcome.ending == "stopped" else []
     if outcome.error and (calls := execution.calls):
-        which = f"the last {_CALLS_SHOWN} of {len(calls)}: " if len(calls) > _CALLS_SHOWN else ""
+        shown = len(calls) if execution.strayed else _CALLS_SHOWN
+        which = f"the last {shown} of {len(calls)}: " if len(calls) > shown else ""
         parts += [f"Tool calls that it had made ({which}they are not undone):"]
-        parts += calls[-_CALLS_SHOWN:]
+        parts += calls[-shown:]
     parts += [FORGOT] if execution.forgot else []
     nothing = "(final_answer was called)" if outcome.ending == "answer" else "(no output)"
     return "\n".join(filter(None, parts)) or nothing

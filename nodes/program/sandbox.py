@@ -1,40 +1,29 @@
-"""One session of pydantic-monty, in a worker process. It has no files, network or environment."""
+"""One session of CPython on WebAssembly, in a thread, within limits on time and output."""
 
 import asyncio
 import os
-import re
-import signal
 import threading
+import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from types import ModuleType
+from queue import SimpleQueue
 from typing import Any, Self
 
-from mullover.nodes.program.dialect import PRELUDE, aliases
+from mullover.nodes.program.build import WASM_STACK
+from mullover.nodes.program.interpreter import Interpreter, Stopped
 from mullover.parsing.text import LONGEST_SPAN, cut_at
 
-CLOCK = ("datetime.now", "date.today", "time.time")
-SLEEP = ("time.sleep", "asyncio.sleep")
-
 _UNWINDINGS = 100
-_PAST_A_LIMIT = re.compile("limit exceeded|exceeded its")
+_TO_START = 60.0  # Seconds, which only a fault could use up.
+_HOST_STACK = 2**23
 
-
-def monty() -> ModuleType:
-    try:
-        import pydantic_monty
-    except ImportError as error:
-        raise ImportError(
-            'The pattern `program` needs its sandbox: pip install "mullover[program]"'
-        ) from error
-    return pydantic_monty
-
-
-class Stopped(Exception):
-    """A block was stopped from outside. Its code cannot catch this, and the session is lost."""
+_sizing = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_sizing.acquire, after_in_parent=_sizing.release, after_in_child=_sizing.release
+    )
 
 
 @dataclass(frozen=True)
@@ -46,45 +35,78 @@ class Bounds:
 
 @dataclass(frozen=True)
 class HostCall:
-    """The code waits for a function that it does not define, or for the system."""
-
     name: str
-    args: tuple[Any, ...]
+    args: list[Any]
     kwargs: dict[str, Any]
-    to_system: bool
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The code asks what the time is, after sleeping."""
+
+    sleep: float = 0
 
 
 @dataclass(frozen=True)
 class End:
-    value: Any = None  # Of the last line, if that is an expression.
     error: str = ""
 
 
+Event = HostCall | Clock | End
+
+
 class Sandbox:
-    """Its methods wait for the worker in a thread, so that leaving the block can kill it."""
+    """Holds a run's session, which a limit may end and another may replace."""
 
     def __init__(self) -> None:
+        self.session: Session | None = None
         self.blocks: int | None = None  # How many it has run; None if it must be started anew.
-        self._thread, self._lock = ThreadPoolExecutor(1, "sandbox"), threading.Lock()
-        self._stack = ExitStack()
-        self._turn: Future[Any] | None = None
-        self._pid: int | None = None
         self._closed = False
-        self._waiting: Any = None  # The snapshot of a block that has not ended.
-        self._printed: list[str] = []
-        self._room = 0
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._closed = True
-            if self._turn and not self._turn.done() and self._pid:
-                with suppress(ProcessLookupError):
-                    os.kill(self._pid, getattr(signal, "SIGKILL", signal.SIGTERM))
-        self._thread.shutdown()
-        self._stack.close()
+        self._closed = True
+        if self.session:
+            self.session.close()
+
+    async def start(self, functions: Iterable[str], seed: str, bounds: Bounds) -> "Session":
+        """A session with no variables, in place of any other. May raise NotBuilt."""
+        if self.session:
+            self.session.close()
+        self.session = session = Session(bounds)
+        try:
+            if self._closed:
+                raise asyncio.CancelledError
+            await session.start(list(functions), seed)
+        except BaseException:
+            session.close()
+            raise
+        return session
+
+
+class Session:
+    """Each method lets the code run until its next event. Only then does its time pass."""
+
+    def __init__(self, bounds: Bounds) -> None:
+        self._bounds = bounds
+        self.seconds = 0.0  # That the latest block has computed.
+        self._allowed = _TO_START
+        self._printed: list[str] = []
+        self._room = 0
+        self._latest: Event = End()
+        self._time = 0.0  # The last that the code was told.
+        self._closed = False
+        self._interpreter: Interpreter | None = None
+        # For the thread: a job, the response to a request, or None to end.
+        self._inbox = SimpleQueue[tuple[Any, Future[Event]] | None]()
+        with _sizing:  # The usual stack of a thread is smaller than the interpreter's.
+            usual = threading.stack_size(WASM_STACK + _HOST_STACK)
+            try:
+                threading.Thread(target=self._serve, name="sandbox", daemon=True).start()
+            finally:
+                threading.stack_size(usual)
 
     @property
     def printed(self) -> str:
@@ -93,110 +115,112 @@ class Sandbox:
         fits = len(text.encode()[: self._bounds.output].decode(errors="ignore"))
         return text[: cut_at(text, fits)[0]]
 
-    async def start(self, functions: Iterable[str], seed: str, bounds: Bounds) -> None:
-        """Begin a session with no variables, in place of any other."""
-        self._bounds = bounds
+    def close(self) -> None:
+        self._closed = True
+        self._inbox.put(None)
+        if interpreter := self._interpreter:
+            interpreter.interrupt()
+
+    async def start(self, functions: list[str], seed: str) -> None:
         try:
-            end = await self._in_thread(partial(self._start, list(functions), seed))
+            event = await self._advance(partial(self._open, functions, seed))
+            while event != End():
+                event = await self.give(self._time)
         except Stopped as stop:
-            end = End(error=str(stop))
-        if isinstance(end, End) and end.error:
-            raise RuntimeError(f"The sandbox could not start: {end.error}")
+            raise RuntimeError(f"The sandbox could not start: {stop}") from None
 
-    async def feed(self, code: str) -> HostCall | End:
-        return await self._in_thread(partial(self._feed, code))
+    async def feed(self, code: str) -> Event:
+        self._printed, self._room = [], self._bounds.output
+        self.seconds, self._allowed = 0.0, self._bounds.seconds
+        return await self._advance(partial(self._run, code=code, longest=self._room // 4))
 
-    async def give(self, value: Any) -> HostCall | End:
-        return await self._in_thread(partial(self._waiting.resume, {"return_value": value}))
+    async def give(self, value: Any) -> Event:
+        if isinstance(self._latest, Clock):
+            self._time = value
+        return await self._advance({"value": value})
 
-    async def throw(self, error: BaseException) -> HostCall | End:
-        return await self._in_thread(partial(self._waiting.resume, {"exception": error}))
-
-    async def refuse(self) -> HostCall | End:
-        """Answer a request for a file, say, or an unknown name, with the error that fits it."""
-        return await self._in_thread(self._waiting.resume_auto)
+    async def throw(self, kind: type[BaseException], message: str = "") -> Event:
+        return await self._advance({"raise": kind.__name__, "message": message})
 
     async def unwind(self) -> None:
         """End a block that still waits, so that another can follow. It gets no more results."""
         for _ in range(_UNWINDINGS):
-            if not self._waiting:
+            if isinstance(self._latest, End):
                 return
-            is_call = isinstance(self._waiting, monty().FunctionSnapshot)
-            await (self.throw(SystemExit()) if is_call else self.refuse())
+            is_clock = isinstance(self._latest, Clock)
+            await (self.give(self._time) if is_clock else self.throw(SystemExit))
         raise Stopped("it went on after final_answer")
 
-    def _start(self, functions: list[str], seed: str) -> Any:
-        self._pid = None
-        self._stack.close()
-        pool = self._stack.enter_context(monty().Monty(min_processes=0, max_processes=1))
-        limits = {
-            "max_feed_duration_secs": self._bounds.seconds,
-            "max_memory": self._bounds.megabytes * 2**20,
-            "max_suspensions": 2**31,  # It counts for the session; the host counts for a block.
-        }
-        policy = {"datetime": "call_host", "sleep": "call_host", "random_start": {"seed": seed}}
-        self._session = self._stack.enter_context(pool.checkout(limits=limits, os_policy=policy))
-        self._session.feed_run(f"{PRELUDE}\nToolError = RuntimeError")
-        self._pid = self._session.worker_pid
-        return self._session.feed_start(
-            aliases(functions), inputs={n: _stand_in(n) for n in functions}
-        )
+    async def _advance(self, given: Any) -> Event:
+        if self._closed:
+            raise asyncio.CancelledError
+        (turn := Future[Event]()).set_running_or_notify_cancel()
+        self._inbox.put((given, turn))
+        try:
+            async with asyncio.timeout(self._allowed - self.seconds):
+                await asyncio.wrap_future(turn)
+        except TimeoutError:  # A busy event loop may be late for code that was in time.
+            pass
+        except BaseException:
+            self.close()
+            raise
+        if not turn.done() or self.seconds > self._allowed:
+            self.close()
+            raise Stopped(f"it passed its time limit, max_code_seconds ({self._allowed:g})")
+        self._latest = turn.result()
+        return self._latest
 
-    def _feed(self, code: str) -> Any:
-        self._printed, self._room = [], self._bounds.output
-        return self._session.feed_start(code, print_callback=self._print)
+    # The rest runs in the session's thread.
 
-    def _print(self, stream: str, text: str) -> None:
+    def _serve(self) -> None:
+        try:
+            while True:
+                job: Callable[[], End] = self._receive()
+                self._hand_over(job())
+        except Exception as error:
+            if self._interpreter:
+                self._interpreter.close()
+                self._interpreter = None
+            if self._turn:
+                self._turn.set_exception(error.with_traceback(None))
+
+    def _receive(self) -> Any:
+        self._turn: Future[Event] | None = None
+        if not (received := self._inbox.get()):
+            raise Stopped("the run has ended")
+        (given, self._turn), self._since = received, time.monotonic()
+        return given
+
+    def _hand_over(self, event: Event) -> None:
+        assert self._turn
+        self.seconds += time.monotonic() - self._since
+        self._turn.set_result(event)
+
+    def _open(self, functions: list[str], seed: str) -> End:
+        interpreter = Interpreter(seed, self._bounds.megabytes, self._ask, self._print)
+        interpreter.open()
+        self._interpreter = interpreter
+        return self._run(functions=functions, seed=seed)
+
+    def _run(self, **request: Any) -> End:
+        assert self._interpreter
+        return End(self._interpreter.run(**request))
+
+    def _ask(self, request: Any) -> Any:
+        match request:
+            case ["call", str(name), list(args), dict(kwargs)]:
+                self._hand_over(HostCall(name, args, kwargs))
+            case ["sleep", float(seconds)] if seconds >= 0:
+                self._hand_over(Clock(seconds))
+            case ["clock"]:
+                self._hand_over(Clock())
+            case _:
+                raise Stopped("it sent the host a request that is unknown")
+        return self._receive()
+
+    def _print(self, text: str) -> None:
         encoded = text.encode()
-        self._printed.append(encoded[: max(self._room + LONGEST_SPAN, 0)].decode(errors="ignore"))
+        self._printed.append(encoded[: self._room + LONGEST_SPAN].decode(errors="ignore"))
         self._room -= len(encoded)
         if self._room < 0:
-            raise MemoryError
-
-    async def _in_thread(self, step: Callable[[], Any]) -> HostCall | End:
-        with self._lock:
-            if self._closed:
-                raise asyncio.CancelledError
-            self._turn = turn = self._thread.submit(self._advance, step)
-        return await asyncio.wrap_future(turn)
-
-    def _advance(self, step: Callable[[], Any]) -> HostCall | End:
-        library, self._waiting = monty(), None
-        try:
-            at = step()
-            self._check_output()
-            if isinstance(at, library.MontyComplete):
-                return End(at.output)
-            self._waiting = at
-            if isinstance(at, library.NameLookupSnapshot):
-                return HostCall("", (), {}, to_system=False)
-            return HostCall(at.function_name, at.args, at.kwargs, at.is_os_function)
-        except (library.MontyRuntimeError, library.MontySyntaxError) as error:
-            self._check_output()
-            cause = error.exception()
-            if isinstance(cause, TimeoutError | MemoryError) and _PAST_A_LIMIT.search(str(cause)):
-                raise self._past(timed_out=isinstance(cause, TimeoutError)) from None
-            return End(error=error.display())
-        except library.MontyCrashedError as error:
-            if error.timed_out:
-                raise self._past(timed_out=True) from None
-            raise Stopped(f"the sandbox crashed: {error}") from None
-
-    def _check_output(self) -> None:
-        if self._room < 0:
-            self._room = 0
             raise Stopped(f"it printed more than max_code_output ({self._bounds.output} bytes)")
-
-    def _past(self, timed_out: bool) -> Stopped:
-        if timed_out:
-            return Stopped(f"it passed its time limit, max_code_seconds ({self._bounds.seconds:g})")
-        return Stopped(f"it passed its memory limit, max_code_memory ({self._bounds.megabytes} MB)")
-
-
-def _stand_in(name: str) -> Callable[[], None]:
-    """The sandbox knows a host's function by its name alone."""
-
-    def function() -> None: ...
-
-    function.__name__ = function.__qualname__ = name
-    return function

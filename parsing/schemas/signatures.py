@@ -49,7 +49,7 @@ def listing(tools: Iterable[Described]) -> str:
 
 def line(tool: Described, *, typed: bool = True, python: bool = False) -> str:
     header = _header(tool, typed, python)
-    text = " ".join([*tool.description.split(), "; ".join(_notes(tool.schema, python))]).strip()
+    text = " ".join([*tool.description.split(), "; ".join(_notes(tool, python))]).strip()
     return f"{header}: {text}" if text else header
 
 
@@ -73,7 +73,7 @@ def parameters(schema: Schema, python: bool = False) -> str:
 
 def _definition(tool: Described) -> str:
     header = _header(tool, typed=True, python=True)
-    text = "\n".join([tool.description.strip(), *_notes(tool.schema, python=True)]).strip()
+    text = "\n".join([tool.description.strip(), *_notes(tool, python=True)]).strip()
     text = re.sub(r"\s*\n", "\n    ", text).replace('"""', "'''")
     return f'def {header}:\n    """{text}"""' if text else f"def {header}: ..."
 
@@ -84,10 +84,13 @@ def _header(tool: Described, typed: bool, python: bool) -> str:
     return f"{name}({parameters(tool.schema, python)}){returns}"
 
 
-def _notes(schema: Schema, python: bool) -> Iterator[str]:
+def _notes(tool: Described, python: bool) -> Iterator[str]:
+    schema = tool.schema
     for key, field in (schema.get("properties") or {}).items():
         if isinstance(field, dict):
             if key not in (schema.get("required") or ()):  # The header has its default.
                 field = {word: value for word, value in field.items() if word != "default"}
             name = python_name(key) if python else key
             yield from dict.fromkeys(remarks(name, field, schema, set()))
+    if python and tool.returns:  # Code uses a result that the model may never see.
+        yield from dict.fromkeys(remarks("result", tool.returns, tool.returns, set()))

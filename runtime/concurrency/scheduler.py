@@ -84,15 +84,22 @@ class Pool(Generic[K, T]):
         return self._jobs.pop(job), job.result
 
 
-async def within(seconds: float | None, work: Work[T]) -> T:
-    """The result of `work`, or DeadlineExceeded once `seconds` have passed, even if it hangs."""
+async def within(seconds: float | None, work: Work[T], more: Callable[[], float] = float) -> T:
+    """The result of `work`, or DeadlineExceeded once `seconds` have passed, even if it hangs.
+    `more` says how many seconds it has gained by then."""
     if seconds is None:
         return await work()
     async with Pool[None, T]() as pool:
         with setting(deadline, time.monotonic() + seconds):
             pool.start(None, work)
-        _, result = await pool.next(seconds)
-        return result()
+        while True:
+            try:
+                _, result = await pool.next(seconds)
+            except DeadlineExceeded:
+                if (seconds := more()) <= 0:
+                    raise
+            else:
+                return result()
 
 
 async def result_within(seconds: float, running: concurrent.futures.Future[T]) -> T:

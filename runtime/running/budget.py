@@ -3,8 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -39,10 +40,31 @@ class Reservation:
 _own: ContextVar[tuple[Reservation, ...]] = ContextVar("own", default=())
 
 
+class Stopwatch:
+    """How long a run has worked. It is stopped and started under the budget's lock."""
+
+    def __init__(self) -> None:
+        self.origin = time.monotonic()  # When the run would have started, had it never stopped.
+        self._stops, self._stopped_at = 0, 0.0
+
+    def seconds(self) -> float:
+        return (self._stopped_at if self._stops else time.monotonic()) - self.origin
+
+    def stop(self) -> None:
+        if not self._stops:
+            self._stopped_at = time.monotonic()
+        self._stops += 1
+
+    def start(self) -> None:
+        if self._stops == 1:
+            self.origin += time.monotonic() - self._stopped_at
+        self._stops -= 1
+
+
 @dataclass
 class Meter:
     usage: Usage
-    origin: float
+    stopwatch: Stopwatch
     reserved: set[Reservation] = field(default_factory=set)
     released: Future[None] = field(default_factory=Future)  # Done when the next one is.
     lock: threading.RLock = field(default_factory=threading.RLock)
@@ -69,7 +91,21 @@ class Budget:
 
     def seconds(self) -> float:
         """How long the run has worked."""
-        return time.monotonic() - self._meter.origin
+        with self._lock:
+            return self._meter.stopwatch.seconds()
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """A block whose time does not count, for set-up that a machine needs only once."""
+        with self._lock:
+            for budget in self._chain:
+                budget._meter.stopwatch.stop()
+        try:
+            yield
+        finally:
+            with self._lock:
+                for budget in self._chain:
+                    budget._meter.stopwatch.start()
 
     def usage(self) -> Usage:
         """What it has spent."""
@@ -114,7 +150,8 @@ class Budget:
         self.check_time()
         left, _ = self._seconds_left()
         try:
-            return await within(None if math.isinf(left) else max(left, 0) + grace, work)
+            seconds = None if math.isinf(left) else max(left, 0) + grace
+            return await within(seconds, work, lambda: self._seconds_left()[0] + grace)
         except DeadlineExceeded:
             raise self._out_of_time() from None
 

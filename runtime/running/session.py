@@ -21,7 +21,7 @@ from mullover.runtime.durability.writes import SavedLedger, by_key
 from mullover.runtime.environments.sharing import Holds
 from mullover.runtime.environments.states import States
 from mullover.runtime.graph import internals
-from mullover.runtime.running.budget import Meter
+from mullover.runtime.running.budget import Meter, Stopwatch
 from mullover.runtime.running.resources import Resources
 from mullover.runtime.running.settings import RunSettings
 from mullover.runtime.tool_calls.connections import Connections
@@ -84,7 +84,7 @@ class Session:
         self.superstep: Superstep | None = None
         self.ledger, self.states = SavedLedger({}), States()  # The outermost graph's are used.
         self.holds = Holds()
-        self._origin = time.monotonic()  # When the run would have started, had it never stopped.
+        self._stopwatch = Stopwatch()
         self._lock, self._caller = threading.Lock(), Caller()
 
     def is_within(self, other: "Session") -> bool:
@@ -118,12 +118,12 @@ class Session:
                 timeline = outer or Timeline(entries)
                 if first:
                     usage = _spent_so_far(usage, entries)
-                    self._origin -= usage["seconds"]
+                    self._stopwatch.origin -= usage["seconds"]
                 if first and self.goes_back:
                     rewound = timeline.rewind(internals.answers_by_id(config["configurable"]))
                 results = Results(state.get("results", {}), appended(entries, "result"))
                 self.superstep = Superstep(
-                    number, entries, timeline, Meter(usage, self._origin), results, self._caller
+                    number, entries, timeline, Meter(usage, self._stopwatch), results, self._caller
                 )
                 if first and not outer:
                     self.states = States(appended(entries, "snapshot"))

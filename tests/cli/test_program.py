@@ -20,7 +20,7 @@ def test_a_paused_run_resumes_only_with_the_extra(cli, monkeypatch):
     cli(*RUN, "--approve", "add")
     resume = ("resume", cli.last_run()["id"])
     with monkeypatch.context() as without:
-        without.setitem(sys.modules, "pydantic_monty", None)
+        without.setitem(sys.modules, "wasmtime", None)
         assert "mullover[program]" in cli.error(*RUN)
         ended = cli(*resume, input="a\n")
         assert ended.exit_code == 1 and "mullover[program]" in ended.stderr

@@ -21,7 +21,7 @@ def choosing_program(request):
 
 @pytest.fixture
 def uninstall(monkeypatch):
-    return lambda: monkeypatch.setitem(sys.modules, "pydantic_monty", None)
+    return lambda: monkeypatch.setitem(sys.modules, "wasmtime", None)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_a_run_that_paused_in_program_needs_the_extra(serve, invoke, thread, uni
     uninstall()
     with pytest.raises(ImportError, match=HINT):
         invoke(auto(model, [add], approve=["add"], checkpointer=saver), approval, thread)
-    del sys.modules["pydantic_monty"]
+    del sys.modules["wasmtime"]
     assert invoke(with_extra, approval, thread)["answer"] == "42"
 
 

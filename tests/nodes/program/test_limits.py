@@ -1,19 +1,20 @@
 """What stops a block, and that the code cannot get round it."""
 
+import threading
 import time
 
-import psutil
 import pytest
 
 from mullover import program
 from tests.nodes.program.shop import block, outputs, shop
 
-LIMITS = {"max_code_seconds": 0.3, "max_code_memory": 50, "max_code_output": 999}
+LIMITS = {"max_code_seconds": 1, "max_code_memory": 50, "max_code_output": 999}
 RUNAWAYS = {
     "while True: pass": "max_code_seconds",
     "time.sleep(60)": "max_code_seconds",
     "y = 'a' * 10 ** 9": "max_code_memory",
-    "import itertools; list(map(str, itertools.count()))": "max_code_",  # It kills the worker.
+    "import itertools; list(map(str, itertools.count()))": "max_code_",
+    "y = [bytes(2 ** 24) for _ in range(9)]": "max_code_memory",
     "while True: print('a' * 100)": "max_code_output",
     "while True: price(1)": "max_code_calls",
     "parallel(price, [{'item': 1}] * 4)": "max_code_calls",
@@ -25,7 +26,11 @@ def guarded(code):
 
 
 def workers():
-    return [child for child in psutil.Process().children() if "monty" in child.name()]
+    """The threads of sessions that have not ended."""
+    threads = [thread for thread in threading.enumerate() if thread.name == "sandbox"]
+    for thread in threads:
+        thread.join(10)
+    return [thread for thread in threads if thread.is_alive()]
 
 
 def test_a_limit_stops_the_block_and_leaves_earlier_variables(serve, invoke):

@@ -50,8 +50,9 @@ CASES = {
     "x = [0]\nfor _ in range(40):\n    x = [x, x]\nfinal_answer(x)": "too large",
     "10 ** 9000": "not shown",
     "print(open('/etc/hostname').read())": "Error",
-    "import os\nprint(os.environ)": "Error",
-    "import socket": "socket",
+    "import os\nprint(dict(os.environ))": "{}",
+    "import socket\nsocket.socket()": "the network",
+    "import subprocess\nsubprocess.run('ls')": "no files, network or processes",
 }
 
 
@@ -70,6 +71,10 @@ def test_what_a_block_is_told(serve, invoke):
         ("```json\n{}\n```", None),
         ("So: ```py\nx = 1```\nmore", "x = 1"),
         ("  ```Python\r\n  x = 1\r\n  ```\r\n", "x = 1"),
+        ("```tool_code\nprint(1)\n```", "print(1)"),
+        ("```\n42\n```", None),
+        ("```text\nprint(1)\n```\nso f(1)\n```html\n<code>f(1)</code>\n```", None),
+        ("Use <code>len</code>:\n```\npip install it\n```", None),
         ("```python print(1)```", "print(1)"),
         ('```python\nx = """\n```\n"""\n```\n```python\ny\n```', 'x = """\n```\n"""'),
         ("```python\nprint('```')\n```", "print('```')"),
@@ -85,6 +90,15 @@ def test_a_cut_off_block_never_runs(serve, invoke, finish_reason):
     result = invoke(program(serve(cut, "No.").model(), shop(made)), "Pay.")
     assert (result["answer"], made) == ("No.", [])
     assert [step["kind"] for step in result["steps"]] == ["correction"]
+
+
+@pytest.mark.parametrize(
+    "reply", ["```\npay(1)\n```", "So <code>pay(1)</code>", "```\nx = pay(1)", "```print(pay(1)```"]
+)
+def test_code_that_may_be_meant_to_run_is_asked_for_again(serve, invoke, reply):
+    server, made = serve(reply, quoted := "```text\npay(1)\n```"), []
+    assert invoke(program(server.model(), shop(made)), "Pay.")["answer"] == quoted
+    assert not made and "```python" in server.requests[1].last
 
 
 def test_what_follows_the_block_is_dropped(serve, invoke):
@@ -131,13 +145,28 @@ def test_the_judge_sees_the_typed_answer(serve, invoke):
     assert (result["output"], result["checked"]) == (2, True)
 
 
-def test_a_follow_up_knows_what_happened_and_starts_afresh(serve, invoke, thread):
+def test_a_follow_up_knows_what_happened_and_keeps_the_variables(serve, invoke, thread):
     server = serve(block("x = pay(3)"), block("final_answer('Paid.')"), block("x"), "Yes.")
     graph = program(server.model(), shop(made := []), checkpointer=InMemorySaver())
     invoke(graph, "Pay.", thread)
     result = invoke(graph, "Which receipt?", thread)
     assert all(part in server.requests[2].text for part in ("x = pay(3)", "receipt-1", "Paid."))
-    assert "NameError" in outputs(result)[0] and len(made) == 1
+    assert outputs(result) == ["'receipt-1'"] and len(made) == 1
+    assert "still there" in server.requests[2].system
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_follow_up_is_told_if_the_variables_are_gone(serve, thread, nested):
+    def dump() -> str:
+        return "a" * 3_000_000  # Too much to replay at every turn.
+
+    server, saver = serve(block("x = dump()"), "Read.", block("x[0]"), "No."), InMemorySaver()
+    graph = program(server.model(), [dump], checkpointer=None if nested else saver)
+    if nested:
+        graph = reflexion(None, actor=graph, judge=lambda *_: True, checkpointer=saver)
+    graph.invoke({"task": "Read."}, thread)
+    assert "NameError" in outputs(graph.invoke({"task": "And?"}, thread))[0]
+    assert ["are gone" in each.system for each in server.requests] == [False, False, True, True]
 
 
 def test_long_output_can_be_read(serve, invoke):
@@ -172,7 +201,7 @@ def test_misspelt_names_are_refused(serve, invoke):
 
 
 def test_without_the_extra_a_run_says_what_to_install(serve, invoke, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pydantic_monty", None)
+    monkeypatch.setitem(sys.modules, "wasmtime", None)
     graph = program((server := serve("Hi.")).model())
     with pytest.raises(ImportError, match=r"mullover\[program\]"):
         invoke(graph, "Hi.")

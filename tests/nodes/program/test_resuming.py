@@ -10,7 +10,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from mullover import program
-from mullover.nodes.program import execution
+from mullover.nodes.program.sandbox import Session
 from tests.nodes.program.shop import block, outputs, shop
 
 NOTE = """import datetime, random, time
@@ -26,6 +26,11 @@ final_answer('\\n'.join(seen))"""
 
 def approve_all(result):
     return Command(resume={each.id: {"decision": "approve"} for each in result["__interrupt__"]})
+
+
+def rewrite(monkeypatch, change):
+    feed = Session.feed
+    monkeypatch.setattr(Session, "feed", lambda self, code: feed(self, change(code)))
 
 
 def test_kills_in_a_loop_and_in_parallel(serve, tmp_path):
@@ -61,7 +66,7 @@ def test_a_pause_cannot_be_caught(serve, invoke, thread, paying):
 @pytest.mark.parametrize(
     ("codes", "told"),
     [
-        (["price(1)\npay(5)"], "price(item=1) may have been made"),
+        (["price(1)\npay(5)"], "price(item=1) was made"),
         (["x = price(1)", "pay(5)\nprint(x)"], "variables of earlier blocks are lost"),
     ],
 )
@@ -72,14 +77,22 @@ def test_a_replay_that_strays_makes_no_call_of_its_own(
     graph = program(server.model(), shop(made), approve=["pay"], checkpointer=InMemorySaver())
     paused = invoke(graph, "Pay.", thread)
     # As if another version of the sandbox computed another argument.
-    monkeypatch.setattr(execution, "prepare", lambda code, names: code.replace("(1)", "(2)"))
+    rewrite(monkeypatch, lambda code: code.replace("(1)", "(2)"))
     result = invoke(graph, approve_all(paused), thread)
     assert told in outputs(result)[-1] and [m for m in made if m[0] == "price"] == [("price", 1)]
 
 
+def test_a_block_that_is_written_anew_after_straying_repeats_no_write(serve, thread, monkeypatch):
+    server = serve(block("price(1)  # first\npay(5)"), block("final_answer(price(1))"))
+    graph = program(server.model(), shop(made := []), approve=["pay"], checkpointer=InMemorySaver())
+    paused = graph.invoke({"task": "Pay."}, thread)
+    rewrite(monkeypatch, lambda code: code.replace("(1)  # first", "(2)"))
+    assert graph.invoke(approve_all(paused), thread)["answer"] == "10" and made == [("price", 1)]
+
+
 def test_one_invocation_runs_each_block_once(serve, invoke, monkeypatch):
     prepared = []
-    monkeypatch.setattr(execution, "prepare", lambda code, names: prepared.append(code) or code)
+    rewrite(monkeypatch, lambda code: prepared.append(code) or code)
     codes = ["x = 1", "x += 1", "x *= 3", "final_answer(x)"]
     assert invoke(program(serve(*map(block, codes)).model()), "Go.")["answer"] == "6"
     assert prepared == codes

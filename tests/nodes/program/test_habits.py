@@ -1,4 +1,4 @@
-"""Python as models write it either runs in the sandbox, or gets advice."""
+"""What models get wrong about tools still reaches the real one, or gets advice."""
 
 import pytest
 
@@ -25,56 +25,6 @@ def run(*blocks):
 
 # Blocks, what the last one prints, and the numbers that the tool `total` was called with.
 WORKS = [
-    (["print(next(x for x in [1, 2] if x > 1), next((x for x in []), 7))"], "2 7", []),
-    (["print(next(x for x in [1, 2, 3] if total(x) == 20))"], "2", [1, 2]),
-    (
-        ["print(any(total(x) for x in [0, 1, 2]), all(total(x) for x in [0, 3]))"],
-        "True False",
-        [0, 1, 0],
-    ),
-    (
-        [
-            "import itertools\n"
-            "print(next(a * b for a in itertools.count() for b, _ in [(a, 0)] if b > 2))"
-        ],
-        "9",
-        [],
-    ),
-    (
-        ["g = (x for x in [1, 2])\nprint(next(g), next(g), next(zip('a', 'b')))"],
-        "1 2 ('a', 'b')",
-        [],
-    ),
-    (
-        ["d = {1: 2}; xs = [1, 2, 3, 4]; y = 1\ndel d[1], xs[0], xs[:2], y\nprint(d, xs)"],
-        "{} [4]",
-        [],
-    ),
-    (
-        ["print(list(map(total, [1, 2])), list(filter(total, [0, 3])))"],
-        "[10, 20] [3]",
-        [1, 2, 0, 3],
-    ),
-    (
-        ["print(sorted([1, 2], key=total, reverse=True), min(3, 4, key=lambda x: -total(x)))"],
-        "[2, 1] 4",
-        [1, 2, 3, 4],
-    ),
-    (
-        ["xs = [2, 1]\nxs.sort(key=total)\nprint(xs, max([], key=total, default=5))"],
-        "[1, 2] 5",
-        [2, 1],
-    ),
-    (
-        ["d = {'B': 2, 'a': 1}\nprint(max(d, key=d.get), sorted(d, key=str.lower))"],
-        "B ['a', 'B']",
-        [],
-    ),
-    (
-        ["import math\nprint(list(map(math.sqrt, [4])), list(map(str.strip, [' a'])))"],
-        "[2.0] ['a']",
-        [],
-    ),
     (["print(await total(1))"], "10", [1]),
     (
         [
@@ -93,65 +43,41 @@ WORKS = [
         "10 20",
         [1, 2],
     ),
-    (["try:\n    total(-1)\nexcept (KeyError, ShopError):\n    print('caught')"], "caught", [-1]),
-    (
-        [
-            "try:\n    1 / 0\nexcept ShopError: print('shop')\n"
-            "except ZeroDivisionError: print('zero')"
-        ],
-        "zero",
-        [],
-    ),
-    (
-        [
-            'def main():\n    """One.\n\n    Two."""\n    print("a\\n\\nb")\n'
-            'if __name__ == "__main__": main()'
-        ],
-        "a\n\nb",
-        [],
-    ),
+    (["try:\n    total(-1)\nexcept ToolError:\n    print('caught')"], "caught", [-1]),
     (["print(1)\nif True:\n    exit()\nprint(2)"], "1", []),
     (["def total(n):\n    return 999\nprint(total(1))"], "use the real one.\n10", [1]),
     (["total = lambda n: 999", "print(total(1))"], "10", [1]),
     (["def fake(n): return 999\ntotal = fake\nprint(total(1))"], "use the real one.\n10", [1]),
     (["total = total(1)", "total += total(2)\nprint(f'{total} {total(3)}')"], "30 30", [1, 2, 3]),
     (["def f():\n    total = total(1)\n    return total\nprint(f())"], "10", [1]),
-    (["for total in [1]:\n    print(total(total), list(map(total, [2])))"], "10 [20]", [1, 2]),
+    (["for total in [1]:\n    print(total(total))"], "10", [1]),
     (["total = 0", "print(parallel(total, [{'n': 1}]), total)"], "[10] 0", [1]),
     (["def f(total): return total(1)\nprint(f(lambda n: 5), f(0), f(total))"], "5 10 10", [1, 1]),
     (["total(2)"], "20", [2]),
-    (["return total(2)"], "20", [2]),
     (["def total(n): ...\ntotal(2)"], "20", [2]),
     (["final_answer = total(1)\nfinal_answer(final_answer)"], "(final_answer was called)", [1]),
     (["def final_answer(x): pass\nfinal_answer(1)\ntotal(1)"], "use the real one.", []),
     (["def filter(x): return x", "print(filter(3))"], "3", []),
     (["class Cart:\n    def total(self): return 5\nprint(Cart().total())"], "5", []),
-    (["zip = type = iter = list = 1", "print(max(map(total, [1]), key=abs))"], "10", [1]),
+    (["zip = type = iter = list = json = 1", "print(max(map(total, [1]), key=abs))"], "10", [1]),
 ]
 
 ADVISED = [
-    ("def f():\n    yield 1", "return the list"),
-    ("class Missing(Exception): pass", "Raise a built-in exception"),
-    ("class A:\n    @property\n    def b(self): return 1", "plain functions"),
-    ("from fractions import Fraction", "decimal.Decimal"),
-    ("from operator import itemgetter", "lambda"),
-    ("get = {}.get", "method"),
     ("next(x for x in [])", "default"),
-    ("import heapq", "sorted("),
-    ("from dateutil.parser import parse", "timedelta"),
+    ("from dateutil.parser import parse", "zoneinfo"),
     ("import pandas as pd", "lists, dicts"),
     ("import requests", "Call the tools by name"),
-    ("from collections import OrderedDict", "keeps its order"),
     ("input('n?')", "Nobody can type"),
     ("open('orders.csv')", "no files"),
+    ("import threading\nthreading.Thread().start()", "parallel(tool"),
     ("row = {'id': 1}\nrow.id", "row['name']"),
-    ("pairs = zip('a', 'b')\nnext(pairs)", "iter(items)"),
+    ("try: total(-1)\nexcept ShopError: pass", "raises RuntimeError"),
     ("import sys\nsys.exit(1)", "final_answer"),
+    ("return total(2)", "final_answer(value)"),
     ("x = [\n  1,\n  2]; y = 1\n\n# note\nif x: del x[0]\nelse: pass\n1 / 0", "line 8"),
     ("x = 1\nprint(x", "line 2"),
     ("x = 1\n" * 10_000, "shorter block"),
-    ("x = " + "1 + " * 5000 + "1", "nested too deeply"),
-    ("x = " + "-" * 200 + "1", "nested too deeply"),
+    ("x = " + "1 + " * 5000 + "1", "ecursion"),
 ]
 
 
@@ -171,7 +97,7 @@ def test_an_error_says_what_to_write(code, advice):
 def test_a_traceback_shows_only_the_models_code():
     output, _ = run("list(map(lambda n: total(n), [-1]))")
     assert "lambda n: total(n)" in output
-    assert "function(*each)" not in output
+    assert output.count("File ") == output.count('File "<block 1>"') == 2
 
 
 @pytest.mark.parametrize(
@@ -184,11 +110,25 @@ def test_any_name_becomes_an_identifier(name, identifier):
 
 def test_a_signature_has_types_defaults_and_notes():
     fields = {"from": {"type": "string", "description": "A city."}}
-    row = {"properties": {"id": {"type": "integer"}}, "required": ["id"]}
+    row = {
+        "properties": {"id": {"type": "integer", "description": "In cents."}},
+        "required": ["id"],
+    }
     schema = {"properties": fields | {"n": {"type": "integer", "default": 5}}, "required": ["from"]}
     text = signatures([ToolInfo("a.b", "Find trains.", schema, {"type": "array", "items": row})])
     assert 'row["id"], not row.id' in text
     assert text.endswith(
         "def a_b(from_: str, n: int = 5) -> list[{id: int}]:\n"
-        '    """Find trains.\n    from_: A city."""'
+        '    """Find trains.\n    from_: A city.\n    result[].id: In cents."""'
     )
+
+
+@pytest.mark.parametrize(
+    ("result", "hint"), [('{"id": 1}', "json.loads"), ("A1", "If it is an id")]
+)
+def test_the_hint_for_a_text_that_is_indexed(result, hint):
+    def order() -> str:
+        return result
+
+    model = scripted_model("```python\nx = order()\n```", "```python\nx['id']\n```", "Done.")
+    assert hint in program(model, [order]).invoke({"task": "Go"})["steps"][-1]["text"]
