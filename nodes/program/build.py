@@ -43,6 +43,7 @@ def check_installed() -> None:
 
 def load() -> "tuple[Engine, Component]":
     """With an engine of its own, since a whole engine is interrupted at once."""
+    check_installed()
     from wasmtime import WasmtimeError
     from wasmtime.component import Component
 

@@ -9,10 +9,12 @@ from pathlib import Path
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from mullover import Settings, load_model, program
+from mullover.tools import idempotent
 
 url, folder, fatal = sys.argv[1:]
 
 
+@idempotent
 def visit(item: int, note: str) -> str:
     """Visit an item."""
     if str(item) == fatal:
