@@ -7,7 +7,7 @@ import typer
 
 from mullover.cli.options import DatabaseOption, JsonOption
 from mullover.cli.terminal import one_line, say, say_json, tell
-from mullover.runtime.context.memory import SHARED
+from mullover.state.settings import SHARED
 
 
 def runs(

@@ -17,9 +17,10 @@ from mullover.cli.interrupts import as_request
 from mullover.cli.saved_run import SavedRun
 from mullover.evals.home import home
 from mullover.parsing.text import storable
-from mullover.runtime.context.memory import SHARED, SOLE_USER
+from mullover.runtime.context.memory import SOLE_USER
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.state.contract import no_usage
+from mullover.state.settings import SHARED
 
 _RUNS = ("mullover-runs",)
 

@@ -65,7 +65,7 @@ def plan_execute_reflect(
     graph.add_node("planner", planning.planner)
     graph.add_node("executor", running.executor, runs=running.agent)
     graph.add_node("reflector", reflecting.reflector)
-    graph.add_node("answer", partial(answer, judge))
+    graph.add_node("answer", partial(answer, judge, shared.get("output_type") is not None))
 
     following = itemgetter("next")
     graph.add_edge(START, "planner")

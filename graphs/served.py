@@ -9,9 +9,8 @@ from typing import Any
 
 from mullover.graphs.builders import Builder
 from mullover.graphs.catalog import SERVED
-from mullover.runtime.context.memory import SHARED
 from mullover.runtime.graph.compiled import CompiledPattern
-from mullover.state.settings import Limits
+from mullover.state.settings import SHARED, Limits
 from mullover.tools.catalog import load_object, load_problem, load_tools
 
 

@@ -79,7 +79,7 @@ class Auto:
             return name, as_text(reply.get("why") or _PATTERNS[name][0])
 
         question = Question(
-            "router", f"Task: {run.task}", ROUTER_PROMPT, form, read, schema=schema, tools=tools
+            "router", run.history.stated_task, ROUTER_PROMPT, form, read, schema=schema, tools=tools
         )
         return await run.model.ask(question, tries=1)
 

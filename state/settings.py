@@ -115,6 +115,7 @@ DEFAULTS: dict[str, Any] = {
     for mark in field.metadata
     if isinstance(mark, _Default)
 }
+SHARED = "default"  # The namespace of a program that has one user.
 BUDGETS = ("max_model_calls", "max_tokens", "max_seconds", "max_cost")
 
 

@@ -25,6 +25,7 @@ WRITTEN = "mullover_written"  # On a call and its result: the call is the text o
 CORRECTION = "Your reply could not be used: {fault}. Reply again, in the format asked for."
 _START = HumanMessage("", id="start")  # For results that come before any other message.
 _NO_OUTCOME = "(no outcome is known)"
+TODAY = "Today is {day:%A}, {day:%Y-%m-%d}."
 USED_TOOLS = "(I used tools.)"
 
 

@@ -32,17 +32,21 @@ ANSWER_PROMPT = (
     "an account of the steps."
 )
 NOTHING_NEW = "No step was run for this task. These steps were for earlier tasks:"
+ASK = "The work waits for the user. Say briefly where it stands, and then ask them: {question}"
 PARTIAL = "The work is unfinished ({why}). Answer as far as the results allow; say what is missing."
 
 
-async def answer(judge: Judge | None, state: PlanState, run: Run) -> Update:
+async def answer(judge: Judge | None, typed: bool, state: PlanState, run: Run) -> Update:
     shortfall, current = state["shortfall"], state["plan"]
     if shortfall == REJECTED:
         return await _end(state, run, "failed", state["answer"], shortfall)
     text = state["answer"] or _loose_ends(state, run)
     if shortfall and not (current["steps"] or current["repairs"]):
         return await _end(state, run, "exhausted", text, shortfall)
-    direct = "" if shortfall else await _direct(state, run)
+    if question := _question(state):  # There is nothing yet to judge, or to fit to a type.
+        text = question
+        shortfall = f"the user must first answer: {question}" if judge or typed else ""
+    direct = "" if shortfall or question else await _direct(state, run)
     try:
         text = direct or await _write(state, run, is_answer=not judge)
         if judge and not shortfall:
@@ -64,6 +68,11 @@ async def answer(judge: Judge | None, state: PlanState, run: Run) -> Update:
         shortfall,
         streamed=not (judge or direct),
     )
+
+
+def _question(state: PlanState) -> str:
+    review = state["review"]
+    return review["feedback"] if review and review["fault"] == "question" else ""
 
 
 async def _judged(state: PlanState, run: Run, text: str, output: Any, verdict: Verdict) -> Update:
@@ -106,6 +115,7 @@ async def _write(state: PlanState, run: Run, is_answer: bool) -> str:
     if guessed and (await run.profile()).guarded:
         shortfall = shortfall.partition(": ")[0]  # It would take the review's guess for a result.
     why = shortfall and PARTIAL.format(why=shortfall)
+    why = ASK.format(question=question) if (question := _question(state)) else why
     excerpts = Excerpts()
 
     def told() -> str:
@@ -115,7 +125,12 @@ async def _write(state: PlanState, run: Run, is_answer: bool) -> str:
             found = f"{NOTHING_NEW}\n{earlier_report(run, earlier, excerpts)}"
         else:
             return run.task
-        parts = [found, why, f"Now answer the task: {run.task}"]
+        closing = (
+            f"Now reply to the user's latest message: {run.task}"
+            if run.history.earlier_turns()
+            else f"Now answer the task: {run.task}"
+        )
+        parts = [found, why, "" if question else closing]
         return "\n\n".join(filter(None, parts))
 
     return await run.model.ask(

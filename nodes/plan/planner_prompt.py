@@ -8,6 +8,7 @@ from mullover.nodes.plan.stages import goes_on, stage, standing
 from mullover.runtime.run import Excerpts, Run, Tools
 from mullover.state.plan.items import StepRecord
 from mullover.state.plan.records import PlanState, reusable, with_status
+from mullover.state.turns import TODAY
 
 PLANNER_PROMPT = (
     "Break the task into the few steps that it needs. Independent steps run in parallel. Plan no "
@@ -33,7 +34,6 @@ even if they were skipped.
 "more": true means that you need these results, such as a schema or a search, to plan the rest. \
 You will be asked again with them. Use it rather than guess.
 If the task needs no steps, reply {"steps": []}."""
-TODAY = "Today is {day:%A}, {day:%Y-%m-%d}."
 GO_ON = (
     "You asked to see these results before planning on. List only the steps to add, with new ids. "
     'They may refer to the steps above. If nothing is left to do, reply {"steps": []}.'
@@ -68,7 +68,7 @@ def planner_text(
     excerpts: Excerpts,
     constrained: bool,
 ) -> str:
-    parts = [f"Task: {run.task}", *_situation(state, run, earlier, excerpts)]
+    parts = [run.history.stated_task, *_situation(state, run, earlier, excerpts)]
     if constrained:
         parts.insert(0, f"Tools:\n{tools.typed_listing}")
     elif stage(state) >= run.settings.max_stages:

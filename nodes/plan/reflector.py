@@ -33,7 +33,9 @@ execution: the named steps are right, but failed by chance. They will run again.
 plan: the named steps are wrong, or gave a wrong result. They will be replaced.
 decomposition: the plan as a whole does not solve the task.
 impossible: something that the task needs cannot be had, by any plan. Say what in the feedback. \
-The work stops, and the user gets a partial answer."""
+The work stops, and the user gets a partial answer.
+question: the work cannot go on until the user says something, such as a choice or a missing \
+detail. Put what to ask them in the feedback."""
 LOOPS = (
     "Name one item of a loop as ID[3]. A loop's own id names its failed items, or all of them if "
     "none failed. The answer is written from all of a loop's results, also those not listed here."
@@ -44,7 +46,7 @@ TRUST = (
 )
 PASS_MARK = "The pass mark is {score:g}: with a lower score, the work is not accepted."
 IMPOSSIBLE = "part of the task cannot be done"
-_FAULTS = ["none", "execution", "plan", "decomposition", "impossible"]
+_FAULTS = ["none", "execution", "plan", "decomposition", "impossible", "question"]
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Reflector:
             )
             run.note("review", f"No review: {why}", score=None)
             return {"review": None, "shortfall": "" if judged else why, "next": "answer"}
+        if review["fault"] == "question":
+            return {"review": noted(run, review), "shortfall": "", "next": "answer"}
         if judged and review["fault"] != "impossible":
             return {"review": review, "next": "answer"}
         review = noted(run, settled(review, records, run.settings.pass_score))
@@ -129,6 +133,8 @@ def _read_review(text: str) -> Review:
     fault = as_text(review.get("fault") or ("" if named else "none")).strip().lower()
     if fault not in _FAULTS:
         raise FormatError(f'"fault" must be one of {", ".join(_FAULTS)}')
+    if fault == "question" and not review.get("feedback"):
+        raise FormatError('"feedback" must say what to ask the user')
     return Review(
         score=score_of(review.get("score", None if fault == "none" else 0), 1),
         fault=fault,

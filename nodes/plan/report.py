@@ -107,7 +107,7 @@ def shown_args(run: Run, record: StepRecord) -> dict[str, Any]:
 def results(run: Run, state: PlanState, excerpts: Excerpts, calls: bool = False) -> str:
     """All that was done for the task, and all that was given up."""
     records = state["plan"]["steps"]
-    parts = [f"Task: {run.task}", f"Results:\n{report(run, records, excerpts, 'steps', calls)}"]
+    parts = [run.history.stated_task, f"Results:\n{report(run, records, excerpts, 'steps', calls)}"]
     shown = {record.get("call") for record in records if record.get("reused")}
     for number, removal in enumerate(removals(state)):
         gone = [r for r in removal["replaced"] if "call" not in r or r["call"] not in shown]

@@ -58,7 +58,7 @@ def step_task(
             done = [item for item in item_records(need) if item["status"] == "done"]
             listed += [Entry(_label(each), shown_result(run, each)) for each in done or [need]]
     notes = [f"With: {as_text(args)}"] if args else []
-    notes += [f"The whole task: {run.task}"]
+    notes += [re.sub("^Task:", "The whole task:", run.history.stated_task)]
     return StepTask(STEP_TASK.format(step=as_text(text)), "\n\n".join(notes), listed)
 
 

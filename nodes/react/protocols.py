@@ -47,6 +47,10 @@ class Protocol:
             f"{thought}Final Answer: the answer"
         )
 
+    def how_to_answer(self) -> str:
+        """In place of `instructions`, where there are no tools."""
+        return "" if self.native else f"Reply in this form:\n{self.write_answer(1, '...', '...')}"
+
     def schema(self, usable: Container[str]) -> dict[str, Any] | None:
         return None
 

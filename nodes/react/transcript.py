@@ -1,6 +1,7 @@
 """The messages that ask for ReAct's next step."""
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from itertools import groupby
 from typing import Any
 
@@ -11,12 +12,13 @@ from mullover.parsing.text import as_text, clip
 from mullover.runtime.run import Question, Run
 from mullover.state.attachments import with_text
 from mullover.state.examples import Example, steps_of
-from mullover.state.turns import Turn, as_prose
+from mullover.state.turns import TODAY, Turn, as_prose
 
 REASON_PROMPT = (
     "Solve the task step by step. Use the tools for facts and arithmetic, and never make up a "
     "result. Answer in the language of the task."
 )
+NO_TOOLS = "Solve the task step by step. Answer in the language of the task."
 # Asked to work step by step, a small model describes its calls and does not make them.
 SHORT = (
     "Use the tools for facts and arithmetic, with no text before a call. As soon as a tool's "
@@ -39,12 +41,11 @@ def question(
     **how: Any,
 ) -> Question:
     shown = "\n\n".join(_example_text(protocol, example) for example in examples)
-    parts = protocol.instructions(), _advice(protocol), shown and f"Examples:\n\n{shown}"
-    own = (
-        SHORT
-        if protocol.profile.constrained and protocol.native and protocol.tools
-        else REASON_PROMPT
-    )
+    examples_text, today = shown and f"Examples:\n\n{shown}", TODAY.format(day=date.today())
+    form = protocol.instructions() if protocol.tools else protocol.how_to_answer()
+    parts = form, _advice(protocol), examples_text, today
+    own = SHORT if protocol.profile.constrained and protocol.native else REASON_PROMPT
+    own = own if protocol.tools else NO_TOOLS
     how |= {"has_turns": True, "gives_answer": True, "takes_examples": protocol.constrained}
     return Question("reason", text, own, parts, tools=protocol.tools, **how)
 

@@ -125,7 +125,7 @@ class Reflexion:
         def told() -> str:
             feedback, did = latest["feedback"] or "The answer is wrong.", excerpts.text("", steps)
             given = Entry("Answer given", latest["answer"], is_result=False)
-            parts = [f"Task: {run.task}", did, excerpts.text("answer", [given])]
+            parts = [run.history.stated_task, did, excerpts.text("answer", [given])]
             return "\n\n".join([*parts, f"Feedback: {feedback}"])
 
         lessons = state["lessons"]

@@ -16,6 +16,11 @@ _NO_OWNER = (
     "no `namespace` and no thread."
 )
 
+_GOES_ON = (
+    "The task is what the user wants now, going by the whole conversation above. Their latest "
+    "message: {task}"
+)
+
 
 class History:
     """What came before: the conversation, with notes in place of its oldest turns, and memory."""
@@ -27,6 +32,14 @@ class History:
     def bare_task(self) -> str:
         """The task as the user wrote it, without what an enclosing pattern has added."""
         return self._run.bare_task
+
+    @property
+    def stated_task(self) -> str:
+        """The task with a label, for a prompt. In mid-conversation it is only the last message."""
+        earlier = (
+            any(level.state["asked_at"] for level in self._run.sharing) and self.earlier_turns()
+        )
+        return (_GOES_ON if earlier else "Task: {task}").format(task=self._run.task)
 
     def question(self, text: str | None = None) -> BaseMessage:
         """The task's message, or one of `text` with the task's attachments."""

@@ -12,7 +12,7 @@ from mullover.runtime.concurrency.modes import either, run_blocking
 from mullover.runtime.context.similarity import overlap, words
 
 FORMAT = 1
-SHARED = "default"  # The namespace of a program that has one user.
+
 # A key of `configurable`, for a namespace that gives way to any graph's own setting.
 SOLE_USER = "__mullover_namespace"
 CAPACITY = 200  # Of each kind, in each namespace; the least recently learned go first.

@@ -1,5 +1,6 @@
 """A call that may write: what the ledger rules on it, and what the ledger learns from it."""
 
+import asyncio
 import json
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -103,7 +104,7 @@ class Writing:
         """Saved before the tool runs, so that a resume knows that it may have."""
         if self._open:  # Middleware is trying it again.
             return
-        tool, asked, id_, _ = self._call
+        tool, asked, *_ = self._call
         fields: dict[str, Any] = {"args": args} if args != asked else {}
         if tool.environment:
             await before_write(self._run, tool.environment)
@@ -113,6 +114,14 @@ class Writing:
                 "environment": name_of(self._run, tool.environment),
             }
         self._open = True
+        try:
+            await self._record_start(args, fields)
+        except (asyncio.CancelledError, KeyboardInterrupt):
+            await self.stop()  # The tool has surely not run.
+            raise
+
+    async def _record_start(self, args: dict[str, Any], fields: dict[str, Any]) -> None:
+        tool, asked, id_, _ = self._call
         await self._record(
             "start",
             keys=list({tool.key(asked): None, tool.key(args): None}),
