@@ -6,8 +6,8 @@ from pathlib import Path
 
 from dotenv import load_dotenv
 
-from mullover.evals.task_files.rows import LineError
-from mullover.evals.task_files.text_files import decode
+from mullover.parsing.errors import LineError
+from mullover.parsing.text_files import decode
 
 _from_file: set[str] = set()
 

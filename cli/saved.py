@@ -15,12 +15,12 @@ from pydantic import ValidationError
 from mullover.cli import databases
 from mullover.cli.interrupts import as_request
 from mullover.cli.saved_run import SavedRun
-from mullover.evals.home import home
 from mullover.parsing.text import storable
 from mullover.runtime.context.memory import SOLE_USER
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.state.contract import no_usage
 from mullover.state.settings import SHARED
+from mullover.tools.home import home
 
 _RUNS = ("mullover-runs",)
 

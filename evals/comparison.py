@@ -16,18 +16,17 @@ from mullover.evals.candidates import Candidate, Patterns, read_candidates
 from mullover.evals.combinations import Combination
 from mullover.evals.fingerprints import fingerprint
 from mullover.evals.graders import Grader, needs_expected, takes_expected
-from mullover.evals.home import home
 from mullover.evals.progress import progress_bar
 from mullover.evals.report import Comparison
 from mullover.evals.repricing import repriced
 from mullover.evals.task_files.json_rows import json_rows
-from mullover.evals.task_files.rows import LineError
 from mullover.evals.task_files.tasks import Task, expected_answer, read_tasks, task_names, tasks_of
 from mullover.evals.trial import Trial, grade, run_trial
 from mullover.evals.waiting import interruptibly
 from mullover.graphs.builders import Builder
 from mullover.models.providers import load_model
 from mullover.parsing.answers.matching import matches
+from mullover.parsing.errors import LineError
 from mullover.parsing.text import digest
 from mullover.runtime.concurrency.modes import run_blocking
 from mullover.runtime.concurrency.scheduler import gather
@@ -38,6 +37,7 @@ from mullover.runtime.running.settings import saveable
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.problem import Problem
 from mullover.state.settings import DEFAULTS, Settings
+from mullover.tools.home import home
 
 TaskLike = str | tuple[str, object] | Mapping[str, object]
 

@@ -11,3 +11,10 @@ class FormatError(ValueError):
 class TruncatedError(FormatError):
     def __init__(self) -> None:
         super().__init__("it is cut off before its end")
+
+
+class LineError(ValueError):
+    """A fault that the user can find and fix."""
+
+    def __init__(self, line: int, cause: str, fix: str) -> None:
+        super().__init__(f"line {line}: {cause}. {fix}.")

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from mullover.evals.task_files.json_rows import json_rows
-from mullover.evals.task_files.rows import LineError, Row
+from mullover.evals.task_files.rows import Row
+from mullover.parsing.errors import LineError
 from mullover.parsing.text import plain as plain_json
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

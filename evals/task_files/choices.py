@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 
 from mullover.evals.task_files.cells import cell_text, unpacked
-from mullover.evals.task_files.rows import Integer, LineError, Row, column_name
+from mullover.evals.task_files.rows import Integer, Row, column_name
+from mullover.parsing.errors import LineError
 
 LIST_NAMES = ("options", "choices", "question.choices", "endings", "选项", "選項")
 

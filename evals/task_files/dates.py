@@ -5,7 +5,8 @@ from contextlib import suppress
 from datetime import date, timedelta
 
 from mullover.evals.task_files.choices import read_choices
-from mullover.evals.task_files.rows import ANY_TASK_NAME, LineError, Row, answer_cells
+from mullover.evals.task_files.rows import ANY_TASK_NAME, Row, answer_cells
+from mullover.parsing.errors import LineError
 
 _DOTTED = re.compile(r"(\d\d?)\. ?(\d\d?)\. ?([12]\d{3})\.?(?: 0?0:00(?::00)?)?")
 _DATE = re.compile(r"\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/.]\d\d?[-/.]\d{4}")

@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from mullover.evals.task_files.rows import ANY_TASK_NAME, Integer, LineError, Row, column_name
+from mullover.evals.task_files.rows import ANY_TASK_NAME, Integer, Row, column_name
+from mullover.parsing.errors import LineError
 
 MAX_NESTING = 50
 

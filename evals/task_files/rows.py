@@ -49,13 +49,6 @@ def answer_cells(rows: list[Row]) -> Iterator[tuple[Row, int, str]]:
                 yield row, at, cell
 
 
-class LineError(ValueError):
-    """A fault that the user can find and fix."""
-
-    def __init__(self, line: int, cause: str, fix: str) -> None:
-        super().__init__(f"line {line}: {cause}. {fix}.")
-
-
 @lru_cache(maxsize=1024)
 def column_name(written: str) -> str:
     return unicodedata.normalize("NFKC", written[:100]).casefold().strip(" \t\r\n\ufeff\u200b#*:")

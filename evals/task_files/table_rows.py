@@ -9,11 +9,11 @@ from mullover.evals.task_files.rows import (
     ANSWER_NAMES,
     ANY_ANSWER_NAME,
     TASK_NAMES,
-    LineError,
     Row,
     answer_cells,
     column_name,
 )
+from mullover.parsing.errors import LineError
 
 MAX_TITLE_LINES = 50
 

@@ -9,10 +9,10 @@ from mullover.evals.task_files.rows import (
     OTHER_ANSWER_NAMES,
     OTHER_TASK_NAMES,
     TASK_NAMES,
-    LineError,
     Row,
     column_name,
 )
+from mullover.parsing.errors import LineError
 
 _PASSAGE_NAMES = (
     "context",

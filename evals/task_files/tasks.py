@@ -9,12 +9,13 @@ from mullover.evals.task_files.cells import named_texts
 from mullover.evals.task_files.choices import Choices, answer_letters, read_choices
 from mullover.evals.task_files.dates import check_serial_numbers, write_dates_plainly
 from mullover.evals.task_files.json_rows import json_rows
-from mullover.evals.task_files.rows import ANY_TASK_NAME, LineError, Row, column_name
+from mullover.evals.task_files.rows import ANY_TASK_NAME, Row, column_name
 from mullover.evals.task_files.table_rows import table_rows
 from mullover.evals.task_files.task_fields import answer_texts, task_text
 from mullover.evals.task_files.templates import check_columns, fill, template_columns
-from mullover.evals.task_files.text_files import decode
 from mullover.parsing.answers.matching import Match, assess
+from mullover.parsing.errors import LineError
+from mullover.parsing.text_files import decode
 
 MAX_BYTES = 50_000_000
 

@@ -4,7 +4,8 @@ import re
 
 from mullover.evals.task_files.cells import cell_text
 from mullover.evals.task_files.choices import Choices
-from mullover.evals.task_files.rows import LineError, Row, column_name
+from mullover.evals.task_files.rows import Row, column_name
+from mullover.parsing.errors import LineError
 
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
 

@@ -4,7 +4,7 @@ import re
 
 import chardet
 
-from mullover.evals.task_files.rows import LineError
+from mullover.parsing.errors import LineError
 
 # What spreadsheets and editors save today. Among all that chardet knows, a short file finds
 # a chance likeness in some old code page.
