@@ -50,6 +50,6 @@ class ProgramState(State):
     blocks: Annotated[list[Block], delta(extend)]
     seen: Annotated[list[str], delta(extend)]  # A digest of each turn with its result.
     inherited: int  # How many of the blocks are those of earlier tasks.
-    unconfirmed: list[str]  # Calls of a block that strayed, which only the model may repeat.
+    unconfirmed: list[str]  # Calls that the ledger lacks, which only the model may repeat.
     setback: Setback | None
     best_score: float  # The judge's, for `answer`.

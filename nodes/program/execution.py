@@ -64,6 +64,10 @@ async def execute(state: ProgramState, run: Run, code: str) -> Execution:
         await host.end()
     except Stopped as stop:
         outcome = Outcome("stopped", session.printed, f"The block was stopped: {stop}.")
+    if forgot:  # A block with no mark was stored by a release that kept no ledger.
+        old = (block for block in state["blocks"] if "mark" not in block)
+        await host.new_try(each["key"] for block in old for each in block["responses"])
+    if outcome.ending == "stopped":
         return Execution(outcome, host.made, None, forgot, host.strayed, host.unconfirmed)
     sandbox.blocks = count + 1
     block = Block(code=code, responses=host.responses, ending=outcome.ending)

@@ -36,7 +36,7 @@ class Live:
             raise Stopped(f"it would make more tool calls than max_code_calls ({limit})")
         await self._begin(key := digest(calls, parallel), calls)
         if self.unconfirmed:
-            await self._hold_unconfirmed(calls)
+            await self._hold_unconfirmed(key, calls)
         results = await run.gather([self._call(call) for call in calls], return_errors=True)
         errors = []
         for call, result in zip(calls, results, strict=True):
@@ -53,13 +53,15 @@ class Live:
         count = f" ({len(errors)} of the {len(calls)} calls failed; the others succeeded)"
         return self._kept(Response(key=key, error=errors[0] + (count if parallel else "")))
 
-    async def _hold_unconfirmed(self, calls: list[Call]) -> None:
+    async def _hold_unconfirmed(self, key: str, calls: list[Call]) -> None:
         writers = {t.name for t in (await self._run.tools.load()).values() if t.may_write}
+        known, met = set(self.unconfirmed), set[str]()
         for call in calls:
-            if call.tool in writers and (mark := mark_of(str(call))) in self.unconfirmed:
-                self.unconfirmed.remove(mark)
+            if call.tool in writers and (marks := known & {key, mark_of(str(call))}):
+                met |= marks
                 self._held[digest(call)] = error = ToolError(_MADE_BEFORE)
                 error.held = True
+        self.unconfirmed = [mark for mark in self.unconfirmed if mark not in met]
 
     def _call(self, call: Call) -> Awaitable[Any]:
         """Only the model may insist on a call that is held, not its code in the same block."""
@@ -95,10 +97,15 @@ class Live:
             made, saved = saved["calls"], await self._save("", [])
             how = "was made" if saved["key"] else "may have been made"
             self.made += [f"{call} {how} before the resume" for call in made]
-        # The model will write the block anew, and that must repeat none of its writes.
-        self.strayed, self.unconfirmed = True, [*dict.fromkeys(self.unconfirmed + self._unledgered)]
-        await self._run.tools.new_try()
+        self.strayed = True
+        await self.new_try(self._unledgered)
         raise Stopped(DIVERGED)
+
+    async def new_try(self, unledgered: Iterable[str]) -> None:
+        """The model will write its code anew, and that must repeat no write. The ledger sees to
+        that, but for the calls with these marks or keys, which it lacks."""
+        self.unconfirmed = [*dict.fromkeys([*self.unconfirmed, *unledgered])]
+        await self._run.tools.new_try()
 
     async def _save(self, key: str, calls: list[Call]) -> Any:
         def request() -> dict[str, Any]:

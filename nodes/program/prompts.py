@@ -43,7 +43,10 @@ REPEATED = "Warning: you have already tried this, and it failed in the same way.
 SAME_OUTPUT = "Warning: this block has run before, with the same output."
 MORE = "Only the first block of your reply was run."
 UNDONE = "Its changes to variables are undone."
-FORGOT = "The variables of earlier blocks are lost, because those blocks could not be replayed."
+FORGOT = (
+    "The variables of earlier blocks are lost, because those blocks could not be replayed. The "
+    "tool calls that they made are not undone."
+)
 
 _CALLS_SHOWN = 10
 
