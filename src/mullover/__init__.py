@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 # The public names. Each loads at first use, from the module given here: LangGraph takes a second
 # to import, and `mullover --help` needs none.
 if TYPE_CHECKING:
+    from mullover.server.app import create_app as create_app
     from mullover.views.view import view as view
     from mullover.evals.comparison import compare as compare
     from mullover.graphs.auto import auto as auto
