@@ -46,6 +46,10 @@ class Resume:
         input = self._resumed(input, saved if turn.relieved else before, saved)
         if saved and isinstance(input, Command) and input.resume is not None:
             await self._check_not_withdrawn(graph, input.resume, saved)
+            if session.goes_back:
+                place = {**saved.config["configurable"], "checkpoint_id": keys["checkpoint_id"]}
+                writes = internals.snapshot_writes(place, ("once", "results", "compaction"))
+                await either(self._saver, "put_writes", *writes)
         return input
 
     async def _check_not_withdrawn(self, graph: Any, answer: Any, saved: CheckpointTuple) -> None:

@@ -190,6 +190,12 @@ def sole_answer_erasure(keys: Keys) -> tuple[RunnableConfig, list[tuple[str, Non
     return {"configurable": place}, [("__resume__", None)], str(uuid.UUID(int=0))
 
 
+def snapshot_writes(place: Keys, keys: Sequence[str]) -> tuple[Any, list[tuple[str, Any]], str]:
+    """Arguments of `put_writes`. A task that runs again on its checkpoint cannot save its writes
+    there, and LangGraph makes up for that only in the delta channels that have a write already."""
+    return {"configurable": place}, [(key, {}) for key in keys], str(uuid.UUID(int=1))
+
+
 def whole_state(config: RunnableConfig, input: Any, names: Sequence[str]) -> Mapping[str, Any]:
     """The graph's state, also for a node whose `input` came from a `Send`."""
     if "__pregel_push" not in config["metadata"]["langgraph_triggers"]:

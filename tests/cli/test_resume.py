@@ -61,7 +61,7 @@ def test_killed_before_the_first_checkpoint_of_a_task_or_a_follow_up(cli):
 
 def test_a_live_run_is_not_resumed_but_a_killed_one_is(cli):
     endpoint = cli.model(call("add", a=20, b=22), call("wait"), "42")
-    process = cli.spawn("run", "Add", "--tool", ADD, "--tool", WAIT)
+    process = cli.spawn("run", "Add", "--tool", ADD, "--tool", WAIT, "--read-only", "wait")
     until(Path("waiting").exists, process)
     run = cli.last_run()
     assert run["status"] == "running" and "in use" in cli.error("resume", run["id"])
@@ -91,7 +91,8 @@ def test_ctrl_c_while_tools_hang_leaves_no_server_and_saves_no_key(cli):
     # A test runner in the background passes on an ignored SIGINT.
     restore = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     python = ("-c", f"{restore}; import mullover.cli.__main__")
-    process = cli.spawn("run", "Hang", "--mcp", "servers.json", "--tool", WAIT, python=python)
+    tools = "--mcp", "servers.json", "--tool", WAIT, "--idempotent", "hang", "--read-only", "wait"
+    process = cli.spawn("run", "Hang", *tools, python=python)
     until(lambda: any(Path().glob("server-*")) and Path("waiting").exists(), process)
     process.send_signal(signal.SIGINT)
     assert "Traceback" not in process.communicate()[1] and process.returncode == 130

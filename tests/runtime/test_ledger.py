@@ -233,3 +233,88 @@ def test_the_ledger_the_steps_and_the_usage_agree(pattern, seed, serve, tmp_path
             world.check_usage(result)
             shown = [s["text"] for s in told if "tool" in s["data"] and not s["data"].get("reused")]
             assert len(shown) == len(set(shown))
+
+
+@pytest.mark.parametrize("seed", range(SEEDS * 2))
+@pytest.mark.parametrize("pattern", ["reflexion", "cascade", "vote", "auto", "nest"])
+def test_an_environment_is_left_as_the_returned_answer_left_it(pattern, seed, serve, tmp_path):
+    """Each answer is the cart as its try last saw it. Kills come in calls, snapshots and restores,
+    and between saves."""
+    chance, cart, dead = random.Random(f"{pattern} {seed}"), ["z"], False
+    fuse, kills = -1, 4
+
+    def survives():
+        nonlocal fuse, dead
+        if (fuse := fuse - 1) == 0:
+            dead = True
+            running.get_loop().call_soon_threadsafe(running.cancel)
+        return not dead
+
+    def alive():
+        if not survives():
+            raise asyncio.CancelledError
+
+    async def put(item: str) -> str:
+        alive()
+        cart.append(item)
+        alive()
+        return "".join(cart)
+
+    async def snapshot():
+        alive()
+        return list(cart)
+
+    async def restore(items):
+        alive()
+        cart.clear()
+        alive()
+        cart.extend(items)
+
+    def reply(request):
+        if chance.random() < 0.05:
+            return Error(401)
+        if request.role != "reason":
+            return "1. Think.\nFinal Answer: Try."
+        if len(request.observations) < 2 and (not request.observations or chance.random() < 0.5):
+            return calls(("put", {"item": chance.choice("abc")}))
+        return request.observations[-1]
+
+    async def judge(task, answer):
+        assert dead or answer == "".join(cart)
+        return random.Random(answer + str(seed)).random()
+
+    def build(saver):
+        tools = [mullover.Environment([put], snapshot, restore)]
+        shared = {"checkpointer": saver, "approve": {"put": lambda args: args["item"] == "a"}}
+        actor = mullover.react(model, tools)
+        if pattern in ("reflexion", "auto"):
+            return getattr(mullover, pattern)(model, tools, judge=judge, **shared)
+        if pattern == "cascade":
+            return mullover.cascade(actor, actor, actor, judge=judge, **shared)
+        voter = actor if pattern == "vote" else mullover.reflexion(model, tools, judge=judge)
+        return mullover.vote(voter, voter, voter, **shared)
+
+    async def run():
+        nonlocal fuse, dead, running, kills
+        given = {"task": "Fill the cart"}
+        while True:
+            async with Mortal.from_conn_string(str(tmp_path / "runs.db")) as saver:
+                saver.survives, dead, fuse = survives, False, -1
+                if not (given or (await build(saver).aget_state(THREAD)).created_at):
+                    given = {"task": "Fill the cart"}
+                fuse = chance.randrange(1, 40) if kills else -1
+                running = asyncio.ensure_future(build(saver).ainvoke(given, THREAD))
+                [result] = await asyncio.gather(running, return_exceptions=True)
+            kills, given = kills - dead, None
+            if dead or isinstance(result, mullover.ModelError):
+                continue
+            assert isinstance(result, dict), result
+            if "__interrupt__" not in result:
+                return result
+            assert not any("why" in pause.value for pause in result["__interrupt__"])
+            given = Command(resume={p.id: {"decision": "approve"} for p in result["__interrupt__"]})
+
+    model, running = serve(reply).model(), None
+    result = asyncio.run(run())
+    assert result["status"] != "failed", result["reason"]
+    assert "".join(cart) == result["answer"] and len(cart) <= 3
