@@ -3,14 +3,20 @@
 import ast
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
 from typing import Any
 
 from simpleeval import EvalWithCompoundTypes, InvalidExpression
 
 from mullover.parsing.errors import FormatError
-from mullover.parsing.references import as_template, has_reference, resolve
+from mullover.parsing.references import (
+    as_template,
+    has_reference,
+    is_one_reference,
+    resolve,
+    structured,
+)
 from mullover.parsing.text import as_text, clip
 
 MAX_LENGTH = 2000
@@ -24,7 +30,7 @@ _SYNTAX = (
     *(ast.Call, ast.Subscript, ast.Slice),
 )
 
-Binding = Callable[[Mapping[str, Any]], Any]
+Binding = partial[Any]  # Of a reference's text. It takes the results.
 
 
 def _number(value: Any) -> Any:
@@ -34,16 +40,16 @@ def _number(value: Any) -> Any:
     return value
 
 
-def _verdict(value: Any) -> Any:
-    """They give yes and no as text too."""
-    if not isinstance(value, str):
-        return value
-    return _TRUTHS.get(value.strip(" \n*.。").lower(), _number(str(value)))
+def _scalar(text: str) -> Any:
+    return _TRUTHS.get(text.strip(" \r\n*`.。").lower(), _number(text))
 
 
-class _Text(str):
-    def __bool__(self) -> bool:
-        return bool(_verdict(self))
+def _truth(value: Any) -> bool:
+    """Prose and records are refused: "No, it failed" and {"ok": false} would be true."""
+    value = _scalar(value) if isinstance(value, str) else value
+    if value and isinstance(value, str | dict):
+        raise TypeError(f"{clip(repr(value), 100)} is neither true nor false")
+    return bool(value)
 
 
 def _arithmetic(operation: Callable[..., Any], *values: Any) -> Any:
@@ -55,20 +61,69 @@ def _arithmetic(operation: Callable[..., Any], *values: Any) -> Any:
     return operation(*numbers)
 
 
+def _kind(value: Any) -> type:
+    if isinstance(value, int | float):
+        return float
+    return list if isinstance(value, tuple) else type(value)
+
+
+def _alike(left: Any, right: Any) -> tuple[Any, Any]:
+    """Both as one type. Text is read as the type of the other side, if it is exactly one."""
+
+    def read(value: Any, other: Any) -> Any:
+        if not isinstance(value, str) or isinstance(other, str):
+            return value
+        return _scalar(value) if isinstance(other, bool) else _number(structured(value))
+
+    a, b = read(left, right), read(right, left)
+    if _kind(a) is not _kind(b):
+        raise TypeError(f"{clip(repr(left), 100)} and {clip(repr(right), 100)} differ in type")
+    return a, b
+
+
 def _ordered(operation: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
-    a, b = _number(left), _number(right)
-    return operation(left, right) if isinstance(a, str) or isinstance(b, str) else operation(a, b)
+    a, b = _alike(_number(left), _number(right))
+    if _kind(a) is list:
+        differing = (pair for pair in zip(a, b, strict=False) if not _equal(*pair))
+        return _ordered(operation, *next(differing, (len(a), len(b))))
+    return operation(a, b)
 
 
 def _equal(left: Any, right: Any) -> bool:
-    if isinstance(left, str) and isinstance(right, str):
-        return left == right
-    read = _verdict if bool in (type(left), type(right)) else _number
-    return bool(read(left) == read(right))
+    if left is None or right is None:
+        other = right if left is None else left
+        return other is None or (isinstance(other, str) and other.strip() == "null")
+    a, b = _alike(left, right)
+    if isinstance(a, dict):
+        return a.keys() == b.keys() and all(_equal(a[key], b[key]) for key in a)
+    if isinstance(a, set):
+        return all(_within(x, b) for x in a) and all(_within(x, a) for x in b)
+    return len(a) == len(b) and all(map(_equal, a, b)) if _kind(a) is list else bool(a == b)
+
+
+def _within(part: Any, whole: Any) -> bool:
+    if isinstance(whole, str) and not isinstance(structured(whole), list):
+        return part in whole
+    refusal = None
+    for item in structured(whole):
+        try:
+            if _equal(part, item):
+                return True
+        except TypeError as error:
+            refusal = error  # It stands only if no other item matches.
+    if refusal:
+        raise refusal
+    return False
+
+
+def _items(values: Any) -> Any:
+    if isinstance(items := structured(values), str):
+        raise TypeError(f"{clip(repr(values), 100)} is not a list")
+    return items
 
 
 def _extreme(pick: Callable[..., Any], *values: Any) -> Any:
-    return pick(map(_number, values[0] if len(values) == 1 else values))
+    return pick(map(_number, _items(values[0]) if len(values) == 1 else values))
 
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -86,24 +141,24 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.GtE: partial(_ordered, operator.ge),
     ast.Eq: _equal,
     ast.NotEq: lambda left, right: not _equal(left, right),
-    ast.In: lambda part, whole: part in whole,
-    ast.NotIn: lambda part, whole: part not in whole,
-    ast.Is: operator.is_,
-    ast.IsNot: operator.is_not,
-    ast.Not: operator.not_,
+    ast.In: _within,
+    ast.NotIn: lambda part, whole: not _within(part, whole),
+    ast.Is: _equal,
+    ast.IsNot: lambda left, right: not _equal(left, right),
+    ast.Not: lambda value: not _truth(value),
 }
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "len": len,
-    "sum": lambda values: _arithmetic(lambda *numbers: sum(numbers), *values),
+    "len": lambda value: len(structured(value)),
+    "sum": lambda values: _arithmetic(lambda *numbers: sum(numbers), *_items(values)),
     "min": partial(_extreme, min),
     "max": partial(_extreme, max),
-    "any": lambda values: any(map(_verdict, values)),
-    "all": lambda values: all(map(_verdict, values)),
+    "any": lambda values: any(map(_truth, _items(values))),
+    "all": lambda values: all(map(_truth, _items(values))),
     "abs": partial(_arithmetic, abs),
     "round": lambda value, digits=0: round(float(value), digits),
     "int": int,
     "float": float,
-    "bool": bool,
+    "bool": _truth,
     "str": as_text,
     "lower": str.lower,
     "upper": str.upper,
@@ -113,6 +168,15 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 class _Evaluator(EvalWithCompoundTypes):  # type: ignore[misc]
     def _check_disallowed_items(self, item: Any) -> None:
         """Results are JSON, and hold no module or function to search each of them for."""
+
+    def _eval_boolop(self, node: ast.BoolOp) -> Any:
+        for operand in node.values[:-1]:
+            if _truth(value := self._eval(operand)) == isinstance(node.op, ast.Or):
+                return value
+        return self._eval(node.values[-1])
+
+    def _eval_ifexp(self, node: ast.IfExp) -> Any:
+        return self._eval(node.body if _truth(self._eval(node.test)) else node.orelse)
 
 
 def check_condition(condition: str) -> None:
@@ -125,12 +189,11 @@ def holds(condition: str, results: Mapping[str, Any]) -> bool:
     tree, bindings = _parsed(condition)
 
     def named(node: ast.Name) -> Any:
-        value = bindings[node.id](results) if node.id in bindings else _CONSTANTS[node.id]
-        return _Text(value) if isinstance(value, str) else value
+        return bindings[node.id](results) if node.id in bindings else _CONSTANTS[node.id]
 
     evaluator = _Evaluator(_OPERATORS, dict(FUNCTIONS), named, allowed_attrs={})
     try:
-        return bool(evaluator.eval(condition, tree))
+        return _truth(evaluator.eval(condition, tree))
     except FormatError:
         raise
     except (
@@ -143,6 +206,25 @@ def holds(condition: str, results: Mapping[str, Any]) -> bool:
     ) as error:
         why = clip(f"{type(error).__name__}: {error}", 300)
         raise FormatError(f"the condition {condition!r} cannot be evaluated: {why}") from None
+
+
+def read_as_truth(condition: str) -> set[str]:
+    """The references, without their braces, of which `condition` needs true or false."""
+    tree, bindings = _parsed(condition)
+    nodes = [tree, *(operand for node in ast.walk(tree) for operand in _tested(node))]
+    texts = (bindings[n.id].args[0] for n in nodes if isinstance(n, ast.Name) and n.id in bindings)
+    return {text[2:-1].strip() for text in texts if is_one_reference(text)}
+
+
+def _tested(node: ast.AST) -> Iterator[ast.expr]:
+    match node:
+        case ast.BoolOp(values=operands) | ast.Call(ast.Name("bool" | "any" | "all"), operands):
+            yield from operands
+        case ast.UnaryOp(ast.Not(), operand) | ast.IfExp(test=operand):
+            yield operand
+        case ast.Compare(left, _, [right]):
+            if {ast.unparse(side).lower() for side in (left, right)} & {"true", "false"}:
+                yield from (left, right)
 
 
 @lru_cache(maxsize=256)

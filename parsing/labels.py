@@ -19,16 +19,14 @@ _LABEL = re.compile(
     re.I,
 )
 _RUN_ON = re.compile(
-    r"[.!?。！？][ \t]*+\**+(?:(final answer|最终答案)|action|行动)(?: \d++)?\**+[:：]\**+", re.I
+    r"(?<!\.[a-z])[.!?。！？][ \t]*+\**+"  # The dot of "e.g." ends no sentence.
+    r"(?:(final answer|最终答案)|action|行动)(?: \d++)?\**+[:：]\**+",
+    re.I,
 )
 _ITEM_MARKER = re.compile(
     r"^(?:\**(?:step |thought |步骤)?\d++(?:[.)](?!\d)|[、:：])\**|[-*•] )", re.I | re.M
 )
-_EXAMPLE = re.compile(
-    r"\b(?:examples?|e\.g|looks? like|like (?:so|this)|format|syntax|such as)\b"
-    r"|例如|示例|比如|格式",
-    re.I,
-)
+_SENTENCE_END = (".", "!", "?", "。", "！", "？", ">", "…")
 
 
 @dataclass(frozen=True)
@@ -43,9 +41,14 @@ class Label:
         return line.rstrip().removesuffix(self.unclosed) + newline + rest
 
 
-def shows_example(prose: str) -> bool:
-    """Whether `prose` says that what follows it is only being shown."""
-    return bool(_EXAMPLE.search(prose.rstrip().rpartition("\n")[2]))
+def mid_sentence(prose: str) -> bool:
+    line = prose.rpartition("\n")[2].strip()
+    return bool(line) and not line.endswith(_SENTENCE_END)
+
+
+def leads_in(prose: str) -> bool:
+    """Whether what follows `prose` is part of its sentence, and so may be a quotation."""
+    return mid_sentence(prose) or prose.rstrip(" \t\r\n*").endswith((":", "："))
 
 
 def unwrapped(reply: str) -> str:
@@ -53,7 +56,7 @@ def unwrapped(reply: str) -> str:
     before, _, fenced = reply.partition("```")
     rest = fenced.partition("\n")[2]
     kinds = {label.kind for label in find_labels(before)}
-    if before.strip() and (kinds != {"thought"} or shows_example(before)):
+    if before.strip() and (kinds != {"thought"} or leads_in(before)):
         return reply
     inner, fence, after = rest.rpartition("```")
     if not _LABEL.match(rest.lstrip()) or (fence and after.strip()):
@@ -75,7 +78,7 @@ def find_labels(reply: str) -> list[Label]:
         at += len(line) + 1
     if all(x.kind in ("thought", "input") for x in labels) and (m := _RUN_ON.search(reply)):
         before = reply[: m.start()]
-        if before.count("```") % 2 == 0 and (m[1] or (labels and not shows_example(before))):
+        if before.count("```") % 2 == 0 and (m[1] or labels):
             labels.append(Label("answer" if m[1] else "action", m.start() + 1, m.end()))
             labels.sort(key=lambda label: label.start)
     return labels

@@ -116,6 +116,11 @@ def read_value(text: str) -> Any:
 
 def find_object(text: str, *keys: str, first: bool = False) -> dict[str, Any]:
     """The last JSON object in `text` that has one of `keys`, as an earlier one is a draft."""
+    return locate_object(text, *keys, first=first)[0]
+
+
+def locate_object(text: str, *keys: str, first: bool = False) -> tuple[dict[str, Any], slice]:
+    """As `find_object`, with the object's place in `text`."""
     found, at = None, 0
     wanted = " with " + " or ".join(f'"{key}"' for key in keys) if keys else ""
     fault = FormatError(f"it holds no JSON object{wanted}")
@@ -132,10 +137,10 @@ def find_object(text: str, *keys: str, first: bool = False) -> dict[str, Any]:
             continue
         at = reader.at
         if not keys or any(key in value for key in keys):
-            found = value
+            found = dict(value), slice(start.start(), at)
     if found is None:
         raise fault
-    return dict(found)
+    return found
 
 
 def past_braces(text: str, start: int) -> int | None:

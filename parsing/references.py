@@ -32,7 +32,7 @@ def is_one_reference(text: str) -> bool:
 
 def elements(reference: str, results: Mapping[str, Any]) -> list[Any]:
     """The list that a `for_each` refers to."""
-    return _list(_structured(resolve(reference, results)), reference[2:-1])
+    return _list(structured(resolve(reference, results)), reference[2:-1])
 
 
 def as_template(text: str, results: Mapping[str, Any]) -> str:
@@ -105,7 +105,7 @@ def _look_up(reference: str, results: Mapping[str, Any]) -> Any:
         return None
     values, many = [results[step]], False
     for key in path:
-        found = list(map(_structured, values))
+        found = list(map(structured, values))
         if key == "*" and not any(isinstance(each, dict) and key in each for each in found):
             values, many = [x for each in found for x in _list(each, reference)], True
         else:
@@ -113,7 +113,7 @@ def _look_up(reference: str, results: Mapping[str, Any]) -> Any:
     return values if many else values[0]
 
 
-def _structured(value: Any) -> Any:
+def structured(value: Any) -> Any:
     """JSON that came as text, as from an agent, is read."""
     if isinstance(value, str) and (text := unfenced(value).lstrip()).startswith(("{", "[")):
         with suppress(FormatError):

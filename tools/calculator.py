@@ -30,6 +30,7 @@ _PRODUCTS: dict[str, Callable[[Fraction, Fraction], Fraction | int]] = {
     "//": operator.floordiv,
     "mod": operator.mod,
 }
+_CURRENCY = re.compile("[$€£¥￥]")
 _FUNCTIONS = ("sqrt", "abs", "round", "min", "max", "floor", "ceil")
 
 
@@ -46,9 +47,21 @@ def calculator(expression: str) -> str:
 look_up(calculator)
 
 
+def _ambiguous(what: str, one: str, other: str) -> ValueError:
+    return ValueError(f"'{what}' is ambiguous. Write {one}, or {other}.")
+
+
 def _tidy(expression: str) -> str:
-    text = re.sub(r"[$€£¥￥`]|\bmath\.", "", normalize(expression))
-    text = re.sub("⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda run: "^" + run[0].translate(_SUPERSCRIPTS), text)
+    if len(set(_CURRENCY.findall(expression.replace("￥", "¥")))) > 1:
+        raise ValueError("The amounts are in different currencies. Convert them to one first.")
+    text = normalize(_CURRENCY.sub(" ", re.sub(r"`|\bmath\.", "", normalize(expression))))
+    if re.search(r"[⁰¹²³⁴⁵⁶⁷⁸⁹] ?(?:\^|\*\*)", text):
+        raise _ambiguous("a²^b", "(a^2)^b", "a^(2^b)")
+    text = re.sub("⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda run: f"^({run[0].translate(_SUPERSCRIPTS)})", text)
+    if re.search(r"(?<! )%(?: [\d.]| ?\()", text):
+        raise _ambiguous("a% b", "a% * b for a percentage of b", "a mod b for the remainder")
+    if re.search(r"(?<! )%[-+][\d.]++(?!%)| %(?: [-+] |[-+]| \+)", text):
+        raise _ambiguous("a%-b", "a/100 - b for a percentage", "a mod -b for the remainder")
     if re.search(r"(?<![\d.])0x\d", text):  # It would otherwise be read as a product with zero.
         raise ValueError("Write numbers in decimal, and * to multiply.")
     return text.rstrip("=? ").lstrip("= ")
@@ -57,12 +70,14 @@ def _tidy(expression: str) -> str:
 def _tokens(text: str) -> list[str]:
     tokens: list[str] = []
     in_list = [False]  # For each open bracket: does it hold the arguments of min or max?
-    spaced_commas = ", " in text
     for match in _TOKEN.finditer(text):
         token = "mod" if match["modulo"] else _SPELLINGS.get(match[0], match[0])
         if match["grouped"] and in_list[-1]:
-            if spaced_commas or ",0" in token:
-                raise ValueError(f"'{token}' is ambiguous. Leave out thousands separators.")
+            # Only alone is it plain: min and max of one number would be pointless.
+            alone = tokens[-1] == "(" and text.startswith(")", match.end())
+            if not alone or token.count(",") > 1 or ",0" in token:
+                one, several = token.replace(",", ""), token.replace(",", ", ")
+                raise _ambiguous(token, f"{one} for one number", f"{several} for several")
             tokens += re.split("(,)", token)
             continue
         if token == "(":
@@ -79,6 +94,7 @@ class _Parser:
     def __init__(self, tokens: list[str]) -> None:
         self.rest = ["", *reversed(tokens)]  # The next token is last; "" marks the end.
         self.depth = 0
+        self.percent = False  # Whether what was read last is a percentage and nothing more.
         self.numbers = Arithmetic()
 
     def result(self) -> str:
@@ -100,16 +116,34 @@ class _Parser:
         return ValueError(f"{problem}. {_HELP}")
 
     def sum(self) -> Fraction:
-        value = self.product()
+        value, percent = self.product(), self.percent
         while sign := self.take("+", "-"):
             term = self.product()
+            if self.percent and not percent and value * term != term:
+                raise self.of_what(value, sign, term)
+            percent &= self.percent
             value = self.numbers.bounded(value + term if sign == "+" else value - term)
+        self.percent = percent
         return value
 
+    def of_what(self, value: Fraction, sign: str, share: Fraction) -> ValueError:
+        a, b, part = map(self.numbers.show, (value, share * 100, share))
+        change = self.numbers.show(value * (1 + share if sign == "+" else 1 - share))
+        plain = self.numbers.show(value + share if sign == "+" else value - share)
+        return _ambiguous(
+            f"{a} {sign} {b}%",
+            f"{a} * (1 {sign} {part}) for {change}",
+            f"{a} {sign} {part} for {plain}",
+        )
+
     def product(self) -> Fraction:
-        value = self.power()
+        value, last = self.power(), "*"
         while (symbol := self.take(*_PRODUCTS)) or self.rest[-1] in ("(", "pi", *_FUNCTIONS):
-            value = self.numbers.bounded(Fraction(_PRODUCTS[symbol or "*"](value, self.power())))
+            if not symbol and last != "*":
+                raise _ambiguous(f"a {last} b(c)", f"(a {last} b) * c", f"a {last} (b * c)")
+            last = symbol or "*"
+            value = self.numbers.bounded(Fraction(_PRODUCTS[last](value, self.power())))
+            self.percent = False
         return value
 
     def power(self) -> Fraction:
@@ -119,9 +153,13 @@ class _Parser:
         if sign := self.take("+", "-"):
             value = self.power() if sign == "+" else -self.power()
         else:
-            value = self.numbers.bounded(self.operand() / (100 if self.take("%") else 1))
+            self.percent = False
+            value = self.operand()
+            if self.take("%"):
+                value, self.percent = value / 100, True
+            value = self.numbers.bounded(value)
             if self.take("^"):
-                value = self.numbers.power(value, self.power())
+                value, self.percent = self.numbers.power(value, self.power()), False
         self.depth -= 1
         return value
 

@@ -8,6 +8,7 @@ from typing import Any
 from mullover.nodes.plan.progress import Progress, Unit, names
 from mullover.nodes.plan.report import shown_args
 from mullover.nodes.plan.step_task import NEEDS, StepTask, step_task
+from mullover.parsing.conditions import read_as_truth
 from mullover.parsing.errors import FormatError
 from mullover.parsing.references import resolve
 from mullover.runtime.pattern import Subgraph
@@ -37,13 +38,15 @@ class Executor:
             if r["status"] not in ("done", "skipped") and run.tools.runs_alone(tools.get(r["tool"]))
         }
         progress, known = Progress(run, records, alone), Reusable(reusable(state), records)
+        tested = {id_ for r in records if "when" in r for id_ in read_as_truth(r["when"])}
 
         def start(id_: str) -> Callable[[], Coroutine[Any, Any, tuple[Unit, StepRecord]]]:
             unit = progress.take(id_)
             what = f"{unit.record['id']}: {unit.record['description'] or unit.record['tool']}"
             run.note("start", what, unit.work, **names(unit.record))
             # Outside the journal, so that a resume hands out the same results.
-            work = partial(self._run_unit, run, tools, unit, _reused(known, tools, unit))
+            reused = _reused(known, tools, unit)
+            work = partial(self._run_unit, run, tools, unit, reused, id_ in tested)
 
             async def saved() -> tuple[Unit, StepRecord]:
                 return unit, await run.save(unit.work, work)
@@ -65,7 +68,7 @@ class Executor:
         }
 
     async def _run_unit(
-        self, run: Run, tools: Tools, unit: Unit, reused: StepRecord | None
+        self, run: Run, tools: Tools, unit: Unit, reused: StepRecord | None, tested: bool
     ) -> StepRecord:
         run.budget.check_time()
         started, (step, needs, results) = run.budget.seconds(), unit
@@ -73,7 +76,7 @@ class Executor:
             if step["tool"]:
                 args = tools[step["tool"]].parameters.fit(resolve(step["args"], results))
             else:
-                task = step_task(run, step, needs, results)
+                task = step_task(run, step, needs, results, tested)
         except FormatError as fault:
             outcome = {"status": "failed", "error": f"Its input is wrong: {fault}"}
         else:

@@ -13,6 +13,7 @@ from mullover.state.plan.records import pending
 from mullover.state.plan.steps import PlanStep
 
 STEP_TASK = "Do only this step of the task below: {step}"
+TRUE_OR_FALSE = "A condition reads this step's answer, so it must be one word: true or false."
 NEEDS = "Results that this step needs:"
 _REFERENCE = re.compile(r"(?<!\$)\$\{([^{}$]+)\}")
 _INLINE = 2000  # Characters of results in the step's own text, which notes can never replace.
@@ -25,9 +26,9 @@ class StepTask(NamedTuple):
 
 
 def step_task(
-    run: Run, step: StepRecord, needs: list[StepRecord], results: Mapping[str, Any]
+    run: Run, step: StepRecord, needs: list[StepRecord], results: Mapping[str, Any], tested: bool
 ) -> StepTask:
-    """Raises FormatError if a reference names nothing."""
+    """A `tested` step must give true or false. Raises FormatError if a reference names nothing."""
     room = min(_INLINE, run.settings.max_observation)
     inline: set[str] = set()
     fields: dict[str, dict[str, Any]] = {}  # By step, those that are too long for the text.
@@ -59,6 +60,7 @@ def step_task(
             listed += [Entry(_label(each), shown_result(run, each)) for each in done or [need]]
     notes = [f"With: {as_text(args)}"] if args else []
     notes += [re.sub("^Task:", "The whole task:", run.history.stated_task)]
+    notes += [TRUE_OR_FALSE] if tested else []
     return StepTask(STEP_TASK.format(step=as_text(text)), "\n\n".join(notes), listed)
 
 

@@ -11,10 +11,9 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Overwrite
 
 from mullover.nodes.react.blocks import turn_with
-from mullover.nodes.react.guard import hold_doubtful
-from mullover.nodes.react.protocols import Protocol, choose
+from mullover.nodes.react.protocols import CALL_OR_ANSWER, Protocol, choose
 from mullover.nodes.react.transcript import question, transcript
-from mullover.parsing.calls.markup import find_markup
+from mullover.parsing.calls.markup import calls_in_markup
 from mullover.parsing.calls.moves import CheckedCall, Move
 from mullover.parsing.errors import FormatError
 from mullover.parsing.labels import find_labels
@@ -44,6 +43,7 @@ LAST_WORD = (
     "say what is still unknown."
 )
 FEW_TURNS = "\n\nNote: few turns are left ({left}). Do only what is essential, and then answer."
+LEFT_OUT = "Left out of the reply, since it follows a call that had no result yet: {text}"
 _STRIKES, _FEW_TURNS = 3, 2
 
 
@@ -68,8 +68,9 @@ class ReAct:
             return await run.finish(await self._last_word(run), status="exhausted", reason=why)
         protocol, reply = await self._ask(state, run)
         progress = progress | {"turns": progress["turns"] + 1}
+        asked = any(fault == CALL_OR_ANSWER for _, fault in progress["mistakes"])
         try:
-            move = protocol.read(reply)
+            move = protocol.read(reply, asked)
         except FormatError as fault:
             text, data = ("", {"stopped": reply.cut}) if reply.blocked else (reply.text, {})
             why = f"The reply could not be used: {fault}"
@@ -85,8 +86,8 @@ class ReAct:
             ending = await run.finish(move.answer, streamed=streamed)
             ending["messages"][0]["response_metadata"] |= _corrections(state)
             return ending
-        if protocol.profile.guarded:
-            hold_doubtful(run, move.calls, protocol.tools, progress, state)
+        if move.left_out:
+            run.note("warning", LEFT_OUT.format(text=clip(move.left_out, 2000)))
         usable = any(not call["fault"] for call in move.calls)
         progress |= {"strikes": 0 if usable else progress["strikes"] + 1, "mistakes": []}
         pending = _pending(state, run, reply, move)
@@ -171,7 +172,7 @@ class ReAct:
         def schema(tools: Tools) -> dict[str, Any] | None:
             if mistakes and not mistakes[-1][0]:  # DeepSeek's JSON mode can come back empty.
                 return None
-            return protocol.schema(tools.keys() - stuck)
+            return protocol.schema({name: tools[name] for name in tools if name not in stuck})
 
         corrections = [m for reply, fault in mistakes for m in correction(reply, fault)]
         asked = question(
@@ -184,11 +185,13 @@ class ReAct:
             streams=protocol.native,
         )
         try:
-            return protocol, await run.model.send(asked)
+            reply = await run.model.send(asked)
         except ToolsRefused:
             if self.protocol != "auto":
                 raise
             return await self._ask(state, run)
+        protocol.tools = await run.tools.load(reader=True)  # A compaction may have added one.
+        return protocol, reply
 
     async def _last_word(self, run: Run) -> str:
         """The best answer so far, from one call without tools if the budget has one left."""
@@ -201,14 +204,14 @@ class ReAct:
                 *earlier, last = transcript(run, protocol)
                 return [*earlier, with_text(last, f"{last.text}\n\n{LAST_WORD}")]
 
-            reply = await run.model.send(question(protocol, (), render, schema=protocol.schema(())))
+            reply = await run.model.send(question(protocol, (), render, schema=protocol.schema({})))
         except BudgetExceeded:
             return ""
         try:
             return protocol.read(reply).answer or ""
         except FormatError:
             prose = not (reply.cut or find_labels(reply.text) or reply.text.startswith(("{", "<")))
-            return reply.text if prose and not find_markup(reply.text) else ""
+            return reply.text if prose and not calls_in_markup(reply.text) else ""
 
 
 def _tool_call(tools: Tools, call: CheckedCall) -> ToolCall:

@@ -1,18 +1,20 @@
 """The ways to ask a model for a step. Each writes the run so far its own way, and reads a reply."""
 
 import json
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from mullover.models.traits import Traits
 from mullover.parsing.calls import moves
 from mullover.parsing.calls.labelled import read_labelled
-from mullover.parsing.calls.leaked import leaked_calls, tagged_calls
+from mullover.parsing.calls.leaked import bare_calls, may_be_call, tagged_calls
+from mullover.parsing.calls.markup import find_markup
 from mullover.parsing.calls.moves import Move
 from mullover.parsing.errors import CUT_OFF, EMPTY, FormatError, TruncatedError
-from mullover.parsing.labels import find_labels, shows_example
-from mullover.parsing.lenient_json import find_object
+from mullover.parsing.labels import find_labels, unwrapped
+from mullover.parsing.lenient_json import unfenced
 from mullover.parsing.text import as_text
 from mullover.runtime.run import (
     Reply,
@@ -22,6 +24,11 @@ from mullover.state import schemas
 
 Calls = Sequence[Mapping[str, Any]]  # Each has a name and args.
 _STEP_KEYS = ("tool", "action", "name", "tool_calls", "calls", "actions", "answer", "final_answer")
+CALL_OR_ANSWER = (
+    "it has what may be a tool call as text, and nothing was run. To run the tool, make the call "
+    "itself, with no text beside it. If you only meant to show it, give the same reply again, and "
+    "it will be your answer"
+)
 
 
 class Protocol:
@@ -51,7 +58,7 @@ class Protocol:
         """In place of `instructions`, where there are no tools."""
         return "" if self.native else f"Reply in this form:\n{self.write_answer(1, '...', '...')}"
 
-    def schema(self, usable: Container[str]) -> dict[str, Any] | None:
+    def schema(self, usable: Mapping[str, Any]) -> dict[str, Any] | None:
         return None
 
     def write_calls(self, number: int, thought: str, calls: Calls) -> str:
@@ -64,8 +71,11 @@ class Protocol:
     def write_observation(self, number: int, text: str) -> str:
         return f"Observation: {text}"
 
-    def read(self, reply: Reply) -> Move:
-        """Raises FormatError unless the reply holds an answer, or a call that can be answered."""
+    def read(self, reply: Reply, asked: bool = False) -> Move:
+        """Raises FormatError unless the reply holds an answer, or a call that can be answered.
+
+        Once the model has been `asked` whether it meant a call, text that may be one is an answer.
+        """
         if reply.blocked or (reply.cut and not self._ran_on(reply)):
             raise FormatError(reply.cut)
         if reply.calls:
@@ -78,11 +88,12 @@ class Protocol:
         if not reply.text:
             raise FormatError(EMPTY)
         labelled = any(x.kind in ("input", "answer") for x in find_labels(reply.text))
-        move = None if labelled else tagged_calls(reply.text, self.tools)
+        move = None if labelled and not self.native else tagged_calls(reply.text, self.tools)
         move = move or self._read_text(reply.text)
-        move = tagged_calls(move.answer or "", self.tools) or move
         if reply.cut and not move.calls:
             raise FormatError(CUT_OFF)
+        if move.answer and not asked and self._may_be_call(move.answer):
+            raise FormatError(CALL_OR_ANSWER)
         if move.calls and all(call["fault"] for call in move.calls):
             raise FormatError("; ".join(call["fault"] for call in move.calls))
         return move
@@ -92,15 +103,17 @@ class Protocol:
             return read_labelled(text, self.tools, verbatim=isinstance(self, Brackets))
         if text.startswith(("{", "```json")):
             return self._read_object(text)
-        return leaked_calls(text, self.tools) or read_labelled(text, self.tools)
+        return self._in_another_form(text) or read_labelled(text, self.tools)
 
     def _read_object(self, text: str) -> Move:
-        # The first step counts, since a later one rests on a result that the model made up.
-        shown = shows_example(text.partition("{")[0].removesuffix("```json\n"))
-        move = moves.from_object(find_object(text, *_STEP_KEYS, first=not shown), self.tools)
-        if shown and move.calls:
-            raise FormatError("it shows a call as an example; to make one, write the JSON alone")
-        return move
+        return moves.from_first_object(text, self.tools, *_STEP_KEYS)
+
+    def _in_another_form(self, text: str) -> Move | None:
+        text = unfenced(text)
+        return tagged_calls(text, self.tools) or bare_calls(text, self.tools)
+
+    def _may_be_call(self, answer: str) -> bool:
+        return bool((markup := find_markup(answer)) and markup.exact)
 
     def _ran_on(self, reply: Reply) -> bool:
         """Where `stop` is refused, a model may invent observations until the token limit."""
@@ -155,15 +168,14 @@ class Json(Protocol):
         form += self.write_answer(0, "...", "...")
         return form if self.constrained else f"Tools:\n{self.tools.listing}\n\n{form}"
 
-    def schema(self, usable: Container[str]) -> dict[str, Any]:
+    def schema(self, usable: Mapping[str, Any]) -> dict[str, Any]:
         def option(**fields: Any) -> dict[str, Any]:
             thought = schemas.text(300 if self.constrained else None)
             return schemas.closed(**({"thought": thought} if self.thoughts else {}), **fields)
 
         options = [
             option(tool={"const": name}, args=tool.parameters.closed_schema())
-            for name, tool in self.tools.items()
-            if name in usable
+            for name, tool in usable.items()
         ]
         return {"type": "object", "anyOf": [*options, option(answer=schemas.text())]}
 
@@ -179,6 +191,8 @@ class Json(Protocol):
         return json.dumps(step, ensure_ascii=False)
 
     def _read_text(self, text: str) -> Move:
+        if text.startswith("[") and (move := bare_calls(text, self.tools)):
+            return move
         if not text.startswith("{") and any(x.kind != "thought" for x in find_labels(text)):
             return read_labelled(text, self.tools)
         try:
@@ -186,7 +200,7 @@ class Json(Protocol):
         except TruncatedError:
             raise
         except FormatError:
-            if move := leaked_calls(text, self.tools):
+            if move := self._in_another_form(text):
                 return move
             raise
 
@@ -201,7 +215,19 @@ class Native(Protocol):
         return "" if self.thoughts else "Call tools without any text beside the calls."
 
     def _read_text(self, text: str) -> Move:
-        return leaked_calls(text, self.tools) or Move(answer=text)
+        # A small model is told to begin with its call, and often leaves out the tags.
+        if self.profile.constrained and (move := bare_calls(text, self.tools)):
+            return move
+        # A model that was offered tools may still write the labels that it was trained on.
+        labels = find_labels(step := unwrapped(text).strip())
+        if labels and not labels[0].start and (labels[0].kind != "answer" or len(labels) == 1):
+            with suppress(FormatError):
+                if (move := read_labelled(step, self.tools)).answer:
+                    return move
+        return Move(answer=text)
+
+    def _may_be_call(self, answer: str) -> bool:
+        return may_be_call(answer, self.tools)
 
 
 PROTOCOLS = {"native": Native, "json": Json, "text": Protocol, "brackets": Brackets}

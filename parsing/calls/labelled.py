@@ -9,7 +9,7 @@ from mullover.parsing.calls.by_name import Signature, Signatures
 from mullover.parsing.calls.moves import CheckedCall, Move
 from mullover.parsing.errors import FormatError, TruncatedError
 from mullover.parsing.labels import Label, find_labels, unwrapped
-from mullover.parsing.lenient_json import Reader, find_object, read_value, unfenced
+from mullover.parsing.lenient_json import Reader, read_value, unfenced
 
 _NAME = re.compile(
     r"[\s`*\"'“]*+(final answer|no action|no tool|n/a|[\w.\-]*+)[`*\"'”]*+[ \t]*+", re.I
@@ -26,12 +26,13 @@ def read_labelled(reply: str, tools: Signatures, *, verbatim: bool = False) -> M
     ends = [label.start for label in labels[1:]] + [len(reply)]
     thoughts = [reply[: labels[0].start].strip() if labels else ""]
     calls: list[CheckedCall] = []
-    answer, resume_at = None, 0
+    answer, resume_at, left_out = None, 0, list[str]()
     for index, label in enumerate(labels):
         if label.start < resume_at or label.kind == "input":
             continue  # Inside the input of the action before.
         if calls and label.kind != "action":
-            break  # What follows rests on a result that the model made up.
+            left_out.append(reply[label.start :])
+            break
         if label.kind == "thought":
             thoughts.append(label.text(reply, ends[index]))
         elif label.kind == "answer":
@@ -43,12 +44,15 @@ def read_labelled(reply: str, tools: Signatures, *, verbatim: bool = False) -> M
             end = ends[index + len(given)]
             step, resume_at = _action(reply, label, given, ends[index], end, tools, verbatim)
             calls += step.calls
+            left_out.append(step.left_out)
             answer = None if calls else step.answer
             if answer or any(call["fault"] for call in step.calls):
+                left_out.append(reply[resume_at:] if calls else "")
                 break
     if not calls and answer is None:
         raise FormatError("it has neither an Action nor a final answer")
-    return Move("\n".join(filter(None, thoughts)), calls, answer)
+    rest = (_STOP_STUB.sub("", text.rstrip()).strip("`*.。 \r\n") for text in left_out)
+    return Move("\n".join(filter(None, thoughts)), calls, answer, "\n".join(filter(None, rest)))
 
 
 def _action(
@@ -62,7 +66,7 @@ def _action(
 ) -> tuple[Move, int]:
     """One action, and where its text ends."""
     if _OBJECT.match(reply, label.end, own_end):
-        return moves.from_object(find_object(reply[label.end : own_end]), tools), end
+        return moves.from_first_object(reply[label.end : own_end], tools), end
     head = _NAME.match(reply, label.end, own_end)
     assert head is not None
     name, at = head[1].rstrip("."), head.end()
@@ -83,7 +87,8 @@ def _action(
         text = _bracketed(reply[at:own_end])
         if finishing:
             return moves.answered("", text), end
-        return Move("", [moves.checked(tools, name, partial(_from_brackets, text, raw))]), end
+        call = moves.checked(tools, name, partial(_from_brackets, text, raw))
+        return Move("", [call], left_out=reply[at + len(text) + 2 : own_end]), end
     reader = Reader(reply, at)
     if run_on := _RUN_ON_INPUT.match(reply, at):
         reader.at = run_on.end()
@@ -102,9 +107,12 @@ def _action(
         if reader.at == at and text.strip(".。*`"):
             raise FormatError("it must be on a line of its own, after `Action Input:`")
         text = "" if reader.at == at else text.removesuffix(given[0].unclosed if given else "")
+        reader.at = end
         return moves.from_bare_text(text[1:-1] if re.fullmatch("`[^`]+`", text) else text, tool)
 
-    return Move("", [moves.checked(tools, name, read)]), max(end, reader.at)
+    call = moves.checked(tools, name, read)
+    rest = "" if call["fault"] else reply[reader.at : end]
+    return Move("", [call], left_out=rest), max(end, reader.at)
 
 
 def _bracketed(text: str) -> str:

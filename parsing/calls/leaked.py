@@ -1,4 +1,4 @@
-"""Tool calls that a server left in a reply's text, told apart from text that only shows one."""
+"""Tool calls that a server left in a reply's text, and text that may be one."""
 
 import json
 import re
@@ -7,11 +7,10 @@ from typing import Any
 
 from mullover.parsing.calls import moves
 from mullover.parsing.calls.by_name import Signature, Signatures
-from mullover.parsing.calls.labelled import read_labelled
-from mullover.parsing.calls.markup import PARAMETER, PARAMETER_END, find_markup
+from mullover.parsing.calls.markup import PARAMETER, PARAMETER_END, find_markup, has_markup
 from mullover.parsing.calls.moves import CheckedCall, Move
 from mullover.parsing.errors import FormatError, TruncatedError
-from mullover.parsing.labels import find_labels, shows_example, unwrapped
+from mullover.parsing.labels import find_labels
 from mullover.parsing.lenient_json import Reader, unfenced
 
 _NAMED = re.compile(
@@ -26,27 +25,67 @@ _END_OF_TURN = re.compile(r"(?:<[|｜][\w▁]++[|｜]>|</s>)\Z")
 _FUNCTION = re.compile(r"[\s,;]*+([\w.\-]++)(?=\()")
 _BETWEEN = re.compile(r"[\s,;]*+")
 _KEY_AND_VALUE = re.compile(r"<arg_key>([\w.\-]++)</arg_key>\s*+<arg_value>")
-_CALL_START = re.compile(r'[\[\s]*+\{\s*+"name": ?"[\w.\-]++",\s*+"(?:arguments|parameters)"')
-
-
-def leaked_calls(text: str, tools: Signatures) -> Move | None:
-    """The calls that `text` means to make, or None if it is an answer."""
-    return (
-        tagged_calls(unfenced(text) if unfenced(text).startswith(("<", "[TOOL")) else text, tools)
-        or _whole_object(text, tools)
-        or _whole_step(text, tools)
-    )
+_NAME_FIELD = re.compile(
+    r"""["']?\b(?:name|tool|tool_name|action|function)["']?\s*+:\s*+["']([^"'\n]{1,100}+)["']"""
+)
+_ARGUMENTS_FIELD = re.compile(rf"""\b(?:{"|".join(moves.ARGUMENT_KEYS)})["']?\s*+:""")
+_CALL_START = re.compile(r'[\[\s]*+\{\s*+"name": ?"[\w.\-]++",\s*+"arguments"')
+_CALL_LINE = re.compile(r"^[ \t`\[]*+([\w.\-]++)\((?:.*\)[\]`,;]*+)?[ \t\r]*+$", re.M)
+_CODE_IN_SENTENCE = re.compile(r"(?<=[^`\n])`[^`\n]++`(?=[ ,，]*+\w|[.。])")
 
 
 def tagged_calls(text: str, tools: Signatures) -> Move | None:
-    """The calls that `text` makes in tags. Raises FormatError if they cannot be read."""
+    """The calls that `text` makes as a template has them. Raises FormatError if unreadable."""
     markup = find_markup(text)
-    if not markup:
+    if not (markup and markup.exact):
         return None
     calls = [call for body, closed in markup.bodies for call in _read(body, closed, tools)]
     if not calls:
         raise FormatError("it opens a tool call, but holds none")
-    return Move(markup.before, calls)
+    return Move(markup.before, calls, left_out=markup.after)
+
+
+def bare_calls(text: str, tools: Signatures) -> Move | None:
+    """The calls with which `text` begins, as JSON or in Python's syntax."""
+    reader, listed, end = Reader(text), list[Any](), 0
+    while text.startswith(("{", "["), reader.at):
+        try:
+            value = reader.value()
+        except FormatError:
+            if _CALL_START.match(text, end):
+                raise
+            break
+        values = value if isinstance(value, list) else [value]
+        if not all(_is_call(item, tools) for item in values):
+            break
+        listed += values
+        if between := _BETWEEN.match(text, reader.at):
+            end = reader.at = between.end()
+    if not listed:
+        return _whole_call_syntax(text, tools)
+    return Move("", moves.from_object({"calls": listed}, tools).calls, left_out=text[end:])
+
+
+def may_be_call(text: str, tools: Signatures) -> bool:
+    """Whether to ask the model what it meant. Nothing runs on the strength of this."""
+    if find_markup(text):
+        return True
+    if not tools:
+        return False
+    text = _CODE_IN_SENTENCE.sub("", text)
+    named = "{" in text and any(map(tools.match, _NAME_FIELD.findall(text)))
+    if named and (_ARGUMENTS_FIELD.search(text) or _NAME_FIELD.fullmatch(text.strip("{} \n"))):
+        return True
+    fenced, text = text.split("```")[1::2], text.replace("```", "")
+    labels = find_labels(text)
+    acts = (text[x.end : x.end + 200].strip() for x in labels if x.kind == "action")
+    return bool(
+        any(map(has_markup, fenced))
+        or _CALL_START.match(text)
+        or any(map(tools.match, _CALL_LINE.findall(text)))
+        or {"action", "input"} <= {label.kind for label in labels}
+        or any(tools.match(re.split(r"[(\[{\n]", act)[0]) for act in acts)
+    )
 
 
 def _read(body: str, closed: bool, tools: Signatures) -> list[CheckedCall]:
@@ -114,28 +153,6 @@ def _functions(body: str, tools: Signatures) -> list[CheckedCall]:
     return calls
 
 
-def _whole_object(text: str, tools: Signatures) -> Move | None:
-    text = unfenced(text)
-    reader = Reader(text)
-    try:
-        value = reader.value()
-    except FormatError:
-        if _CALL_START.match(text):
-            raise
-        return _whole_call_syntax(text, tools)
-    if reader.at < len(text):
-        rest = text[reader.at :].lstrip(" ")
-        if not (_is_call(value, tools) and rest.startswith("\n")):
-            return _whole_call_syntax(text, tools)
-        # As after a call in tags, prose that follows rests on a result that the model made up.
-        if _CALL_START.match(rest):
-            return Move("", _objects(text, tools))
-    listed = value if isinstance(value, list) else [value]
-    if listed and all(_is_call(item, tools) for item in listed):
-        return moves.from_object({"calls": listed}, tools)
-    return None
-
-
 def _is_call(item: Any, tools: Signatures) -> bool:
     if not isinstance(item, dict):
         return False
@@ -157,24 +174,3 @@ def _whole_call_syntax(text: str, tools: Signatures) -> Move | None:
     reader = Reader(match[2])
     call = moves.checked(tools, match[1], partial(moves.from_call_syntax, reader))
     return Move("", [call]) if reader.at == len(match[2]) else None
-
-
-def _whole_step(text: str, tools: Signatures) -> Move | None:
-    """A model that was offered tools may still write the labels that it was trained on."""
-    text = unwrapped(text).strip()
-    labels = find_labels(text)
-    kinds = [label.kind for label in labels]
-    if not labels or (kinds[0] == "answer" and len(labels) > 1):
-        return None
-    before = text[: labels[0].start]
-    # An Action with its input is a call, even a wrong one. An Action alone may be a to-do.
-    meant = "action" in kinds and "input" in kinds and not shows_example(before)
-    if before and not meant:
-        return None
-    try:
-        move = read_labelled(text, tools)
-    except FormatError:
-        if meant:
-            raise
-        return None
-    return move if meant or all(call["name"] in tools for call in move.calls) else None

@@ -10,7 +10,8 @@ from typing_extensions import TypedDict
 
 from mullover.parsing.calls.by_name import Signature, Signatures
 from mullover.parsing.errors import FormatError, TruncatedError
-from mullover.parsing.lenient_json import Reader, read_value, unfenced
+from mullover.parsing.labels import leads_in
+from mullover.parsing.lenient_json import Reader, locate_object, read_value, unfenced
 from mullover.parsing.schemas.signatures import parameters
 from mullover.parsing.text import as_text, clip
 
@@ -31,6 +32,7 @@ class Move:
     thought: str = ""
     calls: list[CheckedCall] = field(default_factory=list)
     answer: str | None = None
+    left_out: str = ""  # Text after a call, which may rest on a result that the model made up.
 
 
 def answered(thought: str, answer: Any) -> Move:
@@ -103,6 +105,18 @@ def from_bare_text(text: str, tool: Signature) -> dict[str, Any]:
             if isinstance(fault, TruncatedError) and not text.startswith("'"):
                 raise
     return from_value(text, tool)
+
+
+def from_first_object(text: str, tools: Signatures, *keys: str) -> Move:
+    """The first step counts, since a later one rests on a result that the model made up."""
+    step, place = locate_object(text, *keys, first=True)
+    move, before = from_object(step, tools), re.sub(r"(?<!`)`++\w*+\s*+\Z", "", text[: place.start])
+    if move.calls and leads_in(before):
+        raise FormatError("it may only show a call; to make one, write the JSON alone")
+    if move.calls:
+        move.thought = "\n".join(filter(None, [before.strip(), move.thought]))
+        move.left_out = text[place.stop :].strip("` \r\n")
+    return move
 
 
 def from_object(step: dict[str, Any], tools: Signatures) -> Move:

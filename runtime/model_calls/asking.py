@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
-from mullover.parsing.calls.markup import find_markup
+from mullover.parsing.calls.markup import calls_in_markup
 from mullover.parsing.calls.moves import checked, from_json
 from mullover.parsing.errors import CUT_OFF, EMPTY, FormatError
 from mullover.parsing.text import as_text
@@ -27,7 +27,7 @@ from mullover.state.turns import USED_TOOLS, correction
 T = TypeVar("T")
 
 _READS = 10  # Turns in which one reply may call read_result.
-CALLS_A_TOOL = "it is a tool call, and no tool can be called here"
+CALLS_A_TOOL = "it is a tool call, and no tool can be called here (to show one, use a code fence)"
 
 
 async def ask(run: NodeRun, question: Question[T], tries: int = 3, name: str = "") -> T:
@@ -131,7 +131,7 @@ def _read(
     if reply["cut"] or not reply["text"]:
         # The first release saved only whether a reply was cut.
         return FormatError(CUT_OFF if reply["cut"] is True else reply["cut"] or EMPTY)
-    if find_markup(reply["text"]):
+    if calls_in_markup(reply["text"]):
         return FormatError(CALLS_A_TOOL)
     try:
         return read(reply["text"])

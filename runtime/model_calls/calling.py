@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from mullover.runtime.concurrency.modes import call, one_at_a_time
 from mullover.runtime.context.fitting import make_room, rendered
-from mullover.runtime.context.reading import reader
+from mullover.runtime.context.reading import reader, with_reader
 from mullover.runtime.context.summarizer import Summarizer
 from mullover.runtime.context.window import prompt_limit
 from mullover.runtime.graph import internals
@@ -47,7 +47,13 @@ async def call_model(run: NodeRun, request: Request) -> Reply:
         request = replace(request, render=partial(_after_examples, pairs, request.render))
     refused: tuple[int, ContextOverflow] | None = None
     while True:
+        kept = bool(run.results)
         messages, size = await _fitted(run, request, model, refused and _after(*refused))
+        able = request.has_turns and (model[1].calls_tools or not request.native)
+        if able and request.tools is not None and run.results and not kept:
+            # The first compaction has left something to read, and its notes say so.
+            request = replace(request, tools=with_reader(run, request.tools))
+            continue
         if refused and size >= refused[0]:
             raise refused[1]
         try:

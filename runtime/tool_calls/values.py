@@ -25,10 +25,10 @@ _IMAGE = re.compile(
 )
 _IMAGE_TYPES = {f"image/{name}" for name in _IMAGE.groupindex}
 _MEDIA = ("image", "image_url", "input_image", "audio", "video", "file", "document")
-_BLOCK_KEYS = {
-    *("type", "id", "text", "annotations", "extras", "index", "cache_control", "detail"),
-    *("base64", "data", "url", "image_url", "source", "source_type", "mime_type", "mimeType"),
-}
+_PAYLOADS = {"base64", "data", "url", "image_url", "source"}
+_MEDIA_TYPES = ("mime_type", "mimeType", "media_type")
+_REMARKS = {"annotations", "extras"}
+_MEDIA_KEYS = {"type", "source_type", "detail", *_PAYLOADS, *_MEDIA_TYPES}
 
 
 async def drained(value: Any) -> Any:
@@ -106,18 +106,28 @@ class ResultReader:
     def _media(self, block: Mapping[Any, Any]) -> str | None:
         """The note for a content block, in LangChain's, OpenAI's, Anthropic's or MCP's form."""
         kind = block.get("type")
-        if not (isinstance(kind, str) and kind in _MEDIA and block.keys() <= _BLOCK_KEYS):
+        if not (isinstance(kind, str) and kind in _MEDIA):
+            return None
+        keys = _keys(block)
+        if len(keys & _PAYLOADS) != 1 or keys - _MEDIA_KEYS - _REMARKS:
             return None
         source = block.get("source") or block.get("image_url") or block
         source = source if isinstance(source, Mapping) else {"url": source}
-        named = (source.get(key) for key in ("mime_type", "mimeType", "media_type"))
-        media_type = str(next(filter(None, named), kind))
+        if source is not block and _keys(source) - _MEDIA_KEYS:
+            return None
+        if note := self._payload(kind, source):
+            self.left_out += [f"the {key} of a block" for key in sorted(keys & _REMARKS)]
+        return note
+
+    def _payload(self, kind: str, source: Mapping[Any, Any]) -> str | None:
+        media_type = str(next(filter(None, map(source.get, _MEDIA_TYPES)), kind))
         data, url = source.get("base64") or source.get("data"), source.get("url")
         if isinstance(data, bytes):
             return self._bytes(data, media_type)
         if isinstance(url, str) and (found := _DATA_URL.fullmatch(url)):
             media_type, data = found.groups()
-        if isinstance(data, str):
+        # Many a word is valid base64, so the block must say that it holds some.
+        if isinstance(data, str) and (media_type != kind or "base64" in source):
             return self._encoded(data, media_type)
         if "image" in kind and isinstance(url, str) and url.startswith(("http://", "https://")):
             return f"{self._image(url, 'at this address')} {plain(url)}"
@@ -150,8 +160,16 @@ def _is_part(given: Any, read: Any) -> bool:
     """Whether an item of a list is a part of a message's content."""
     if not isinstance(given, Mapping):
         return isinstance(given, str)
-    is_text = isinstance(given.get("text"), str) and given.keys() <= _BLOCK_KEYS
+    is_text = isinstance(given.get("text"), str) and _keys(given) <= {"type", "text"}
     return isinstance(read, str) or (is_text and read.get("type") == "text")
+
+
+def _keys(block: Mapping[Any, Any]) -> set[Any]:
+    """The keys that hold data. A mapping with any that a content block lacks is a record."""
+    unset = {key for key in block if block[key] is None and key in {"id", *_MEDIA_KEYS, *_REMARKS}}
+    unset |= {key for key in _REMARKS if isinstance(v := block.get(key), list | dict) and not v}
+    generated = {"id"} if str(block.get("id")).startswith("lc_") else set()  # By LangChain.
+    return block.keys() - unset - generated - {"cache_control"}
 
 
 def _values_of(value: Any) -> Any:

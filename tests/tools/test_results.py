@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.messages import ToolMessage
+from langchain_core.messages.content import create_text_block
 from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
@@ -135,6 +136,26 @@ def test_an_image_is_sent_as_one(serve, value, protocol):
     assert images(endpoint.requests[1]) == [URL]
     assert endpoint.requests[1].text.count(ENCODED[:40]) == 1
     assert ENCODED[:40] not in str(result["steps"])
+
+
+RECORDS = [
+    [{"id": 1, "type": "text", "text": "Hi"}],
+    [{"id": "m1", "type": "text", "text": "Hi"}, {"type": "text", "text": "Ho"}],
+    [{"type": "text", "text": "Hi", "url": "https://example.com/1"}],
+    [{"type": "text", "text": "Hi", "index": 0}],
+    [{"id": 7, "type": "image", "url": "https://example.com/a.png"}],
+    {"type": "image", "text": "A cat", "url": "https://example.com/a.png"},
+    {"type": "image", "source": {"url": "https://example.com/a.png", "author": "Bo"}},
+    {"type": "document", "data": "memo"},
+]
+
+
+def test_records_that_look_like_content_blocks_stay_records(serve):
+    blocks = [create_text_block("Hi"), {"type": "text", "text": "Ho", "annotations": None}]
+    tools = [giving(value, f"t{n}") for n, value in enumerate([*RECORDS, blocks])]
+    model = serve(plan(*(get_step(f"s{n}", f"t{n}") for n in range(len(tools)))), GOOD, "Done")
+    result = plan_execute_reflect(model.model(), tools).invoke({"task": "Go"})
+    assert [each["result"] for each in result["plan"]["steps"]] == [*RECORDS, "Hi\nHo"]
 
 
 def test_a_plans_answer_sees_the_image(serve, invoke):

@@ -65,7 +65,7 @@ def test_a_loop_with_a_condition_takes_three_model_calls(in_loop, make):
 @pytest.mark.parametrize(
     ("value", "condition", "status"),
     [
-        ("1 or True", "${a} == 1", "skipped"),
+        ("1 or True", "${a} == 1", "failed"),
         ("1 or True", "${a} > 0", "failed"),
         ("x' or 'x", "'${a}' == 'x'", "skipped"),
         ("Bob", "\"Mr ${a}\" == 'Mr Bob' and lower(${a}) in ['bob']", "done"),
@@ -79,11 +79,47 @@ def test_a_loop_with_a_condition_takes_three_model_calls(in_loop, make):
         ("false", "${a}", "skipped"),
         ("No.", "not ${a} and ${a} == false and ${a} == 'No.'", "done"),
         (["0", "False"], "any(${a}) or ${a[0]}", "skipped"),
-        ("007", "${a} and ${a} != '7' and ${a} < 'a'", "done"),
+        ("007", "${a} and ${a} != '7'", "done"),
+        ("No, the backup failed", "${a}", "failed"),
+        ("No, it failed", "not ${a}", "failed"),
+        ("No, it failed", "lower(${a}) and true", "failed"),
+        ("No, it failed", "${a} != true", "failed"),
+        (["No, it failed"], "all(${a})", "failed"),
+        (["No, it failed"], "true if ${a}[0] else false", "failed"),
+        ({"ok": False}, "${a}", "failed"),
+        ("否", "${a}", "skipped"),
+        ("443", "${a} not in [443]", "skipped"),
+        (443, "${a} in ['443'] and ${a} in {'443': 1} and [${a}] == ['443']", "done"),
+        ("port 443", "${a} not in [443]", "failed"),
+        ("port 443", "${a} != 443", "failed"),
+        ("N/A", "${a} > '5'", "failed"),
+        ("none", "${a} in [443, 'none'] and 'on' in ${a}", "done"),
+        ("true", "${a} is true", "done"),
+        ("443", "max(${a}) == 4", "failed"),
+        ("[443]", "len(${a}) == 1 and 443 in ${a} and '44' not in ${a}", "done"),
     ],
 )
 def test_conditions(value, condition, status, run):
     assert fates(run(given("a", value), given("b", 1) | {"when": condition}))["b"] == status
+
+
+@pytest.mark.parametrize(
+    ("said", "condition", "asked", "status"),
+    [
+        ("false", "${a}", True, "skipped"),
+        ("True.", "1 < 2 and ${a} == true", True, "done"),
+        ("No, the backup failed", "${a}", True, "failed"),
+        ("It is ok", "'ok' in ${a}", False, "done"),
+    ],
+)
+def test_an_agent_is_asked_for_the_truth_value_that_a_condition_needs(
+    said, condition, asked, status, make
+):
+    graph, *_, model = make([], [GOOD], [echo], [said], settings={"max_replans": 0})
+    steps = plan({"id": "a", "description": "Did it work?"}, given("b", 1) | {"when": condition})
+    ended = record(graph.invoke({"task": "Go", "plan": steps}), "b")
+    assert (ended["status"], "true or false" in model.requests[0].text) == (status, asked)
+    assert status != "failed" or "neither true nor false" in ended["error"]
 
 
 @pytest.mark.parametrize(

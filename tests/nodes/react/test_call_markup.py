@@ -2,7 +2,7 @@
 
 import pytest
 
-from mullover import chain_of_thought, react
+from mullover import Profile, chain_of_thought, react, with_profile
 from mullover.testing import scripted_model
 
 ARGS = '{"code": "x"}'
@@ -17,6 +17,8 @@ CALLS = [
     KIMI,
     f"Let me check. {KIMI}",
     (DSML % "x").replace("|", " | "),
+    *((DSML % "x").replace("|", bar) for bar in ("‖", "｜｜", "│", "¦", "丨", "")),
+    (DSML % "x").replace("function_calls", " calls"),
     f"<|channel|>commentary to=functions.execute <|constrain|>json<|message|>{ARGS}<|call|>",
     f"<|start|>assistant to=functions.execute<|channel|>commentary json<|message|>{ARGS}",
     f"analysisWe need it.assistantcommentary to=functions.execute json{ARGS}",
@@ -72,7 +74,6 @@ def test_markup_is_no_answer_of_a_role_without_tools(reply):
     "reply",
     [
         f"Kimi writes `{KIMI}`.",
-        f"Like this:\n```\n{KIMI}\n```",
         "<tool_call> is the tag that Qwen uses.",
         "<tools><tool>hammer</tool></tools>",
         f"It writes commentary to=functions.execute json{ARGS} for a call.",
@@ -80,3 +81,17 @@ def test_markup_is_no_answer_of_a_role_without_tools(reply):
 )
 def test_shown_markup_is_an_answer(reply):
     assert run(reply) == (reply, [])
+
+
+@pytest.mark.parametrize(
+    ("after", "calls"), [("\n\nIt is ticket 7.", 1), ("\n" + OBJECT.replace('"x"', '"y"'), 2)]
+)
+def test_a_small_model_may_leave_out_the_tags(after, calls):
+    def execute(code: str) -> str:
+        """Run code."""
+        return code
+
+    model = with_profile(scripted_model(OBJECT + after, "Done."), Profile.small())
+    result = react(model, [execute]).invoke({"task": "Go"})
+    assert (result["answer"], result["usage"]["tool_calls"]) == ("Done.", {"execute": calls})
+    assert ("ticket 7" in str(result["steps"])) == (calls == 1)

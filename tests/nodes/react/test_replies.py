@@ -18,6 +18,10 @@ OSLO = {"calls": [{"name": "get_weather", "args": {"city": "Oslo"}}]}
 BIKES = {"calls": [{"name": "book", "args": {"item": "bike", "count": 2}}]}
 RETRY = {"retry": True}
 TAGGED = '<tool_call>{"name": "get_weather", "arguments": {"city": "Oslo"}}</tool_call>'
+BARE = '{"name": "get_weather", "arguments": {"city": "Oslo"}}'
+# JSON from a model with native calls may or may not be meant to run, so the model is asked.
+ASKED = ("leaked-call-2", "looks-like-call-3")
+CASES = [case | {"expect": RETRY} if case["id"] in ASKED else case for case in CASES]
 ACTION = 'Action: get_weather\nAction Input: {"city": "Oslo"}'
 
 
@@ -70,7 +74,10 @@ MORE = [
     ("text", f"<think>\n{ACTION}", RETRY),
     ("native", "<think>\n\n</think>\n</think>\n", RETRY),
     ("json", '```json\n{"thought": "t", "tool": "get_weather", "args": {"city": "Oslo"}}\n```', OSLO),
-    ("json", 'Here: {"action": "get_weather", "action_input": {"city": "Oslo"}}', OSLO),
+    ("json", 'I will look.\n{"tool": "get_weather", "args": {"city": "Oslo"}}', OSLO),
+    ("json", json.dumps({"answer": TAGGED}), RETRY),
+    ("text", f"Thought: It goes like so:\n```\n{ACTION}\n```", RETRY),
+    ("json", 'Here: {"action": "get_weather", "action_input": {"city": "Oslo"}}', RETRY),
     ("json", '{"tool": "get_weather", "args": {"city": "Oslo"}}\n{"answer": "Sunny"}', OSLO),
     ("json", '{"thought": "t", "tool": null, "answer": 0}', {"answer": "0"}),
     ("json", '{"tool": "book", "args": {"item": "bike", "count": 2}', RETRY),
@@ -80,15 +87,12 @@ MORE = [
     ("native", f"Let me check.\n{TAGGED}", OSLO),
     ("native", '[TOOL_CALLS][{"name": "get_weather", "arguments": {"city": "Oslo"}}]', OSLO),
     ("native", '<function=get_weather>{"city": "Oslo"}</function>', OSLO),
-    ("native", '```json\n{"name": "get_weather", "parameters": {"city": "Oslo"}}\n```', OSLO),
     ("native", '<｜DSML｜invoke name="get_weather"><｜DSML｜parameter name="city" string="true">Oslo</｜DSML｜parameter></｜DSML｜invoke>', OSLO),
     ("native", "<tool_call>get_weather\n<arg_key>city</arg_key>\n<arg_value>Oslo</arg_value>\n</tool_call>", OSLO),
-    ("native", f"Thought: Check.\n{ACTION}", OSLO),
     ("native", '<tool_call>{"name": "search", "arguments": {"query": "chea', RETRY),
     ("native", '{"name": "search", "arguments": {"query": "chea', RETRY),
     ("native", "<tool_call>\n<function=search>\n<parameter=query>\nchea", RETRY),
     ("native", f"Qwen writes `{TAGGED}` for a call.", None),
-    ("native", f"For example:\n{TAGGED}\nChange the city.", None),
     ("native", "Action: print the posters\nOwner: design", None),
     ("native", "Answer: yes\nAnswer: no", None),
     ("native", "Close the block with `</think>` at its end.", None),
@@ -96,9 +100,7 @@ MORE = [
     ("native", [raw("book", '{"item": "bike", "count": 2')], RETRY),
     ("native", [raw("book", "[1]")], RETRY),
     ("native", [raw("get_weather", '{"city": "Oslo"}', id=1)], OSLO),
-    ("native", f"I will look.\n{ACTION}", OSLO),
     ("native", "Thought: Go.\nAction: fly\nAction Input: {}", RETRY),
-    ("native", f"The format is:\n{ACTION}", None),
     ("native", [raw("", "{}")], RETRY),
     ("native", [raw("book", '{"item": "bike", "count": 2, "free": true}')], RETRY),
     ("native", [raw("book", "{'item': 'bike', 'count': 2,}")], BIKES),
@@ -189,6 +191,58 @@ def test_reply(case, streamed, play):
 )
 def test_a_correction_says_what_was_wrong(protocol, reply, words, play):
     assert words in play(protocol, reply)[2][1].last
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        BARE,
+        f"[{BARE}]",
+        f"{BARE}\nThat is the call.",
+        f"调用如下：{BARE}",
+        f"```json\n{BARE}\n```",
+        f"I will look.\n```json\n{BARE}\n```\nIt is sunny.",
+        f"`{BARE}`",
+        json.dumps({"tool_calls": [raw("get_weather", '{"city": "Oslo"}')]}),
+        '{"name": "now"}',
+        'get_weather(city="Oslo")',
+        '```python\nget_weather(\n    city="Oslo",\n)\n```',
+        f"```xml\n{TAGGED}\n```",
+        f"For example:\n{TAGGED}",
+        f"Here is one.\n{TAGGED}\nChange the city.",
+        f"Thought: Check.\n{ACTION}",
+        f"The format is:\n{ACTION}",
+    ],
+)
+def test_text_that_may_be_a_call_is_made_one_or_given_again(text, serve):
+    made = Reply({"tool_calls": [raw("get_weather", '{"city": "Oslo"}')]})
+    for script, answer, calls in (([text], text, []), ([made, "Sunny"], "Sunny", OSLO["calls"])):
+        graph, ran = agent(endpoint := serve(text, *script), "auto")
+        result = graph.invoke({"task": "Go."})
+        assert (result["status"], result["answer"], ran) == ("done", answer, calls)
+        assert len(endpoint.requests) == 1 + len(script)
+        assert "nothing was run" in endpoint.requests[1].last
+
+
+@pytest.mark.parametrize(
+    ("protocol", "call"),
+    [
+        ("native", TAGGED),
+        ("json", BARE),
+        ("text", BARE),
+        ("text", ACTION),
+        ("text", f"{ACTION}\nObservation:"),
+        ("text", f"Action: {BARE}"),
+        ("text", 'Action: get_weather(city="Oslo")'),
+        ("brackets", "Action 1: get_weather[Oslo]"),
+    ],
+)
+def test_a_step_has_the_prose_after_a_call(protocol, call, play):
+    for after in ("", "\nIt is sunny there"):
+        result, ran, requests = play(protocol, call + after)
+        warnings = [step["text"] for step in result["steps"] if step["kind"] == "warning"]
+        assert ["It is sunny there" in text for text in warnings] == [True] * bool(after)
+        assert ran == OSLO["calls"] and "sunny" not in requests[1].text
 
 
 def test_every_recorded_episode_replays_call_for_call(serve):
