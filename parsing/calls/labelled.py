@@ -31,7 +31,7 @@ def read_labelled(reply: str, tools: Signatures, *, verbatim: bool = False) -> M
         if label.start < resume_at or label.kind == "input":
             continue  # Inside the input of the action before.
         if calls and label.kind != "action":
-            left_out.append(reply[label.start :])
+            left_out.append(reply[label.start :] if label.text(reply) else "")
             break
         if label.kind == "thought":
             thoughts.append(label.text(reply, ends[index]))

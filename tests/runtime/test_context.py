@@ -79,6 +79,23 @@ def test_without_a_summarizer_turns_are_cut_and_can_still_be_read(fault, serve, 
     assert all(s["data"]["cut"] and "no notes" in s["text"] for s in steps_of(result, "compaction"))
 
 
+@pytest.mark.parametrize("protocol", ["native", "json", "text"])
+def test_the_turn_of_the_first_compaction_can_read(protocol, serve):
+    def read(request):
+        assert protocol == "text" or "read_result" in str(
+            [request.get("tools"), request.get("response_format")]
+        )
+        step = {"tool": "read_result", "args": {"id": last_id(request.text), "query": "FACT"}}
+        return call("read_result", **step["args"]) if protocol == "native" else step
+
+    moves = iter([read, lambda request: "Final Answer: read"])
+    endpoint = serve(lambda r: "Notes" if r.role == "summarizer" else next(moves)(r))
+    messages = [("user", "Nothing here. " * 2000 + "FACT"), ("ai", "I see"), ("user", "And now?")]
+    graph = mullover.react(endpoint.model(), [fetch], protocol=protocol)
+    result = graph.invoke({"messages": messages}, context={"max_context": 3000})
+    assert (result["answer"], result["usage"]["tool_calls"]) == ("read", {"read_result": 1})
+
+
 def test_a_result_that_is_too_large_by_itself_is_cut_with_its_id(serve, invoke):
     def dump() -> str:
         return "很长的文字。" * 5000

@@ -17,8 +17,6 @@ CALLS = [
     KIMI,
     f"Let me check. {KIMI}",
     (DSML % "x").replace("|", " | "),
-    *((DSML % "x").replace("|", bar) for bar in ("‖", "｜｜", "│", "¦", "丨", "")),
-    (DSML % "x").replace("function_calls", " calls"),
     f"<|channel|>commentary to=functions.execute <|constrain|>json<|message|>{ARGS}<|call|>",
     f"<|start|>assistant to=functions.execute<|channel|>commentary json<|message|>{ARGS}",
     f"analysisWe need it.assistantcommentary to=functions.execute json{ARGS}",
@@ -32,6 +30,8 @@ CALLS = [
     '<|tool_call>call:execute{code:<|"|>x<|"|>}<tool_call|>',
     "<start_function_call>call:execute{code:<escape>x<escape>}<end_function_call>",
     f"<tools>\n{OBJECT}\n</tools>",
+    *((DSML % "x").replace("|", bar) for bar in ("‖", "｜｜", "│", "¦", "丨", "")),
+    (DSML % "x").replace("function_calls", " calls"),
 ]
 
 
