@@ -214,6 +214,7 @@ class Run:
         run, label, (heading, entries) = self._run, label or graph.get_name(), quoted
         how: dict[str, Any] = {"gives_answer": gives_answer, "is_sample": is_sample}
         id_ = self._calls.unique(f"try {label}")
+        graph = run.options.stand_ins.get(id(graph), graph)
 
         async def work() -> dict[str, Any]:
             undoes = afresh and (run.options.environments or run.options.opaque)

@@ -1,9 +1,10 @@
 """The compiled graph of every pattern. Every way to run one ends up in `stream` or `astream`."""
 
 from collections import ChainMap
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, Self, cast
 
 from langchain_core.messages import convert_to_messages
 from langchain_core.runnables import RunnableConfig
@@ -29,12 +30,18 @@ from mullover.runtime.running.node_run import Enclosing
 from mullover.runtime.running.session import Session
 from mullover.runtime.running.settings import read_context, without_server_keys
 from mullover.runtime.tool_calls.approval import addressed
+from mullover.runtime.tool_calls.toolbox import Toolbox, ToolLike
 from mullover.state.contract import Result, read_task
 from mullover.state.settings import Settings
 
 _NO_RECURSION_LIMIT = 10**7  # The budget bounds a `run_only` pattern.
 _RECURSION_LIMIT = 10**4  # Another's loop may spend nothing.
 _FILLED_IN = {"tags", "metadata", "callbacks", "configurable"}
+# What may have been set on a graph since it was built.
+_ATTACHED = (
+    *("name", "config", "checkpointer", "store", "cache"),
+    *("interrupt_before_nodes", "interrupt_after_nodes"),
+)
 
 
 class PatternGraph(StateGraph[Any, Settings, Any, Any]):
@@ -44,6 +51,9 @@ class PatternGraph(StateGraph[Any, Settings, Any, Any]):
     nested: dict[str, list[Subgraph]]
     recent: RecentThreads
     read_input: Callable[[Mapping[str, Any]], Mapping[str, Any]]
+    takes_tools = True
+    # A built-in pattern's builder, for more tools: they may change which graphs it is made of.
+    rebuild: Callable[[list[ToolLike]], "CompiledPattern"] | None = None
 
     def compile(self, *args: Any, **kwargs: Any) -> "CompiledPattern":
         return internals.recast(super().compile(*args, **kwargs), CompiledPattern, self.nested)
@@ -63,6 +73,28 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         """A copy whose runs use `model` in place of the builder's."""
         swap = self.builder.options.model, Model.of(model)
         return self.with_config(configurable={internals.OTHER_MODEL: swap})
+
+    def with_tools(self, tools: Iterable[ToolLike]) -> "CompiledPattern":
+        """A copy that has `tools` beside its own, as do the patterns that it runs. It shares this
+        graph's threads. Raises ValueError if neither it nor any of those takes tools."""
+        if not (more := list(tools)):
+            return self
+        if not takes_tools(self):
+            raise ValueError(f"The pattern {self.name} takes no tools. Use one that does: react.")
+        if self.builder.rebuild:
+            rebuilt = self.builder.rebuild(more)
+            rebuilt.builder.recent = self.builder.recent
+            return rebuilt.copy({name: getattr(self, name) for name in _ATTACHED})
+        built = self.builder.options
+        own = built.under(self.config)
+        nested = [with_any_tools(graph, more) for graph in own.nested]
+        options = replace(
+            own,
+            toolbox=Toolbox([*own.toolbox.given, *more]),
+            nested=nested,
+            stand_ins=dict(zip(map(id, built.nested), nested, strict=True)),
+        )
+        return self.with_config(configurable={internals.options_key(built): options})
 
     def stream(self, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
         """Run the graph, and yield what `stream_mode` asks for."""
@@ -231,6 +263,15 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
                 f"The pattern {self.name} reached its end with no result: its last node must "
                 "return `await run.finish(answer)`."
             )
+
+
+def takes_tools(graph: object) -> bool:
+    return isinstance(graph, CompiledPattern) and graph.builder.takes_tools
+
+
+def with_any_tools(graph: Subgraph, tools: list[ToolLike]) -> Subgraph:
+    """The graph with these tools too, if it takes tools."""
+    return cast(CompiledPattern, graph).with_tools(tools) if takes_tools(graph) else graph
 
 
 class _Given(int):

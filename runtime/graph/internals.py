@@ -31,6 +31,7 @@ Stored = Callable[[Checkpoint], Checkpoint]
 SESSION = "__pregel_mullover_session"
 ENCLOSING = "__pregel_mullover_enclosing"
 OTHER_MODEL = "__pregel_mullover_model"
+_OTHER_OPTIONS = "__pregel_mullover_options"
 CLEAR = "mullover:clear"
 
 
@@ -46,6 +47,11 @@ class Clearable(LastValue[Any]):
 
 def node_bodies(graph: Pregel[Any, Any, Any, Any]) -> list[Runnable[Any, Any]]:
     return [node.bound for node in graph.nodes.values()]
+
+
+def options_key(built: object) -> str:
+    """The config key of what replaces these options. Nested graphs each have their own."""
+    return f"{_OTHER_OPTIONS}_{id(built)}"
 
 
 def with_keys(config: RunnableConfig, keys: Keys) -> RunnableConfig:

@@ -62,7 +62,7 @@ class NodeRunner(Runnable[Any, Any]):
             return {}
         if config.get("max_concurrency") == ANY_CONCURRENCY:  # Not for a batch inside the node.
             config = {**config, "max_concurrency": None}
-        run = await NodeRun(self._options, state, config).entered()
+        run = await NodeRun(self._options.under(config), state, config).entered()
         connections = run.session.connections if run.session.outermost else None
         if connections:
             connections.enter(config, state.get("origin"), run.budget.usage()["tool_calls"])

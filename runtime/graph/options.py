@@ -47,6 +47,14 @@ class Options:
     state_keys: list[str]
     roles: frozenset[str] | None = None  # If the pattern has declared them.
     nested: list[Subgraph] = field(default_factory=list)
+    # By the id of a graph that its nodes name, the copy with more tools that runs in its place.
+    stand_ins: dict[int, Subgraph] = field(default_factory=dict)
+
+    def under(self, config: Mapping[str, Any] | None) -> "Options":
+        """These options, or what `with_tools` has put in their place."""
+        keys = (config or {}).get("configurable", {})
+        found: Options = keys.get(internals.options_key(self), self)
+        return found
 
     @cached_property
     def controlled(self) -> frozenset[str]:
@@ -111,7 +119,8 @@ def tools_in(whole: Options | Subgraph) -> Iterator[Tool]:
 
 def options_of(graph: Subgraph) -> Options | None:
     found = getattr(getattr(unbound(graph), "builder", None), "options", None)
-    return found if isinstance(found, Options) else None
+    config = getattr(unbound(graph), "config", None)
+    return found.under(config) if isinstance(found, Options) else None
 
 
 def unbound(graph: Subgraph) -> Subgraph:

@@ -16,6 +16,7 @@ _MAY_WRITE = (
 
 async def forbid_writes(run: NodeRun, graphs: Sequence[Subgraph]) -> None:
     """Refuse the tools that can be found now. Any others are refused when they are called."""
+    graphs = [run.options.stand_ins.get(id(graph), graph) for graph in graphs]
     tools = [tool for graph in graphs for tool in tools_in(graph)]
     family = [each for own in map(options_of, graphs) if own for each in own.family if each]
     for options in family:

@@ -55,7 +55,7 @@ class Toolbox:
     """What a builder's `tools` holds: tools, and sources of more."""
 
     def __init__(self, tools: Iterable[ToolLike]) -> None:
-        given = list(tools)
+        self.given = given = list(tools)
         self.sources = [tool for tool in given if isinstance(tool, ToolSource)]
         fixed: list[Tool] = []
         for each in given:
