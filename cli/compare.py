@@ -55,6 +55,21 @@ def compare(
     by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Break the results down by this column.")
     ] = None,
+    setup: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE.py:NAME",
+            help="A function of a task's row, which returns tools or an Environment for one run.",
+        ),
+    ] = None,
+    user: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE.py:NAME",
+            help="A function of the row and the messages, which returns the next one or None.",
+        ),
+    ] = None,
+    repeats: Annotated[int, typer.Option(min=1, help="Run each task this often, for pass^k.")] = 1,
     as_json: options.JsonOption = False,
     csv: Annotated[Path | None, typer.Option(help="Write one row a run to this file.")] = None,
     html: Annotated[Path | None, typer.Option(help="Write a page to this file.")] = None,
@@ -71,7 +86,7 @@ def compare(
         from mullover.evals.comparison import compare
 
         given = options.resolve(tool, mcp, judge, problem, read_only, idempotent)
-        patterns = pattern or ["direct", "cot", *(["react"] if given["tools"] else [])]
+        patterns = pattern or ["direct", "cot", *(["react"] if given["tools"] or setup else [])]
         comparison = compare(
             file,
             patterns,
@@ -86,6 +101,9 @@ def compare(
             template=template and template.replace("\\n", "\n"),
             encoding=encoding,
             by=by,
+            setup=_function("setup", setup),
+            user=_function("user", user),
+            repeats=repeats,
             **given,
         )
     if as_json:
@@ -101,3 +119,13 @@ def compare(
         from mullover.views.view import view
 
         tell(f"Wrote {view(comparison).save(html)}")
+
+
+def _function(option: str, name: str | None) -> Any:
+    from mullover.tools.catalog import load_object
+
+    if name is None:
+        return None
+    if not callable(function := load_object(name)):
+        raise ValueError(f"--{option} {name} is not a function.")
+    return function

@@ -40,6 +40,14 @@ def print_comparison(comparison: Comparison) -> None:
 
 
 def _breakdowns(comparison: Comparison) -> None:
+    if comparison.repeats > 1:
+        say("\npass^k is the share of tasks solved k times out of k. Intervals count tasks.")
+        by_k = zip(*(figures["pass_k"] for figures in comparison.patterns.values()), strict=True)
+        shares = (
+            [f"pass^{k}", *("-" if share is None else f"{share:.1%}" for share in each)]
+            for k, each in enumerate(by_k, 1)
+        )
+        _table(["", *comparison.patterns], [], shares)
     if comparison.by:
         say("")
         rows = (

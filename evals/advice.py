@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from statistics import fmean
 from typing import Any, Literal
 
 from mullover.evals.statistics import paired
-from mullover.evals.trial import Trial
+from mullover.evals.trial import Trial, marks_by_task
 
 Figures = Mapping[str, Mapping[str, Any]]
 Measure = Literal["cost", "tokens", "model_calls"]
@@ -17,11 +18,8 @@ _LARGE_LOSS = 0.1
 
 def difference(old: Sequence[Trial], new: Sequence[Trial]) -> dict[str, Any] | None:
     """`new` against `old`, on the tasks that were graded for both."""
-    pairs = [
-        (a.grade == "correct", b.grade == "correct")
-        for a, b in zip(old, new, strict=True)
-        if a.graded and b.graded
-    ]
+    before, after = marks_by_task(old), marks_by_task(new)
+    pairs = [(fmean(before[task]), fmean(after[task])) for task in before if task in after]
     if not pairs:
         return None
     test = paired(*zip(*pairs, strict=True))

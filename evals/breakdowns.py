@@ -7,7 +7,7 @@ from typing import Any
 from mullover.evals.statistics import interval
 from mullover.evals.task_files.rows import column_name
 from mullover.evals.task_files.tasks import Task
-from mullover.evals.trial import Trial
+from mullover.evals.trial import Trial, marks_by_task
 from mullover.state.tally import Tally
 
 _LEVELS = (0.99, 0.95, 0.9, 0.8, 0.6, 0.0)
@@ -56,9 +56,10 @@ def _confidence(result: dict[str, Any]) -> Any:
 
 def scores(trials: Sequence[Trial]) -> dict[str, Any]:
     correct, graded = sum(t.grade == "correct" for t in trials), sum(t.graded for t in trials)
+    tasks = len(marks_by_task(trials))  # Runs of one task are not independent.
     return {
         "graded": graded,
         "correct": correct,
         "accuracy": correct / graded if graded else None,
-        "interval": list(interval(correct, graded)),
+        "interval": list(interval(correct * tasks / (graded or 1), tasks)),
     }

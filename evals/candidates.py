@@ -1,6 +1,6 @@
 """What is being compared: `[LABEL=]PATTERN[,key=value...]`, or the user's own graph."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -8,14 +8,15 @@ from typing import Any
 from langchain_core.runnables import Runnable
 
 from mullover.evals.combinations import Combination, builder_of
-from mullover.evals.graders import Grader, for_pattern
+from mullover.evals.graders import NOT_THE_LAST, Grader, for_pattern
 from mullover.evals.setting_values import read_values
+from mullover.evals.setups import Equipment
 from mullover.evals.specs import read_labelled
 from mullover.evals.task_files.tasks import Task
 from mullover.graphs.builders import Builder, settings_class
 from mullover.graphs.judges import match_judge
 from mullover.models.providers import load_model
-from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.compiled import CompiledPattern, takes_tools, with_any_tools
 from mullover.runtime.graph.names import check_roles
 from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import ModelLike
@@ -23,7 +24,7 @@ from mullover.runtime.running.settings import has_own_fields
 from mullover.state.contract import Verdict
 from mullover.state.settings import Settings, chosen
 
-Patterns = Iterable[str] | Mapping[str, str | Subgraph]
+Patterns = Iterable[str] | Mapping[str, str | Subgraph | Callable[..., CompiledPattern]]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Candidate:
     options: dict[str, Any] = field(default_factory=dict)  # The builder's other keywords.
     judged_by: str = ""  # "expected" or "grader", if the pattern may ask whether it is right.
     schema: type[Settings] = Settings
+    takes_tools: bool = False  # Whether those of `setup` reach it.
 
     @property
     def built_in(self) -> Builder | None:
@@ -52,17 +54,22 @@ class Candidate:
         named = self.pattern
         return named.context(self.settings) if isinstance(named, Builder) else self.settings
 
-    def graph(self, task: Task, grader: Grader | None) -> Subgraph:
+    def graph(self, task: Task, grader: Grader | None, equipment: Equipment) -> Subgraph:
         if not isinstance(self.pattern, Builder):
-            return self.pattern
-        judges = {"grader": for_pattern(grader, task), "expected": partial(_expected_judge, task)}
+            return with_any_tools(self.pattern, list(equipment.tools))
+        judges = {
+            "grader": for_pattern(grader, task, equipment),
+            "expected": partial(_expected_judge, task),
+        }
         options = self.options | {"judge": judges.get(self.judged_by)}
         if isinstance(self.pattern, Combination):
             options |= {"judges": judges, "shared": self.settings}
-        return self.pattern.build(self.model, **options)
+        return self.pattern.equipped(equipment.tools, self.model, **options)
 
 
 def _expected_judge(known: Task, task: str, answer: str) -> Verdict:
+    if known.is_earlier_turn(task):
+        return NOT_THE_LAST
     return Verdict(1) if known.assess(answer) == "right" else Verdict(0, "The answer is wrong.")
 
 
@@ -71,8 +78,10 @@ def read_candidates(
     model: ModelLike,
     options: dict[str, Any],
     settings: Settings | Mapping[str, Any],
+    sample: Callable[[], Equipment] | None = None,
 ) -> list[Candidate]:
-    """Each of `options` and of `settings` goes to the patterns that take it."""
+    """Each of `options` and of `settings` goes to the patterns that take it. `sample` makes tools
+    like those of a run, for a builder that cannot do without them."""
     shared = chosen(settings) if isinstance(settings, Settings) else dict(settings)
     if isinstance(settings, Settings) and has_own_fields(type(settings)):
         options = options | {"settings": settings}  # For its own fields to reach the tools.
@@ -86,11 +95,15 @@ def read_candidates(
     for label, spec in given:
         if isinstance(spec, str):
             try:
-                candidate = _from_spec(label, spec, model, options, shared)
+                own_label, part = read_labelled(spec)
+                name, builder = label or own_label or spec.strip(), builder_of(part)
+                candidate = _built(name, builder, part.values, model, options, shared, sample)
             except ValueError as error:
                 raise ValueError(f"In the pattern {spec!r:.300}: {error}") from None
         elif isinstance(spec, Runnable) and label:
             candidate = _with_settings(Candidate(label, spec), spec, shared, {})
+        elif callable(spec) and label:
+            candidate = _built(label, Builder.of(label, spec), {}, model, options, shared, sample)
         else:
             raise TypeError('Give patterns as ["direct", "cot"], or as {"label": spec or graph}.')
         if candidates.setdefault(candidate.label, candidate) is not candidate:
@@ -101,11 +114,16 @@ def read_candidates(
     return list(candidates.values())
 
 
-def _from_spec(
-    label: str, spec: str, model: ModelLike, options: dict[str, Any], shared: dict[str, Any]
+def _built(
+    label: str,
+    builder: Builder,
+    values: dict[str, str],
+    model: ModelLike,
+    options: dict[str, Any],
+    shared: dict[str, Any],
+    sample: Callable[[], Equipment] | None,
 ) -> Candidate:
-    own_label, part = read_labelled(spec)
-    builder, values = builder_of(part), dict(part.values)
+    values = dict(values)
     options = {name: value for name, value in options.items() if builder.takes(name)}
     if not builder.built_in:
         options.pop("settings", None)  # It may have a Settings class of its own.
@@ -117,9 +135,14 @@ def _from_spec(
         builder.model_is_default = model is None
     if not builder.built_in and isinstance(model, str | None) and (model or builder.needs_model):
         model = load_model(model)  # Before its builder is called, which may use it at once.
-    label = label or own_label or spec.strip()
     candidate = Candidate(label, builder, {}, model, options, judged_by)
-    graph = candidate.graph(Task("", "0"), match_judge(0))  # Only to learn its settings.
+    build = partial(candidate.graph, Task("", "0"), match_judge(0))  # Only to learn its settings.
+    try:
+        graph = build(Equipment())
+    except ValueError:  # Its `once` may name a tool that only `setup` makes.
+        if sample is None or builder.built_in:
+            raise
+        graph = build(sample())
     return _with_settings(candidate, graph, shared, values)
 
 
@@ -131,7 +154,7 @@ def _with_settings(
     values = read_values(schema, known | own)
     if isinstance(graph, CompiledPattern):  # Now, or every one of its runs would be an error.
         check_roles(graph.builder.options, values.get("prompts") or ())
-    return replace(candidate, schema=schema, settings=values)
+    return replace(candidate, schema=schema, settings=values, takes_tools=takes_tools(graph))
 
 
 def _check_used(

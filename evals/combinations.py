@@ -1,6 +1,6 @@
 """The graph of a spec with `vote` or `cascade` in it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.names import check_roles
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.nesting.judging import Judge
+from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.settings import Settings
 
 _COMBINERS: dict[str, Callable[..., CompiledPattern]] = {"vote": vote, "cascade": cascade}
@@ -66,11 +67,17 @@ class Combination(Builder):
     def context(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in settings.items() if name not in self._keys}
 
+    def equipped(
+        self, more: Sequence[ToolLike], model: ModelLike, **options: Any
+    ) -> CompiledPattern:
+        return self.build(model, more=more, **options)
+
     def build(self, model: ModelLike = None, **options: Any) -> CompiledPattern:
         """`shared` are the run's settings. With `judges`, by name, a part gets only the judge
         that it names, and `judge` is for the outermost one."""
         shared = {k: v for k, v in options.pop("shared", {}).items() if k in self._keys}
         judges: Mapping[str, Judge | None] | None = options.pop("judges", None)
+        added = options.pop("more", ())
         outermost = {name: options.pop(name) for name in _OF_THE_WHOLE if name in options}
         own = options.pop("settings", None)  # A subclass, whose fields tools may read.
         if own or shared:
@@ -93,10 +100,10 @@ class Combination(Builder):
                 if graphs:
                     return builder.build(graphs=graphs, **keywords)
                 if named is None and self.model_is_default and not builder.needs_model:
-                    as_written = builder.build(**keywords)
+                    as_written = builder.equipped(added, None, **keywords)
                     if not as_written.uses_default_model:
                         return as_written
-                return builder.build(model if named is None else named, **keywords)
+                return builder.equipped(added, model if named is None else named, **keywords)
 
             if not values:
                 return built()

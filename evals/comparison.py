@@ -7,20 +7,32 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
+
+from langgraph.pregel import Pregel
 
 from mullover.evals.breakdowns import find_column
 from mullover.evals.cache import ResultCache
 from mullover.evals.candidates import Candidate, Patterns, read_candidates
 from mullover.evals.combinations import Combination
+from mullover.evals.conversations import User
 from mullover.evals.fingerprints import fingerprint
-from mullover.evals.graders import Grader, needs_expected, takes_expected
+from mullover.evals.graders import Grader, knows_answers, named, needs_expected
 from mullover.evals.progress import progress_bar
 from mullover.evals.report import Comparison
 from mullover.evals.repricing import repriced
+from mullover.evals.setups import Setup, equip
 from mullover.evals.task_files.json_rows import json_rows
-from mullover.evals.task_files.tasks import Task, expected_answer, read_tasks, task_names, tasks_of
+from mullover.evals.task_files.tasks import (
+    IGNORED,
+    Task,
+    expected_answer,
+    read_tasks,
+    task_names,
+    tasks_of,
+)
 from mullover.evals.trial import Trial, grade, run_trial
 from mullover.evals.waiting import interruptibly
 from mullover.graphs.builders import Builder
@@ -41,11 +53,18 @@ from mullover.tools.home import home
 
 TaskLike = str | tuple[str, object] | Mapping[str, object]
 
+_ARGUMENTS = {
+    "judge": "the task and the answer",
+    "setup": "a task's row",
+    "user": "a task's row and the messages",
+}
+
 
 @dataclass(frozen=True)
 class _Job:
     candidate: Candidate
     number: int
+    repeat: int
     task: Task
     key: str | None  # None if its result is not to be saved.
 
@@ -68,18 +87,22 @@ def compare(
     template: str | None = None,
     encoding: str | None = None,
     by: str | None = None,
+    setup: Setup | None = None,
+    user: User | None = None,
+    repeats: int = 1,
 ) -> Comparison:
     """Run every pattern on every task, and grade the answers. The first pattern is the baseline.
 
     Args:
         tasks: A task file, or texts, `(task, expected)` pairs, or dicts with `task` and `answer`.
-        patterns: `[LABEL=]PATTERN[,key=value...]` each, or a dict from labels to those or graphs.
-            A PATTERN is a built-in name, `file.py:name`, `module:name`, `vote(...)` or
-            `cascade(...)`.
+        patterns: `[LABEL=]PATTERN[,key=value...]` each, or a dict from labels to those, graphs
+            or builders. A PATTERN is a built-in name, `file.py:name`, `module:name`, `vote(...)`
+            or `cascade(...)`.
         model: For the patterns that are given by name. Without it, your own keep their model.
         tools: For the patterns that take tools.
         problem: For `tree`.
-        judge: Grades in place of the expected answers. It is given `expected` if it takes that.
+        judge: Grades in place of the expected answers. It is given those that it names of
+            `expected`, `row`, `result` and `state`, the last snapshot of `setup`'s environment.
         grading_model: Grades only the ambiguous answers, which otherwise count as wrong.
         settings: For every run. A field of a subclass goes to the patterns that have it.
         limit: Use only this many tasks, from the first.
@@ -90,27 +113,42 @@ def compare(
         template: Builds each task from a file's columns or a dict's keys: `"{Body} {Question}"`.
         encoding: The task file's encoding, where it is detected wrongly.
         by: A column of the tasks, for each of whose values the results are also given.
+        setup: `setup(row)` returns tools, or an `Environment`, for one run alone.
+        user: `user(row, messages)` returns the user's next message, or None to end.
+        repeats: How often each task is run, for `pass_k`.
     """
     if workers < 1 or (limit is not None and limit < 1):
         raise ValueError("workers and limit must be at least 1.")
+    if not isinstance(repeats, int) or repeats < 1:
+        raise ValueError(f"repeats must be a whole number, at least 1, not {repeats!r}.")
+    for name, function in (("judge", judge), ("setup", setup), ("user", user)):
+        if function is not None and not callable(function):
+            raise TypeError(f"A {name} is a function of {_ARGUMENTS[name]}, not {function!r}.")
     if judge is not None and grading_model is not None:
         raise ValueError("A judge grades every answer, so give either it or a grading model.")
     notes: list[str] = []
-    listed = _listed(tasks, template, encoding, notes, by)[:limit]
+    reads_rows = bool(setup or user or "row" in named(judge))
+    listed = _listed(tasks, template, encoding, notes, reads_rows or bool(by))[:limit]
+    notes = [note for note in notes if not (reads_rows and note.startswith(IGNORED))]
     by = by if by is None else find_column(by, listed)
     options = {"tools": list(tools), "problem": problem}
-    candidates = read_candidates(patterns, model, options, settings or {})
+    sample = cache(lambda: run_blocking(equip(setup, listed[0]))) if setup else None
+    candidates = read_candidates(patterns, model, options, settings or {}, sample)
     _check(candidates, listed, judge)
+    _check_acting(candidates, judge, setup, bool(user) or any(task.turns for task in listed))
+    if setup and (idle := [each.label for each in candidates if not each.takes_tools]):
+        notes.append(f"These patterns take no tools, so they could not act: {', '.join(idle)}.")
     candidates = _with_models(candidates)
     grading_model = load_model(grading_model) if isinstance(grading_model, str) else grading_model
-    jobs = list(_jobs(candidates, listed, judge, revision))
+    jobs_of = partial(_jobs, listed, judge, revision, setup, user, repeats)
+    jobs = list(jobs_of(candidates))
     results = ResultCache(home() / "comparisons")
     for job in jobs:
         if fresh and job.key:
             results.forget(job.key)
     saved = [results.get(job.key) if job.key else None for job in jobs]
     if not fresh and any("prices" in candidate.settings for candidate in candidates):
-        unpriced = _jobs([_without_prices(c) for c in candidates], listed, judge, revision)
+        unpriced = jobs_of([_without_prices(c) for c in candidates])
         for at, (job, before) in enumerate(zip(jobs, unpriced, strict=True)):
             if saved[at] is None and before.key:
                 saved[at] = repriced(results.get(before.key), job.candidate)
@@ -123,15 +161,14 @@ def compare(
             raise RunCancelled
         reused = result is not None
         if result is None:
-            graph = job.candidate.graph(job.task, judge)
-            result = run_trial(graph, job.task.task, job.candidate.context, stopped)
+            build = partial(job.candidate.graph, job.task, judge)
+            result = await run_trial(build, job.task, job.candidate.context, stopped, setup, user)
             if job.key and result["status"] != "error" and not stopped.is_set():
                 results.put(job.key, result)
             advance()
         mark, remark, ambiguous = await grade(job.task, result, judge, pass_score, grading_model)
-        return Trial(
-            job.candidate.label, job.number, job.task, result, mark, remark, reused, ambiguous
-        )
+        place = job.candidate.label, job.number, job.task
+        return Trial(*place, result, mark, remark, reused, ambiguous, job.repeat)
 
     with progress_bar(len(jobs), sum(map(bool, saved)), shown=progress) as advance:
         try:
@@ -149,7 +186,7 @@ def _listed(
     template: str | None,
     encoding: str | None,
     notes: list[str],
-    by: str | None,
+    wants_columns: bool,
 ) -> list[Task]:
     if isinstance(tasks, str | os.PathLike):
         return read_tasks(Path(tasks), template=template, encoding=encoding, notes=notes)
@@ -158,13 +195,18 @@ def _listed(
     if encoding is not None or (template is not None and len(dicts) < len(items)):
         raise ValueError("encoding needs a task file, and template needs a file or dicts.")
     # Dicts with more in them than a task and its answer are read as the rows of a file are.
-    wide = any("task" not in row or {"answer"} < row.keys() - {"task"} for row in dicts)
-    if dicts and len(dicts) == len(items) and (wide or by or template is not None):
+    wide = any(
+        "task" not in row or "turns" in row or {"answer"} < row.keys() - {"task"} for row in dicts
+    )
+    if dicts and len(dicts) == len(items) and (wide or wants_columns or template is not None):
         lines = "\n".join(json.dumps(row, default=str) for row in dicts)
         try:
-            return tasks_of(json_rows(lines, task_names(template)), template, notes)
+            read = tasks_of(json_rows(lines, task_names(template)), template, notes)
         except LineError as error:
             raise ValueError(f"Task {str(error).removeprefix('line ')}") from None
+        if len(read) != len(dicts):  # A dict held several questions.
+            return read
+        return [replace(task, row=row) for task, row in zip(read, dicts, strict=True)]
     if listed := [_task(item, number) for number, item in enumerate(items, 1)]:
         return listed
     raise ValueError("There are no tasks to compare on.")
@@ -173,17 +215,16 @@ def _listed(
 def _task(item: object, number: int) -> Task:
     match (item, None) if isinstance(item, str) else item:
         case (str(task), expected) | {"task": str(task), "answer": expected} if task.strip():
-            return Task(task, None if expected is None else expected_answer(str(expected)))
+            answer = None if expected is None else expected_answer(str(expected))
+            return Task(task, answer, row={"task": task, "answer": expected})
         case {"task": str(task), **others} if task.strip() and not others:
-            return Task(task, None)
+            return Task(task, None, row={"task": task})
     forms = 'text, a (task, expected) pair, or {"task": ..., "answer": ...}'
     raise ValueError(f"Task {number} must be {forms}, and not empty.")
 
 
 def _check(candidates: list[Candidate], tasks: list[Task], judge: Judge | None) -> None:
     """Refuse now what would otherwise fail after calls have been paid for."""
-    if judge is not None and not callable(judge):
-        raise TypeError(f"A judge is a function of the task and the answer, not {judge!r}.")
     blank = [n for n, task in enumerate(tasks, 1) if matches("", task.expected or "") is None]
     for candidate in candidates:
         if "grader" in candidate.judges and not judge:
@@ -192,6 +233,21 @@ def _check(candidates: list[Candidate], tasks: list[Task], judge: Judge | None) 
             raise ValueError(f"The judge needs `expected`, but task {blank[0]} has none.")
         if "expected" in candidate.judges and blank:
             raise ValueError(f"{candidate.label} has judge=expected, but task {blank[0]} has none.")
+
+
+def _check_acting(
+    candidates: list[Candidate], judge: Grader | None, setup: Setup | None, converses: bool
+) -> None:
+    if named(judge).get("state") and not setup:
+        raise ValueError("The judge needs `state`, so give a setup that returns an Environment.")
+    for each in candidates:
+        if setup and not (each.takes_tools or each.built_in):
+            raise ValueError(
+                f"The tools of setup cannot reach {each.label}. Give a pattern that takes tools, "
+                "or a function of `tools` that returns one."
+            )
+        if converses and not isinstance(each.pattern, Builder | Pregel):
+            raise ValueError(f"{each.label} is no LangGraph graph, so it has no thread for turns.")
 
 
 def _with_models(candidates: list[Candidate]) -> list[Candidate]:
@@ -208,15 +264,25 @@ def _with_models(candidates: list[Candidate]) -> list[Candidate]:
 
 
 def _jobs(
-    candidates: list[Candidate], tasks: list[Task], judge: Judge | None, revision: str | None
+    tasks: list[Task],
+    judge: Judge | None,
+    revision: str | None,
+    setup: Setup | None,
+    user: User | None,
+    repeats: int,
+    candidates: list[Candidate],
 ) -> Iterator[_Job]:
-    marks = [fingerprint(candidate, judge, revision) for candidate in candidates]
+    marks = [fingerprint(candidate, judge, revision, setup, user) for candidate in candidates]
     seen: Counter[str] = Counter()
-    for number, task in enumerate(tasks, 1):
+    for (number, task), repeat in product(enumerate(tasks, 1), range(1, repeats + 1)):
         for candidate, mark in zip(candidates, marks, strict=True):
-            run = digest(mark, task.task, _is_told(candidate, judge) and task.expected)
+            # What only some runs depend on is left out for the others, whose keys are stored.
+            more: list[Any] = [task.turns] if task.turns else []
+            if setup or user or ("grader" in candidate.judges and "row" in named(judge)):
+                more.append(json.dumps(task.row, default=str))
+            run = digest(mark, task.task, _is_told(candidate, judge) and task.expected, *more)
             seen[run] += 1  # A task or a pattern that is given twice is run twice.
-            yield _Job(candidate, number, task, mark and digest(run, seen[run]))
+            yield _Job(candidate, number, repeat, task, mark and digest(run, seen[run]))
 
 
 def _without_prices(candidate: Candidate) -> Candidate:
@@ -227,9 +293,7 @@ def _without_prices(candidate: Candidate) -> Candidate:
 
 def _is_told(candidate: Candidate, judge: Grader | None) -> bool:
     """Whether what the pattern learns of its answers depends on the expected one."""
-    return "expected" in candidate.judges or (
-        "grader" in candidate.judges and takes_expected(judge)
-    )
+    return "expected" in candidate.judges or ("grader" in candidate.judges and knows_answers(judge))
 
 
 def _setup(candidate: Candidate, judge: Grader | None) -> dict[str, Any]:

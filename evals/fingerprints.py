@@ -12,6 +12,8 @@ from pydantic import BaseModel
 
 from mullover.evals.candidates import Candidate
 from mullover.evals.combinations import Combination
+from mullover.evals.conversations import User
+from mullover.evals.setups import Setup
 from mullover.graphs.builders import Builder
 from mullover.models.client import CompatibleChat
 from mullover.models.traits import Traits
@@ -26,12 +28,19 @@ _DEPTH = 8
 _SCALARS = (str, int, float, type(None))
 
 
-def fingerprint(candidate: Candidate, grader: Judge | None, revision: str | None) -> str | None:
+def fingerprint(
+    candidate: Candidate,
+    grader: Judge | None,
+    revision: str | None,
+    setup: Setup | None = None,
+    user: User | None = None,
+) -> str | None:
     """None for the user's own graph without a revision: nothing tells when that has changed."""
     if revision is None and not candidate.built_in:
         return None
     pattern = candidate.pattern
     common = [version("mullover"), revision, _described(candidate.settings)]
+    common += [_described([setup, user])] if setup or user else []
     if not isinstance(pattern, Builder):
         return digest(common, candidate.label)
     judge = _described(grader) if "grader" in candidate.judges else candidate.judged_by

@@ -10,7 +10,8 @@ from typing import Any
 
 from mullover.evals.advice import difference, recommend
 from mullover.evals.breakdowns import by_column, by_confidence, scores
-from mullover.evals.trial import Trial
+from mullover.evals.statistics import pass_k
+from mullover.evals.trial import Trial, marks_by_task
 
 _COSTS = ("model_calls", "input_tokens", "output_tokens", "seconds")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
@@ -24,7 +25,7 @@ _HELP = {
 @dataclass(frozen=True, repr=False)
 class Comparison:
     trials: list[Trial]
-    """Task by task, and within a task in the order of the patterns."""
+    """Task by task, then repeat by repeat, and then in the order of the patterns."""
     setups: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each label: its `pattern`, `model`, `settings` and `judge`."""
     notes: list[str] = field(default_factory=list)
@@ -35,6 +36,10 @@ class Comparison:
     @property
     def baseline(self) -> str:
         return self.trials[0].label
+
+    @property
+    def repeats(self) -> int:
+        return max(trial.repeat for trial in self.trials)
 
     @property
     def reused(self) -> int:
@@ -88,7 +93,7 @@ class Comparison:
                         f"{label}: {len(left)} of {len(self._of(label))} runs {what}, and its "
                         f"accuracy leaves them out. Task {left[0].number}: {left[0].remark}"
                     )
-            if unclear := [str(trial.number) for trial in self._of(label) if trial.ambiguous]:
+            if unclear := dict.fromkeys(str(t.number) for t in self._of(label) if t.ambiguous):
                 found.append(
                     f"{label}: ambiguous answers count as wrong (see --grading-model). "
                     f"Check task{'s' * (len(unclear) > 1)} {', '.join(unclear)}."
@@ -139,9 +144,11 @@ class Comparison:
     def _figures(self, label: str) -> dict[str, Any]:
         trials = self._of(label)
         grades, usages = Counter(t.grade for t in trials), [t.result["usage"] for t in trials]
+        marks = list(marks_by_task(trials).values())
         return {
             "total": len(trials),
             **scores(trials),
+            "pass_k": [pass_k(marks, k) for k in range(1, self.repeats + 1)],
             "wrong": grades["wrong"],
             "ambiguous": sum(trial.ambiguous for trial in trials),
             "ungraded": grades["ungraded"],
@@ -206,6 +213,9 @@ def _row(trial: Trial) -> dict[str, Any]:
         "ambiguous": trial.ambiguous,
         "cost": result["usage"].get("cost"),
         "confidence": result.get("confidence"),
+        "repeat": trial.repeat,
+        "turns": len(result["turns"]) if "turns" in result else 1,
+        "restores": len(trial.steps_of("restore")),
         "columns": trial.task.columns,
     }
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import sqrt
+from math import comb, sqrt
+from statistics import fmean
 
 _Z = 1.959963984540054  # 95%, two-sided
 
 
-def interval(correct: int, total: int) -> tuple[float, float]:
+def interval(correct: float, total: int) -> tuple[float, float]:
     """The 95% Wilson interval of an accuracy. With no tasks it is 0 to 1."""
     if not 0 <= correct <= total:
         raise ValueError(f"correct must be from 0 to total, not {correct} of {total}")
@@ -35,16 +36,27 @@ class Paired:
     """`p_value` is 0.05 or more. That test is stricter than the interval, which may just miss 0."""
 
 
-def paired(a: Sequence[bool], b: Sequence[bool]) -> Paired:
-    """Compare which tasks `a` and `b` got right, given in the same order."""
+def pass_k(tasks: Sequence[Sequence[bool]], k: int) -> float | None:
+    """The chance that k runs of a task are all right (Yao et al., 2024), as the mean over the
+    tasks that have k runs or more."""
+    chances = [comb(sum(runs), k) / comb(len(runs), k) for runs in tasks if len(runs) >= k]
+    return fmean(chances) if chances else None
+
+
+def paired(a: Sequence[float], b: Sequence[float]) -> Paired:
+    """Compare which tasks `a` and `b` got right, given in the same order.
+
+    A task that was run several times has the share of its runs that were right. McNemar's test
+    is then the sign test, and the interval is wider than it need be.
+    """
     if len(a) != len(b):
         raise ValueError(f"both must cover the same tasks, but have {len(a)} and {len(b)} results")
     total = len(a)
     if total == 0:
         return Paired(0.0, (-1.0, 1.0), 1.0, within_noise=True)
-    gained = sum(1 for old, new in zip(a, b, strict=True) if new and not old)
-    lost = sum(1 for old, new in zip(a, b, strict=True) if old and not new)
-    p_value = _mcnemar(gained, lost)
+    gains = [new - old for old, new in zip(a, b, strict=True) if new > old]
+    losses = [old - new for old, new in zip(a, b, strict=True) if old > new]
+    gained, lost, p_value = sum(gains), sum(losses), _mcnemar(len(gains), len(losses))
     return Paired(
         difference=(gained - lost) / total,
         interval=(-_upper_limit(lost, gained, total), _upper_limit(gained, lost, total)),
@@ -62,7 +74,7 @@ def _mcnemar(gained: int, lost: int) -> float:
     return min(1.0, 2 * tail / (1 << changed))
 
 
-def _upper_limit(gained: int, lost: int, total: int) -> float:
+def _upper_limit(gained: float, lost: float, total: int) -> float:
     """The largest difference that Tango's score test does not reject.
 
     Unlike the usual normal interval, it keeps a width when the two agree on every task, and

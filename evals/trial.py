@@ -3,15 +3,20 @@
 import threading
 import time
 import uuid
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 
-from mullover.evals.graders import Grader, for_grading, needs_expected
+from mullover.evals.conversations import Turn, User, joined, next_message
+from mullover.evals.graders import Grader, for_grading, named, needs_expected
+from mullover.evals.setups import Equipment, Setup, equip
 from mullover.evals.task_files.tasks import Task
 from mullover.graphs.builders import settings_class
 from mullover.graphs.judges import AMBIGUOUS, NoGrade, equivalence_judge
@@ -22,7 +27,7 @@ from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.nesting.judging import as_verdict
 from mullover.runtime.running.budget import RunCancelled
-from mullover.state.contract import Verdict, add_usage, no_usage
+from mullover.state.contract import Step, Verdict, add_usage, no_usage
 from mullover.state.settings import Settings
 
 Grade = Literal["correct", "wrong", "ungraded", "error"]
@@ -35,17 +40,32 @@ class Trial:
     """The task's place among the tasks, from 1."""
     task: Task
     result: dict[str, Any]
-    """The run's result without `messages`. If the run raised, its status is `error`."""
+    """The run's result without `messages`, and with any `state` and `turns`. If the run raised, its
+    status is `error`."""
     grade: Grade
     remark: str
     """The error, the judge's feedback, or why there is no grade."""
     reused: bool
     ambiguous: bool = False
     """Graded wrong, though it may be right: it does not plainly give the expected answer."""
+    repeat: int = 1
+    """Which of the task's runs it is, from 1."""
 
     @property
     def graded(self) -> bool:
         return self.grade in ("correct", "wrong")
+
+    def steps_of(self, kind: str) -> list[Step]:
+        return [step for step in self.result["steps"] if step.get("kind") == kind]
+
+
+def marks_by_task(trials: Iterable[Trial]) -> dict[int, list[bool]]:
+    """By the task's number, whether each of its graded runs was right."""
+    marks: dict[int, list[bool]] = {}
+    for trial in trials:
+        if trial.graded:
+            marks.setdefault(trial.number, []).append(trial.grade == "correct")
+    return marks
 
 
 class _UsageCallback(BaseCallbackHandler):
@@ -74,27 +94,52 @@ class _UsageCallback(BaseCallbackHandler):
             self.usage = add_usage(self.usage, counts)
 
 
-def run_trial(
-    graph: Subgraph, task: str, settings: dict[str, Any], stopped: threading.Event
+async def run_trial(
+    build: Callable[[Equipment], Subgraph],
+    task: Task,
+    settings: dict[str, Any],
+    stopped: threading.Event,
+    setup: Setup | None = None,
+    user: User | None = None,
 ) -> dict[str, Any]:
     """The run's result as plain JSON. What it raises is reported, so that the others go on."""
     # A thread and a namespace of its own, or a graph with a memory would learn from other runs.
     own, counter, started = f"compare-{uuid.uuid4().hex}", _UsageCallback(stopped), time.monotonic()
     config: RunnableConfig = {"configurable": {"thread_id": own}, "callbacks": [counter]}
-    options: dict[str, Any] = {}
-    if settings_class(graph):  # As a dict, which leaves the graph's other settings as they are.
-        options["context"] = settings | {"namespace": own}
-    elif isinstance(graph, Pregel) and graph.context_schema is None:  # For patterns inside it.
-        options["context"] = Settings.model_validate(settings | {"namespace": own})
+    converses = bool(task.turns or user)
+    turns: list[Turn] = []
     try:
-        result = _kept(graph.invoke({"task": task}, config, **options))
+        graph = build(equipment := await equip(setup, task))
+        if converses and isinstance(graph, Pregel) and not _has_saver(graph):
+            graph = graph.copy({"checkpointer": InMemorySaver()})
+        options, started = _context(graph, settings | {"namespace": own}), time.monotonic()
+        while (message := await next_message(task, user, turns)) is not None:
+            turns.append((message, _kept(graph.invoke({"task": message}, config, **options))))
+        result = (joined(turns) if converses else turns[0][1]) | await equipment.state()
     except Exception as error:
         kind = "" if isinstance(error, ModelError) else f"{type(error).__name__}: "
-        result = {"status": "error", "reason": plain(f"{kind}{error}")}
+        done = {k: v for k, v in joined(turns).items() if turns and k in ("steps", "turns")}
+        result = _empty() | done | {"status": "error", "reason": plain(f"{kind}{error}")}
     seconds = round(time.monotonic() - started, 4)
     cost = None if counter.usage["model_calls"] else 0.0  # Callbacks know no prices.
     usage = {**counter.usage, "cost": cost, "seconds": seconds, **result.get("usage", {})}
-    return {"answer": "", "status": "done", "reason": "", "steps": [], **result, "usage": usage}
+    return result | {"usage": usage}
+
+
+def _empty() -> dict[str, Any]:
+    return {"answer": "", "status": "done", "reason": "", "steps": []}
+
+
+def _has_saver(graph: Pregel[Any, Any, Any, Any]) -> bool:
+    return isinstance(graph.checkpointer, BaseCheckpointSaver)
+
+
+def _context(graph: Subgraph, settings: dict[str, Any]) -> dict[str, Any]:
+    if settings_class(graph):  # As a dict, which leaves the graph's other settings as they are.
+        return {"context": settings}
+    if isinstance(graph, Pregel) and graph.context_schema is None:  # For patterns inside it.
+        return {"context": Settings.model_validate(settings)}
+    return {}
 
 
 def _kept(result: object) -> dict[str, Any]:
@@ -104,7 +149,7 @@ def _kept(result: object) -> dict[str, Any]:
         raise TypeError("The graph must return a dict with `answer`.")
     keys = ("status", "reason", "checked", "steps", "usage", "plan", "tree", "output", "confidence")
     kept = {key: plain(result[key]) for key in keys if result.get(key) is not None}
-    return kept | {"answer": plain(str(result["answer"]))}
+    return _empty() | kept | {"answer": plain(str(result["answer"]))}
 
 
 async def grade(
@@ -126,8 +171,10 @@ async def grade(
         return "correct" if match == "right" else "wrong", "", False
     if not task.expected and needs_expected(judge):
         return "ungraded", "The task has no expected answer, which the judge needs.", False
+    if "state" not in result and named(judge).get("state"):
+        return "ungraded", "The judge needs `state`, but setup returned no Environment.", False
     try:
-        given: object = await call(for_grading(judge, task), task.task, result["answer"])
+        given: object = await call(for_grading(judge, task, result), task.task, result["answer"])
         verdict = as_verdict(given)
     except Exception as error:
         return "ungraded", plain(f"The judge raised {type(error).__name__}: {error}"), False

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from mullover.graphs.catalog import BUILDERS
-from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.compiled import CompiledPattern, takes_tools
 from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import ModelLike
+from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.settings import Settings
 from mullover.tools.catalog import load_object
 
@@ -33,6 +34,13 @@ class Builder:
         if self.compiled:
             self._checked(self._target)
         self._parameters = {} if self.compiled else inspect.signature(self._target).parameters
+
+    @classmethod
+    def of(cls, name: str, function: Callable[..., CompiledPattern]) -> "Builder":
+        """For a user's function that is at hand."""
+        builder = cls(name, function)
+        builder.built_in = False
+        return builder
 
     def takes(self, keyword: str) -> bool:
         open_ended = any(p.kind is p.VAR_KEYWORD for p in self._parameters.values())
@@ -82,6 +90,15 @@ class Builder:
         if model is None or "model" in given:
             return graph
         return graph.with_model(model)
+
+    def equipped(
+        self, more: Sequence[ToolLike], model: ModelLike, **options: Any
+    ) -> CompiledPattern:
+        """`build`, with `more` tools if the builder or its graph takes any."""
+        if self.takes("tools"):
+            return self.build(model, **options | {"tools": [*options.get("tools", ()), *more]})
+        graph = self.build(model, **options)
+        return graph.with_tools(more) if takes_tools(graph) and not self.built_in else graph
 
     def _checked(self, graph: object) -> CompiledPattern:
         if not isinstance(graph, CompiledPattern):

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from mullover.evals.task_files.rows import ANY_TASK_NAME, Integer, Row, column_name
+from mullover.evals.task_files.rows import ANY_TASK_NAME, Integer, Real, Row, column_name
 from mullover.parsing.errors import LineError
 
 MAX_NESTING = 50
@@ -22,7 +22,7 @@ def json_rows(text: str, task_names: tuple[str, ...] = ANY_TASK_NAME) -> Iterato
         object_pairs_hook=lambda fields: Row(next(lines), fields),
         # Numbers stay as written, however long. NaN is how pandas writes an empty cell.
         parse_int=Integer,
-        parse_float=str,
+        parse_float=Real,
         parse_constant=lambda name: None if name == "NaN" else name,
     )
     line, start, end = 1, 0, 0

@@ -1,9 +1,11 @@
 """What the readers of every task format share: a row, its column names, and a fault in it."""
 
+import sys
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 TASK_NAMES = ("task", "question", "input", "问题", "题目")
 ANSWER_NAMES = ("answer", "expected", "target", "答案")
@@ -14,12 +16,17 @@ OTHER_ANSWER_NAMES = (
     *("expected_answer", "expected answer", "answers", "answers_spans", "answer_index"),
     *("正确答案", "标准答案", "参考答案", "正確答案"),
 )
-ANY_TASK_NAME = TASK_NAMES + OTHER_TASK_NAMES
+TURNS = "turns"
+ANY_TASK_NAME = (*TASK_NAMES, *OTHER_TASK_NAMES, TURNS)
 ANY_ANSWER_NAME = ANSWER_NAMES + OTHER_ANSWER_NAMES
 
 
 class Integer(str):
     """A whole number of JSON, as it was written."""
+
+
+class Real(str):
+    """Any other number of JSON, as it was written."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,17 @@ class Row:
                 if key == name and value not in (None, "", []):
                     return value
         return None
+
+
+def as_data(value: object) -> Any:
+    """A row as a dict, with JSON's numbers as numbers."""
+    if isinstance(value, Row):
+        return {name.strip(): as_data(item) for name, item in value.fields if name}
+    if isinstance(value, list):
+        return [as_data(item) for item in value]
+    if isinstance(value, Integer) and len(value) <= sys.int_info.default_max_str_digits:
+        return int(value)
+    return float(value) if isinstance(value, Real) else value
 
 
 def answer_cells(rows: list[Row]) -> Iterator[tuple[Row, int, str]]:

@@ -4,20 +4,24 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from mullover.evals.task_files.cells import named_texts
 from mullover.evals.task_files.choices import Choices, answer_letters, read_choices
 from mullover.evals.task_files.dates import check_serial_numbers, write_dates_plainly
 from mullover.evals.task_files.json_rows import json_rows
-from mullover.evals.task_files.rows import ANY_TASK_NAME, Row, column_name
+from mullover.evals.task_files.rows import ANY_TASK_NAME, TURNS, Row, as_data, column_name
 from mullover.evals.task_files.table_rows import table_rows
 from mullover.evals.task_files.task_fields import answer_texts, task_text
 from mullover.evals.task_files.templates import check_columns, fill, template_columns
+from mullover.evals.task_files.turns import read_turns
 from mullover.parsing.answers.matching import Match, assess
 from mullover.parsing.errors import LineError
 from mullover.parsing.text_files import decode
 
 MAX_BYTES = 50_000_000
+IGNORED = "Ignored columns"
+_TITLES = "Where a row has turns, only they are sent: its task is a title, which the judge gets."
 
 # Not "None" or "NA", which are answers to some questions.
 _NO_ANSWER = re.compile(r"(?i)\s*(?:n ?/ ?a\.?|n\.a\.|<na>|not applicable)\s*")
@@ -34,6 +38,13 @@ class Task:
     """A line for each option, wherever a template put them in the task."""
     columns: dict[str, str] = field(default_factory=dict, compare=False)
     """The row's other cells, by their column."""
+    turns: tuple[str, ...] = ()
+    """The user's messages, which are sent in place of `task`."""
+    row: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    """All of its columns, as `setup`, `user` and a judge get them."""
+
+    def is_earlier_turn(self, message: str) -> bool:
+        return message in self.turns and message != self.turns[-1]
 
     def assess(self, answer: str) -> Match | None:
         """None if there is no expected answer."""
@@ -114,7 +125,10 @@ def tasks_of(source: Iterable[Row], template: str | None, notes: list[str]) -> l
         choices = read_choices(row)
         answers = answer_texts(row, choices, used)
         text = task_text(row, choices, used) if template is None else fill(template, row, choices)
-        if not text:
+        if turns := read_turns(row):
+            used.add(TURNS)
+            notes += [_TITLES] if text and _TITLES not in notes else []
+        if not (text := text or "\n\n".join(turns)):
             fix = "Give it under task, question or input, use --template, or remove the row"
             raise LineError(row.line, "the task is missing or empty", fix)
         expected = expected_answer(str(answers[0])) if answers else None
@@ -122,7 +136,7 @@ def tasks_of(source: Iterable[Row], template: str | None, notes: list[str]) -> l
         # Columns a and b of a template such as "{a} + {b}" are no options.
         if choices and answers and (template is None or _offers(text, choices)):
             options, chosen[at] = choices.lines(), (row.line, choices, answers[0])
-        tasks.append(Task(text, expected, tuple(answers[1:]), options))
+        tasks.append(Task(text, expected, tuple(answers[1:]), options, {}, turns, as_data(row)))
     for at, letter in zip(chosen, answer_letters(list(chosen.values()), notes), strict=True):
         tasks[at] = replace(tasks[at], expected=expected_answer(str(letter)))
     used |= {name.partition(".")[0] for name in used}
@@ -134,7 +148,7 @@ def tasks_of(source: Iterable[Row], template: str | None, notes: list[str]) -> l
     if ignored := [name for name in dict.fromkeys(filled) if column_name(name) not in used]:
         names = ", ".join(name or "(no name)" for name in ignored)
         notes.append(
-            f"Ignored columns: {names}. A --template can put them in the task. "
+            f"{IGNORED}: {names}. A --template can put them in the task. "
             "The results keep them, for --by."
         )
     return tasks
