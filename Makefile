@@ -10,7 +10,7 @@ LIVE := --model $(MODEL) --workers $(WORKERS)
 export TASK
 export PATH := $(CURDIR)/.venv/node/node_modules/.bin:$(PATH)
 
-.PHONY: demo test lint studio cluster cluster-test bench bench-speed bench-model constraints
+.PHONY: demo test lint studio cluster cluster-test bench bench-speed bench-acting bench-model constraints
 
 demo: .venv/with-local .venv/with-program
 	@$(BIN)/mullover run "$$TASK" --tool calculator
@@ -37,7 +37,7 @@ cluster-test: .venv/with-dev
 	TEST_CLUSTER=1 $(BIN)/pytest -q tests/deploy -k aegra
 	$(BIN)/python -m benchmarks.cluster
 
-bench: bench-speed bench-model cluster-test
+bench: bench-speed bench-acting bench-model cluster-test
 
 bench-speed: .venv/with-dev .venv/with-bench
 	for name in overhead throughput critical_path loops growth context fan_out faults program program_sessions; do \
@@ -46,9 +46,13 @@ bench-speed: .venv/with-dev .venv/with-bench
 	$(BIN)/python -m benchmarks.votes $(DATA)/votes.jsonl
 	$(BIN)/python -m benchmarks.grading
 
+bench-acting: .venv/with-dev
+	$(BIN)/pip install -q --no-deps bfcl-eval==2026.3.23 mpmath==1.4.1
+	$(BIN)/python -m benchmarks.bfcl_multi_turn
+
 bench-model: .venv/with-dev
 	$(BIN)/pip install -q --no-deps bfcl-eval==2026.3.23
-	for name in small_model bfcl game24_live; do $(BIN)/python -m benchmarks.$$name $(LIVE) || exit; done
+	for name in small_model bfcl game24_live acting_live; do $(BIN)/python -m benchmarks.$$name $(LIVE) || exit; done
 	$(BIN)/python -m benchmarks.retries $(DATA)/gsm8k-200.jsonl $(LIVE)
 	$(BIN)/python -m benchmarks.context_live
 	$(BIN)/mullover compare $(DATA)/gsm8k-200.jsonl --limit 30 $(LIVE) --fresh --max-model-calls 5 \

@@ -29,16 +29,13 @@ CASES = rows(DATA / FILE)
 GOLD = {row["id"]: row["ground_truth"] for row in rows(DATA / "possible_answer" / FILE)}
 # Each message starts with its task and turn, by which the script finds its calls.
 TAG = re.compile(r"\[task (\d+), turn (\d+)\]")
-WRONG_WRITES = {
-    "GorillaFileSystem": ("touch", {"file_name": "stray.txt"}),
-    "TradingBot": ("add_to_watchlist", {"stock": "TSLA"}),
-    "TravelAPI": (
-        "authenticate_travel",
-        dict.fromkeys(["client_id", "client_secret", "refresh_token", "grant_type"], "stray")
-        | {"user_first_name": "Stray", "user_last_name": "Stray"},
-    ),
-    "VehicleControlAPI": ("adjustClimateControl", {"temperature": 3.0}),
-}
+_STRAY = ["client_id", "client_secret", "refresh_token", "grant_type"]
+WRONG_WRITES = [
+    ("touch", {"file_name": "stray.txt"}),
+    *(("add_to_watchlist", {"stock": stock}) for stock in ("TSLA", "MSFT", "GOOG")),
+    ("authenticate_travel", dict.fromkeys([*_STRAY, "user_first_name", "user_last_name"], "x")),
+    ("adjustClimateControl", {"temperature": 3.0}),
+]
 
 
 class World:
@@ -115,12 +112,14 @@ def gold(number):
 
 def wrong_write(number):
     """A call that leaves a state which is neither the first one nor the first turn's."""
-    world = World(number)
-    harmless = [public(world.snapshot()), gold(number)[0][1]]
-    name, args = next(write for part, write in WRONG_WRITES.items() if part in world.parts)
-    world.call(name, **args)
-    assert public(world.snapshot()) not in harmless, f"{name} does no harm in task {number}"
-    return name, args
+    for name, args in WRONG_WRITES:
+        world = World(number)
+        harmless = [public(world.snapshot()), gold(number)[0][1]]
+        if any(hasattr(part, name) for part in world.parts.values()):
+            world.call(name, **args)
+        if public(world.snapshot()) not in harmless:
+            return name, args
+    raise ValueError(f"No write does harm in task {number}.")
 
 
 def place(text):
