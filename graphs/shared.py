@@ -7,17 +7,30 @@ from typing import Any, TypedDict, TypeVar, cast, get_args
 
 from langgraph.store.base import BaseStore
 
+from mullover.graphs.descriptions import DESCRIPTIONS
 from mullover.parsing.schemas.typed import OutputType
-from mullover.runtime.graph.compiled import CompiledPattern, takes_tools, with_any_tools
+from mullover.runtime.graph.compiled import (
+    CompiledPattern,
+    checked_naming,
+    takes_tools,
+    with_any_tools,
+)
 from mullover.runtime.graph.options import Approve, Middleware, SettingsLike
 from mullover.runtime.pattern import Checkpointer, Pattern
 from mullover.runtime.tool_calls.toolbox import ToolLike
 
 _Build = TypeVar("_Build", bound=Callable[..., CompiledPattern])
 SEE_PATTERN = "\n\nThe other arguments are those of `Pattern`."
+# The wrapper takes these itself, since each builder gives `Pattern` a name of its own.
+_NAMING = [
+    inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=str | None)
+    for key in ("name", "description")
+]
 
 
 class Shared(TypedDict, total=False):
+    name: str
+    description: str
     middleware: Iterable[Middleware]
     output_type: OutputType
     settings: SettingsLike
@@ -38,9 +51,9 @@ def builder(build: _Build) -> _Build:
     """
     written = inspect.signature(build)
     *own, shared = written.parameters.values()
-    names = get_args(shared.annotation)[0].__annotations__
+    names = get_args(shared.annotation)[0].__annotations__.keys() - {p.name for p in _NAMING}
     handed_on = [p for p in inspect.signature(Pattern).parameters.values() if p.name in names]
-    signature = written.replace(parameters=[*own, *handed_on])
+    signature = written.replace(parameters=[*own, *handed_on, *_NAMING])
 
     @wraps(build)
     def checked(*args: Any, **keywords: Any) -> CompiledPattern:
@@ -52,7 +65,13 @@ def builder(build: _Build) -> _Build:
             raise TypeError(f"`judge` is a function of the task and the answer, not {judge!r}.")
         given = bound.arguments
         given |= {name: list(each) for name, each in given.items() if isinstance(each, Iterator)}
-        graph = build(*bound.args, **bound.kwargs)
+        rest = dict(bound.kwargs)
+        name, description = (rest.pop(p.name, None) for p in _NAMING)
+        graph = build(*bound.args, **rest)
+        graph.name, graph.builder.description = checked_naming(
+            graph.name if name is None else name,
+            DESCRIPTIONS.get(graph.name, "") if description is None else description,
+        )
         if parts := given.get("graphs") or list(filter(None, [given.get("actor")])):
             graph.builder.takes_tools = any(map(takes_tools, parts))
         else:

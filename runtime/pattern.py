@@ -13,7 +13,7 @@ from langgraph.types import Overwrite
 from mullover.parsing.schemas.typed import OutputType, Typed
 from mullover.runtime.durability.recent_threads import RecentThreads
 from mullover.runtime.graph import internals
-from mullover.runtime.graph.compiled import CompiledPattern, PatternGraph
+from mullover.runtime.graph.compiled import CompiledPattern, PatternGraph, checked_naming
 from mullover.runtime.graph.edges import PathMap, Router, add_edge, returned_names, targets
 from mullover.runtime.graph.names import check_tools
 from mullover.runtime.graph.node import BeginRunner, NodeBody, NodeRunner
@@ -45,9 +45,10 @@ class Pattern:
     returns `await run.finish(answer)`, or when the budget is spent.
 
     Args:
-        name: The graph's name.
+        name: The graph's name, in traces, in the paths of steps and as a tool.
         model: A chat model, a spec such as "deepseek:deepseek-flash", or None for the default.
         tools: Functions, LangChain tools and MCP servers.
+        description: What the pattern is good for. Servers and `as_tool` tell their callers.
         state: A subclass of `State` with the pattern's own keys. A new task clears them.
         roles: Every role that the nodes ask. It says that they use no tools but `tools` and those
             of the graphs that they name, so a misspelt role or tool is refused before the run.
@@ -78,6 +79,7 @@ class Pattern:
         model: ModelLike = None,
         tools: Iterable[ToolLike] = (),
         *,
+        description: str = "",
         state: type = State,
         roles: Iterable[str] | None = None,
         once: Iterable[str] = (),
@@ -98,8 +100,9 @@ class Pattern:
         if isinstance(roles, str):
             raise TypeError(f"`roles` is a list of names, not {roles!r}.")
         schema, own = _read_settings(settings)
-        self._name, self._checkpointer, self._store = name, checkpointer, store
+        self._checkpointer, self._store = checkpointer, store
         self._graph = PatternGraph(state, schema, input_schema=input, output_schema=result)
+        self._name, self._graph.description = checked_naming(name, description)
         self._options = self._graph.options = Options(
             model=Model.of(model),
             toolbox=Toolbox(tools),

@@ -1,16 +1,17 @@
-"""The tools of MCP servers. Each run connects for itself, since a server may keep state."""
+"""The tools of MCP servers. A server may keep state, so runs share a session only if asked to."""
 
 import importlib.util
 import json
 import logging
+import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import anyio
 from anyio.from_thread import start_blocking_portal
 from langchain_core.tools import BaseTool, ToolException
 
@@ -23,15 +24,18 @@ if TYPE_CHECKING:
 _log = logging.getLogger("mullover")
 # Tools that a model thinks with: the named argument is shown among the steps as a thought.
 _THOUGHT_ARGUMENTS = {"sequentialthinking": "thought"}
-# Set while connecting. A call that has to start a new session gives it the server's tools' names.
-on_session_lost = ContextVar[Callable[[list[str]], None]]("on_session_lost")
+# A call that has to start a new session gives each of these the names of the server's tools.
+on_session_lost: list[Callable[[list[str]], None]] = []
 
 
 class McpTools:
+    __slots__ = ("__dict__", "_entered", "_stack", "held")  # These stay out of `vars`.
     _marks: Mapping[str, list[str]] = {}  # The names of the tools that get each mark.
 
     def __init__(self, servers: dict[str, Any], marks: Mapping[str, list[str]]) -> None:
         self._servers = servers
+        self._entered, self._stack = threading.Lock(), ExitStack()
+        self.held: list[BaseTool] | None = None
         if any(marks.values()):  # Comparisons are saved under a digest of the attributes.
             self._marks = marks
 
@@ -41,15 +45,41 @@ class McpTools:
     def __hash__(self) -> int:
         return hash(frozenset(self._servers))
 
+    def __enter__(self) -> list[BaseTool]:
+        if not self._entered.acquire(blocking=False):
+            raise RuntimeError("These sessions are open already: call mcp_tools again for others.")
+        with ExitStack() as stack:
+            stack.callback(self._entered.release)
+            self.held = stack.enter_context(self._sessions())
+            self._stack = stack.pop_all()
+        return list(self.held)
+
+    def __exit__(self, *error: object) -> None:
+        self.held = None
+        try:
+            self._stack.close()
+        except ConnectionError as fault:  # To raise it would hide how the block ended.
+            _log.warning("A connection to tools did not close cleanly: %r", fault)
+
+    async def __aenter__(self) -> list[BaseTool]:
+        return await anyio.to_thread.run_sync(self.__enter__)
+
+    async def __aexit__(self, *error: object) -> None:
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(self.__exit__)
+
+    def connect(self) -> AbstractContextManager[list[BaseTool]]:
+        return self._sessions() if self.held is None else nullcontext(self.held)
+
     @contextmanager
-    def connect(self) -> Iterator[list[BaseTool]]:
+    def _sessions(self) -> Iterator[list[BaseTool]]:
         from mullover.tools.mcp_session import McpSession  # It needs the extra.
 
         tools: dict[str, list[BaseTool]] = {}
-        on_lost = on_session_lost.get(lambda names: None)
 
         def lost(server: str) -> None:
-            on_lost([tool.name for tool in tools[server]])
+            for tell in on_session_lost:
+                tell([tool.name for tool in tools[server]])
 
         # The connections live on an event loop of their own, which sync and async runs both use.
         with start_blocking_portal() as portal, ExitStack() as stack:
@@ -85,6 +115,9 @@ def mcp_tools(
     idempotent: Iterable[str] = (),
 ) -> McpTools:
     """Return the tools of MCP servers, as one item for a builder's `tools`.
+
+    Each run opens sessions of its own. `with mcp_tools(config) as tools`, or `async with`, opens
+    them once and gives the list of tools, and all runs inside the block share those sessions.
 
     Args:
         config: `{"mcpServers": {...}}` or `{"servers": {...}}`, or the path of such a JSON file.

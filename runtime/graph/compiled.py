@@ -48,6 +48,7 @@ class PatternGraph(StateGraph[Any, Settings, Any, Any]):
     """A StateGraph with what its pattern was built with, which so survives a copy of the graph."""
 
     options: Options
+    description: str
     nested: dict[str, list[Subgraph]]
     recent: RecentThreads
     read_input: Callable[[Mapping[str, Any]], Mapping[str, Any]]
@@ -63,6 +64,11 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
     """What every builder and `Pattern.compile` return: a compiled LangGraph graph."""
 
     builder: PatternGraph
+
+    @property
+    def description(self) -> str:
+        """What it is good for, as servers and `as_tool` tell their callers."""
+        return self.builder.description
 
     @property
     def uses_default_model(self) -> bool:
@@ -272,6 +278,14 @@ def takes_tools(graph: object) -> bool:
 def with_any_tools(graph: Subgraph, tools: list[ToolLike]) -> Subgraph:
     """The graph with these tools too, if it takes tools."""
     return cast(CompiledPattern, graph).with_tools(tools) if takes_tools(graph) else graph
+
+
+def checked_naming(name: object, description: object) -> tuple[str, str]:
+    if not isinstance(name, str) or not isinstance(description, str):
+        raise TypeError(f"`name` and `description` are text, not {name!r} and {description!r}.")
+    if not name.strip():
+        raise ValueError("A pattern's `name` cannot be empty.")
+    return name, description
 
 
 class _Given(int):

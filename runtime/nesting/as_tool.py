@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, StringConstraints
 
 from mullover.runtime.concurrency.modes import either, run_blocking
 from mullover.runtime.graph import internals
-from mullover.runtime.graph.options import Subgraph
+from mullover.runtime.graph.options import Subgraph, unbound
 from mullover.runtime.nesting.graphs import run_graph
 from mullover.runtime.running.node_run import Enclosing
 
@@ -19,7 +19,7 @@ class _Arguments(BaseModel):
     )
 
 
-def as_tool(graph: Subgraph, name: str, description: str) -> BaseTool:
+def as_tool(graph: Subgraph, name: str | None = None, description: str | None = None) -> BaseTool:
     """Make a pattern a tool with one argument, `task`.
 
     Its value is the answer, or the typed `output`; a run that does not end `done` is the tool's
@@ -28,20 +28,24 @@ def as_tool(graph: Subgraph, name: str, description: str) -> BaseTool:
 
     Args:
         graph: Any compiled pattern.
-        name: The tool's name.
-        description: What the calling model is told that the tool does.
+        name: The tool's name. By default it is the graph's.
+        description: What the calling model is told that the tool does. By default it is the
+            graph's.
     """
+    label = name or graph.get_name()
+    if description is None and not (description := getattr(unbound(graph), "description", "")):
+        raise ValueError(f"The graph {label} has no description: give one to it or to `as_tool`.")
 
     async def perform(task: str, graph: Subgraph) -> Any:
         caller: Enclosing | None = ensure_config()["configurable"].get(internals.ENCLOSING)
         if caller:
-            result = await run_graph(caller.run, graph, name, task, history=False)
+            result = await run_graph(caller.run, graph, label, task, history=False)
             caller.steps += result["steps"]
         else:
             result = await either(graph, "invoke", {"task": task})
         if result["status"] != "done":
             partial = f" Its best answer so far: {result['answer']}" if result["answer"] else ""
-            raise ToolException(f"{name} ended {result['status']}: {result['reason']}.{partial}")
+            raise ToolException(f"{label} ended {result['status']}: {result['reason']}.{partial}")
         return result["answer"] if result.get("output") is None else result["output"]
 
     def invoke(task: str) -> Any:
@@ -51,7 +55,7 @@ def as_tool(graph: Subgraph, name: str, description: str) -> BaseTool:
         return await perform(task, graph)
 
     return StructuredTool(
-        name=name,
+        name=label,
         description=description,
         args_schema=_Arguments,
         func=invoke,

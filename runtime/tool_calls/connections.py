@@ -7,10 +7,9 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import NamedTuple, Protocol, runtime_checkable
 
 from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import ensure_config
 from langchain_core.tools import BaseTool
-from langgraph.config import get_config
 
-from mullover.runtime.concurrency.modes import setting
 from mullover.runtime.graph import internals
 from mullover.runtime.tool_calls.held import Held
 from mullover.runtime.tool_calls.tool import Tool
@@ -34,6 +33,7 @@ class _Connection(NamedTuple):
     source: ToolSource
     tools: list[Tool]
     stack: ExitStack
+    held: object  # The sessions that a `with` block kept open for the source, if any.
 
 
 class Connections:
@@ -123,7 +123,8 @@ class Connections:
 
     def _inherit(self, source: ToolSource) -> _Connection | None:
         """An equal source will do, since a service may build its graph anew for each request."""
-        equal = [each for each in self._inherited if each.source == source]
+        held = getattr(source, "held", None)
+        equal = [each for each in self._inherited if each.source == source and each.held is held]
         if not equal:
             return None
         found = next((each for each in equal if each.source is source), equal[0])
@@ -131,11 +132,11 @@ class Connections:
         return found._replace(source=source)
 
     def _connect(self, source: ToolSource) -> _Connection:
-        with ExitStack() as stack, setting(on_session_lost, _tell_caller):
+        with ExitStack() as stack:
             tools = [Tool(tool) for tool in stack.enter_context(source.connect())]
             if used := [tool.name for tool in tools if tool.name in (self._called or ())]:
                 self._lost.append(_loss(used))
-            return _Connection(source, tools, stack.pop_all())
+            return _Connection(source, tools, stack.pop_all(), getattr(source, "held", None))
 
 
 _held = Held[Connections]()
@@ -146,6 +147,12 @@ def _loss(tools: list[str]) -> str:
 
 
 def _tell_caller(tools: list[str]) -> None:
-    run = get_config()["configurable"][internals.ENCLOSING].run
-    run.session.connections._told.append(text := _loss(tools))
-    run.tell(text)
+    text = _loss(tools)
+    if caller := ensure_config()["configurable"].get(internals.ENCLOSING):
+        caller.run.session.connections._told.append(text)
+        caller.run.tell(text)
+    else:  # A held tool was called outside any pattern.
+        logging.getLogger("mullover").warning("%s", text)
+
+
+on_session_lost.append(_tell_caller)

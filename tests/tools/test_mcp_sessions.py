@@ -1,5 +1,6 @@
 """Against a server of our own, over stdio and HTTP."""
 
+import asyncio
 import json
 import socket
 import subprocess
@@ -236,3 +237,25 @@ def test_an_expired_session_a_gateway_and_a_dropped_connection(serve, faults, st
         )
         server.shutdown()
     assert (observed(result, "status"), len(losses(result))) == (statuses, lost)
+
+
+def test_runs_share_the_sessions_of_a_with_block_which_a_pause_does_not_outlive(
+    shop, serve, thread
+):
+    turns = [*SHOPPING[:2], "Added", call("checkout"), "Bought", call("pid"), call("checkout")]
+    model, (servers,) = serve(*turns, "Empty").model(), shop.tools()
+    asking = react(model, [servers], approve=["checkout"], checkpointer=InMemorySaver())
+
+    async def shopping():
+        async with servers as tools:
+            pid = observed(await react(model, tools).ainvoke({"task": "Add tea"}))[0]
+            assert observed(react(model, tools).invoke({"task": "Buy"})) == ["bought ['tea']"]
+            assert observed(await asking.ainvoke({"task": "Again"}, thread)) == [pid]
+            with pytest.raises(RuntimeError, match="open already"), servers:
+                pass
+        return pid
+
+    assert not psutil.pid_exists(int(asyncio.run(shopping())))
+    with servers:
+        result = asking.invoke(APPROVE, thread)
+    assert observed(result)[-1] == "bought []" and losses(result)
