@@ -12,11 +12,11 @@ from langgraph.graph import START
 from langgraph.store.base import BaseStore
 from pydantic import ValidationError
 
-from mullover.cli import databases
 from mullover.cli.interrupts import as_request
 from mullover.cli.saved_run import SavedRun
 from mullover.parsing.text import storable
 from mullover.runtime.context.memory import SOLE_USER
+from mullover.runtime.durability import databases
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.state.contract import no_usage
 from mullover.state.settings import SHARED

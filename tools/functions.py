@@ -14,6 +14,7 @@ SEQUENTIAL, READ_ONLY, IDEMPOTENT = (
     "mullover_read_only",
     "mullover_idempotent",
 )
+OF_CLIENT = "mullover_of_client"  # The client of a server is asked to make each call.
 RETURNS = "mullover_returns"  # The JSON schema of its result.
 _RESERVED = ("args", "kwargs", "run_manager")
 _HINTS = {

@@ -45,7 +45,7 @@ class Parameters:
         except ValueError as error:
             raise FormatError(str(error)) from error
         faults = [f"there is no argument {k!r}" for k in fitted if not _takes(self.schema, k)]
-        for found in self._errors(fitted):
+        for found in self.errors(fitted):
             found = best_match([found])
             if found.absolute_path and unknown_yet(found.instance):
                 continue
@@ -57,7 +57,7 @@ class Parameters:
             raise FormatError("; ".join(faults[:10]))
         return fitted
 
-    def _errors(self, arguments: dict[str, Any]) -> Iterator[ValidationError]:
+    def errors(self, arguments: Any) -> Iterator[ValidationError]:
         # A pattern that cannot be read here is no fault of the call: the tool's own check applies.
         with suppress(re.error):
             yield from self._validator.iter_errors(arguments)

@@ -17,12 +17,14 @@ _KEY = "value"
 
 
 class Typed:
-    """A type, with its JSON schema. `argument` names it in an error."""
+    """A type, with its JSON schema, unless that is given. `argument` names it in an error."""
 
-    def __init__(self, kind: OutputType, argument: str) -> None:
+    def __init__(
+        self, kind: OutputType, argument: str, schema: dict[str, Any] | None = None
+    ) -> None:
         try:
             self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
-            self.schema = self._adapter.json_schema()
+            self.schema = self._adapter.json_schema() if schema is None else schema
         except PydanticUserError as error:
             raise TypeError(
                 f"{argument} must be a type that pydantic can read from JSON, not {kind!r}: "
@@ -30,7 +32,7 @@ class Typed:
             ) from error
         root = dict(self.schema)
         definitions = {"$defs": root.pop("$defs")} if "$defs" in root else {}
-        if "$ref" in root:
+        if root.get("$ref", "").startswith("#/$defs/"):
             root = self.schema["$defs"][root["$ref"].rpartition("/")[2]]
         self.is_object = root.get("type") == "object"
         if not self.is_object:

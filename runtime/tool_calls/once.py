@@ -16,6 +16,8 @@ _under_way: dict[tuple[Any, str], Future[None]] = {}
 
 
 def is_once(run: NodeRun, tool: Tool) -> bool:
+    if tool.of_client and run.in_vote:  # A request has no way to name it in `once`.
+        return True
     return any(tool.name in level.options.once for level in run.levels())
 
 

@@ -33,6 +33,7 @@ def check_sample(run: NodeRun, tool: Tool) -> None:
 
 def _check(run: NodeRun, tools: Iterable[Tool]) -> None:
     named = {name for level in run.levels() for name in level.options.holding}
+    tools = (tool for tool in tools if not tool.of_client)  # Samples make their calls once.
     known = [each for level in run.levels() for each in level.options.environments]
     if names := sorted(
         {tool.name for tool in tools if tool.may_write and tool.environment not in known} - named

@@ -30,6 +30,7 @@ from mullover.state.contract import Step
 from mullover.tools.environment import Environment
 from mullover.tools.functions import (
     IDEMPOTENT,
+    OF_CLIENT,
     READ_ONLY,
     RETURNS,
     SEQUENTIAL,
@@ -87,6 +88,7 @@ class Tool:
         self.thought_argument: str | None = metadata.get("thought_argument")
         self.function = _function_of(self.langchain_tool)
         self.is_graph = bool(metadata.get("mullover_graph"))
+        self.of_client = bool(metadata.get(OF_CLIENT))
         self.sequential = bool(metadata.get(SEQUENTIAL))
         self.read_only = has_mark(given, READ_ONLY)
         self.may_write = not (self.read_only or self.is_graph)  # A graph's own tools do.

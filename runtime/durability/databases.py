@@ -14,6 +14,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.sqlite import SqliteStore
 
 FORMAT = 1
+SQLITE_FILE = "mullover.sqlite"
 _LOCK_TIMEOUT = 60  # Seconds to wait for another command's write.
 
 
@@ -43,7 +44,7 @@ class Database:
 @contextmanager
 def sqlite(folder: Path) -> Iterator[Database]:
     folder = folder.resolve()  # A resume changes the working directory.
-    file = folder / "mullover.sqlite"
+    file = folder / SQLITE_FILE
 
     def connect(**options: Any) -> closing[sqlite3.Connection]:
         return closing(sqlite3.connect(file, _LOCK_TIMEOUT, check_same_thread=False, **options))
@@ -81,7 +82,7 @@ def postgres(url: str) -> Iterator[Database]:
     from langgraph.checkpoint.postgres import PostgresSaver
     from langgraph.store.postgres import PostgresStore
 
-    info, place = _connection_info(url), "The PostgreSQL database"
+    info, place = connection_info(url), "The PostgreSQL database"
     with (
         _explained(psycopg.Error, place),
         PostgresSaver.from_conn_string(info) as saver,
@@ -107,7 +108,7 @@ def postgres(url: str) -> Iterator[Database]:
         yield _set_up(Database(saver, store, try_lock), place)
 
 
-def _connection_info(url: str) -> str:
+def connection_info(url: str) -> str:
     """libpq's errors quote what it misread, which may be part of the password."""
     from psycopg import ProgrammingError
     from psycopg.conninfo import conninfo_to_dict, make_conninfo
