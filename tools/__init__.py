@@ -3,6 +3,8 @@
 from mullover.tools.ask_user import ask_user
 from mullover.tools.calculator import calculator
 from mullover.tools.environment import Environment as Environment
+from mullover.tools.environments.sqlite import sqlite
+from mullover.tools.environments.workspace import workspace
 from mullover.tools.game24 import game24
 from mullover.tools.marks import idempotent, read_only, sequential
 from mullover.tools.mcp_tools import mcp_tools
@@ -21,8 +23,10 @@ __all__ = [
     "now",
     "read_only",
     "sequential",
+    "sqlite",
     "time_travel",
     "weather",
     "web_search",
     "wikipedia",
+    "workspace",
 ]

@@ -20,11 +20,15 @@ from mullover.tools import (
     game24,
     mcp_tools,
     now,
+    sqlite,
     time_travel,
     weather,
     web_search,
     wikipedia,
+    workspace,
 )
+from mullover.tools.environment import Environment
+from mullover.tools.environments.sqlite import is_csv
 from mullover.tools.functions import IDEMPOTENT, READ_ONLY, with_mark
 
 READY: dict[str, str] = {
@@ -61,7 +65,7 @@ def load_tools(
     for spec in dict.fromkeys(specs):
         found = _resolve(spec)
         for tool in found if isinstance(found, list | tuple) else [found]:
-            name = _tool_name(tool, spec)
+            name = f"{spec} {id(tool)}" if isinstance(tool, Environment) else _tool_name(tool, spec)
             if tools.setdefault(name, tool) is not tool:
                 raise ValueError(f"Two tools are named {name!r}; the second is from {spec!r}.")
     reading, repeatable = _mark(tools, read_only, READ_ONLY), _mark(tools, idempotent, IDEMPOTENT)
@@ -71,6 +75,16 @@ def load_tools(
         what = "read-only" if reading else "idempotent"
         raise ValueError(f"Cannot mark {unknown} as {what}: the tools given are {sorted(tools)}.")
     return list(tools.values())
+
+
+def load_environments(folder: str | None, database: str | None, write: bool) -> list[Environment]:
+    """What `--workspace`, `--sqlite` and `--write` stand for."""
+    if write and not (folder or database):
+        raise ValueError("--write (MULLOVER_WRITE) needs a workspace or a SQLite database.")
+    found = [workspace(folder, write=write)] if folder else []
+    if database:  # Beside a workspace, a CSV file is there to be read.
+        found.append(sqlite(database, write=write and not (folder and is_csv(database))))
+    return found
 
 
 def _mark(tools: dict[str, Any], names: Iterable[str], mark: str) -> list[str]:

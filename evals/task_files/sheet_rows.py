@@ -9,8 +9,9 @@ import openpyxl
 
 from mullover.evals.task_files.rows import Row, answer_cells
 from mullover.evals.task_files.sheet_cells import Unclear, formatted
-from mullover.evals.task_files.table_rows import MAX_TITLE_LINES, find_header, no_header, rows_below
+from mullover.evals.task_files.table_rows import find_header, no_header, rows_below
 from mullover.parsing.errors import LineError
+from mullover.parsing.tables.records import MAX_TITLE_LINES
 
 MAX_UNPACKED_BYTES = 200_000_000
 

@@ -1,6 +1,5 @@
 """The rows of a CSV or TSV file, as people and spreadsheets save them."""
 
-import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
@@ -14,34 +13,36 @@ from mullover.evals.task_files.rows import (
     column_name,
 )
 from mullover.parsing.errors import LineError
+from mullover.parsing.tables.columns import COMMA, EITHER, POINT, SPREADSHEET_ERROR
+from mullover.parsing.tables.records import (
+    MAX_TITLE_LINES,
+    SEP_LINE,
+    TOTALS,
+    read_records,
+    split_line,
+)
 
-MAX_TITLE_LINES = 50
-
-_SEP_LINE = re.compile(r'"?sep=([^"\n ])"?[,;\t]*\n', re.IGNORECASE)
-_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|(?:DIV/0|VALUE|REF|NUM|NULL)!|NAME\?|#{2,})")
-_TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
 _ACCOUNTING = re.compile(r"\([$€£¥]?\d+(?:,\d{3})*(?:\.\d+)?\)|\d[\d.,]*-")
-_EITHER = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-_COMMA = re.compile(r"(?:\d+|\d{1,3}(?:[. \xa0\u202f]\d{3})+),\d+|\d{1,3}(?:\.\d{3}){2,}")
-_POINT = re.compile(r"(?:\d+|\d{1,3}(?:,\d{3})+)\.\d+|\d{1,3}(?:,\d{3}){2,}")
 _AROUND_NUMBER = "+-−$€£¥% \xa0\u202f"
 
 
 def table_rows(text: str, usual_delimiter: str, task_names: tuple[str, ...]) -> list[Row]:
     """The rows below the header. `usual_delimiter` decides where the header shows none."""
-    declared = _SEP_LINE.match(text)
+    declared = SEP_LINE.match(text)
     lines = io.StringIO(text).readlines()
     delimiters = declared[1] if declared else usual_delimiter + ",;\t|"
-    head = [{mark: _split(line, mark) for mark in delimiters} for line in lines[:MAX_TITLE_LINES]]
+    head = [
+        {mark: split_line(line, mark) for mark in delimiters} for line in lines[:MAX_TITLE_LINES]
+    ]
     if header := find_header(head, task_names):
         start, delimiter = header
         return _with_decimal_points(
-            rows_below(_records(lines, start, delimiter), delimiter), delimiter
+            rows_below(read_records(lines, start, delimiter), delimiter), delimiter
         )
     # MMLU is published with no header: a question, four options and a letter.
     if len(first := head[0].get(",", [])) == 6 and first[5] in ("A", "B", "C", "D"):
         return rows_below(
-            iter([(0, ["question", *"ABCD", "answer"]), *_records(lines, 0, ",")]), ","
+            iter([(0, ["question", *"ABCD", "answer"]), *read_records(lines, 0, ",")]), ","
         )
     raise no_header(task_names)
 
@@ -69,13 +70,13 @@ def rows_below(records: Iterator[tuple[int, list[str]]], delimiter: str) -> list
             Row(line, [(name, _cell(column_name(name), cell, line)) for name, cell in fields])
         )
     for name, cell in rows[-1].fields if rows else []:
-        if column_name(name) in TASK_NAMES and column_name(str(cell)) in _TOTALS:
+        if column_name(name) in TASK_NAMES and column_name(str(cell)) in TOTALS:
             raise LineError(rows[-1].line, f"{cell!r} looks like a total, not a task", "Remove it")
     return rows
 
 
 def _cell(name: str, cell: str, line: int) -> str | None:
-    if name in TASK_NAMES + ANSWER_NAMES and _SPREADSHEET_ERROR.fullmatch(cell):
+    if name in TASK_NAMES + ANSWER_NAMES and SPREADSHEET_ERROR.fullmatch(cell):
         raise LineError(line, f"{cell!r} is a spreadsheet error", "Fix or empty the cell")
     if name in ANSWER_NAMES and _ACCOUNTING.fullmatch(cell):
         cause = f"the answer {cell!r} may be a negative number"
@@ -85,10 +86,6 @@ def _cell(name: str, cell: str, line: int) -> str | None:
 
 def _is_full_header(names: list[str]) -> bool:
     return any(name in TASK_NAMES for name in names) and any(name in ANSWER_NAMES for name in names)
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line[:20_000]], delimiter=delimiter, skipinitialspace=True))
 
 
 def find_header(
@@ -121,31 +118,16 @@ def no_header(task_names: tuple[str, ...]) -> LineError:
     )
 
 
-def _records(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = start + 1
-    try:
-        for cells in reader:
-            yield line, [cell.strip() for cell in cells]
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise LineError(
-            line,
-            f"a cell is badly quoted or too long ({error})",
-            'Quote the whole cell and double each quote in it, as in "say ""hi""", or use JSON',
-        ) from None
-
-
 def _with_decimal_points(rows: list[Row], delimiter: str) -> list[Row]:
     """Rewrite answers such as 1.250,5 as 1250.5. The other answers say what 1,250 means."""
     numbers = [(row, at, cell, cell.strip(_AROUND_NUMBER)) for row, at, cell in answer_cells(rows)]
-    clear = [digits for *_, digits in numbers if not _EITHER.fullmatch(digits)]
-    commas, points = (any(map(style.fullmatch, clear)) for style in (_COMMA, _POINT))
+    clear = [digits for *_, digits in numbers if not EITHER.fullmatch(digits)]
+    commas, points = (any(map(style.fullmatch, clear)) for style in (COMMA, POINT))
     for row, at, cell, digits in numbers:
-        if _EITHER.fullmatch(digits):
+        if EITHER.fullmatch(digits):
             unclear, comma = delimiter == ";" and commas == points, commas
         else:
-            comma = bool(_COMMA.fullmatch(digits))
+            comma = bool(COMMA.fullmatch(digits))
             # Only semicolons show a decimal-comma locale: elsewhere 2,5 may be a list.
             unclear = comma and "," in digits and delimiter != ";"
         if unclear:
