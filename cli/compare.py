@@ -31,6 +31,9 @@ def compare(
     mcp: options.McpOption = None,
     read_only: options.ReadOnlyOption = None,
     idempotent: options.IdempotentOption = None,
+    workspace: options.WorkspaceOption = None,
+    sqlite: options.SqliteOption = None,
+    write: options.WriteOption = False,
     judge: options.JudgeOption = None,
     grading_model: Annotated[
         str | None, typer.Option(metavar="SPEC", help="A model to grade the ambiguous answers.")
@@ -85,7 +88,9 @@ def compare(
     with exit_on_interrupt(_STOPPED), stdout_to_stderr(), no_child_left():
         from mullover.evals.comparison import compare
 
-        given = options.resolve(tool, mcp, judge, problem, read_only, idempotent)
+        given = options.resolve(
+            tool, mcp, judge, problem, read_only, idempotent, workspace, sqlite, write
+        )
         patterns = pattern or ["direct", "cot", *(["react"] if given["tools"] or setup else [])]
         comparison = compare(
             file,

@@ -35,6 +35,15 @@ IdempotentOption = Annotated[
     list[str] | None,
     typer.Option("--idempotent", metavar="NAME", help="This tool is safe to repeat. Repeatable."),
 ]
+WorkspaceOption = Annotated[
+    str | None, typer.Option("--workspace", metavar="DIR", help="Tools for this folder's files.")
+]
+SqliteOption = Annotated[
+    str | None, typer.Option("--sqlite", metavar="FILE", help="SQL on this database or CSV file.")
+]
+WriteOption = Annotated[
+    bool, typer.Option("--write", help="Let the model change the --workspace and --sqlite.")
+]
 JudgeOption = Annotated[
     str | None,
     typer.Option("--judge", metavar="MODULE:FUNCTION", help="A function of a task and an answer."),
@@ -101,12 +110,15 @@ def resolve(
     problem: str | None = None,
     read_only: Iterable[str] | None = None,
     idempotent: Iterable[str] | None = None,
+    workspace: str | None = None,
+    sqlite: str | None = None,
+    write: bool = False,
 ) -> dict[str, Any]:
     """The builders' keywords that the options of these names stand for."""
-    from mullover.tools.catalog import load_object, load_problem, load_tools
+    from mullover.tools.catalog import load_environments, load_object, load_problem, load_tools
 
     loaded = load_tools(tools or (), mcp, read_only or (), idempotent or ())
-    options: dict[str, Any] = {"tools": loaded}
+    options: dict[str, Any] = {"tools": [*load_environments(workspace, sqlite, write), *loaded]}
     if judge:
         options["judge"] = load_object(judge)
         if not callable(options["judge"]):

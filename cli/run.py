@@ -21,13 +21,18 @@ def _option(metavar: str, help: str) -> Any:
 
 @options.with_settings
 def run(
-    task: Annotated[str, typer.Argument(metavar="TASK", help="What to do or answer.")],
+    task: Annotated[
+        str, typer.Argument(metavar="TASK", help="What to do or answer. Piped text is added.")
+    ] = "",
     pattern: Annotated[str | None, _option("SPEC", _PATTERNS)] = None,
     model: options.ModelOption = None,
     tool: options.ToolOption = None,
     mcp: options.McpOption = None,
     read_only: options.ReadOnlyOption = None,
     idempotent: options.IdempotentOption = None,
+    workspace: options.WorkspaceOption = None,
+    sqlite: options.SqliteOption = None,
+    write: options.WriteOption = False,
     judge: options.JudgeOption = None,
     problem: options.ProblemOption = None,
     approve: Annotated[
@@ -45,6 +50,10 @@ def run(
     refine: Annotated[
         bool, typer.Option("--refine", help="Reflexion improves its draft, and does not restart.")
     ] = False,
+    stdin: Annotated[
+        bool | None,
+        typer.Option(help="Add stdin to the task. Default: a pipe, unless the run may ask you."),
+    ] = None,
     follow: Annotated[
         str | None, _option("ID", "Ask a follow-up to this saved run, with its options.")
     ] = None,
@@ -54,17 +63,25 @@ def run(
     settings: dict[str, Any],
 ) -> None:
     """Run a pattern on a task. The exit status is 0 only if it ends done."""
+    from mullover.cli.piped import with_piped_text
     from mullover.cli.runner import Runner
     from mullover.cli.saved import open_saved
     from mullover.cli.saved_run import GraphOptions, SavedRun
 
-    if not task.strip():
-        raise ValueError("The task is empty.")
+    def whole_task(run: SavedRun) -> str:
+        text = with_piped_text(plain(task), stdin, may_ask=bool(task) and run.may_ask)
+        if not text.strip():
+            raise ValueError("The task is empty.")
+        return text
+
     given = GraphOptions(
         tool=tool or [],
         mcp=mcp,
         read_only=read_only or [],
         idempotent=idempotent or [],
+        workspace=workspace,
+        sqlite=sqlite,
+        write=write,
         judge=judge,
         problem=problem,
         approve=approve or [],
@@ -72,14 +89,14 @@ def run(
         review_plan=review_plan,
         protocol=protocol,
         refine=refine,
-    )
-    task = plain(task)
+    ).from_here()
     with open_saved(database) as saved:
         runner = Runner(saved, as_json=as_json, by_url=bool(database))
         if follow is None:
             name, folder = pattern or "react", str(Path.cwd())
-            run = SavedRun(task=task, pattern=name, folder=folder, options=given, settings=settings)
+            run = SavedRun(task="", pattern=name, folder=folder, options=given, settings=settings)
             run.take_spec(model)
+            run.task = whole_task(run)
             raise typer.Exit(runner.start(run))
         with saved.claim(follow) as run:
             if pattern not in (None, run.pattern):
@@ -89,7 +106,7 @@ def run(
             run.settings |= settings
             if model:
                 run.use_model(model)
-            raise typer.Exit(runner.follow(run, task))
+            raise typer.Exit(runner.follow(run, whole_task(run)))
 
 
 def resume(
@@ -116,6 +133,9 @@ def resume(
     ] = None,
     read_only: options.ReadOnlyOption = None,
     idempotent: options.IdempotentOption = None,
+    workspace: options.WorkspaceOption = None,
+    sqlite: options.SqliteOption = None,
+    write: options.WriteOption = False,
     database: options.DatabaseOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
@@ -129,8 +149,14 @@ def resume(
         waiting = [r for r in saved.result(run_id).get("__interrupt__", ()) if r["id"] in run.asked]
         answers = from_flags(waiting, decision, request or [], edit, feedback, message, answer)
         runner = Runner(saved, as_json=as_json, by_url=bool(database))
-        if read_only or idempotent:
+        more = GraphOptions(
+            read_only=read_only or [],
+            idempotent=idempotent or [],
+            workspace=workspace,
+            sqlite=sqlite,
+            write=write,
+        ).from_here()
+        if more != GraphOptions():
             run.enter_folder()
-            marks = GraphOptions(read_only=read_only or [], idempotent=idempotent or [])
-            run.options = run.options.extended(marks)
+            run.options = run.options.extended(more)
         raise typer.Exit(runner.resume(run, answers))

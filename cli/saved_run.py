@@ -26,7 +26,7 @@ from mullover.runtime.running.settings import saveable
 from mullover.state.roles import ROLES
 from mullover.state.settings import Settings
 
-_ABOUT_TOOLS = ("tool", "mcp", "read_only", "idempotent")
+_ABOUT_TOOLS = ("tool", "mcp", "read_only", "idempotent", "workspace", "sqlite", "write")
 
 
 class GraphOptions(BaseModel):
@@ -36,6 +36,9 @@ class GraphOptions(BaseModel):
     mcp: str | None = None
     read_only: list[str] = []
     idempotent: list[str] = []
+    workspace: str | None = None
+    sqlite: str | None = None
+    write: bool = False
     judge: str | None = None
     problem: str | None = None
     approve: list[str] = []
@@ -54,6 +57,13 @@ class GraphOptions(BaseModel):
             advice = f"these do: {others}" if builder.built_in else advice
             raise ValueError(f"The pattern {builder.name} takes no {flag(name)}; {advice}.")
 
+    def from_here(self) -> "GraphOptions":
+        """With whole paths, so that a resume elsewhere never writes to another folder."""
+        paths = self.model_dump(include={"workspace", "sqlite"}, exclude_none=True)
+        return self.model_copy(
+            update={name: str(Path(path).expanduser().absolute()) for name, path in paths.items()}
+        )
+
     def extended(self, more: "GraphOptions") -> "GraphOptions":
         """Lists add up, so that a follow-up never drops a tool's `approve` by naming another."""
         own, changes = self.model_dump(), more.model_dump(exclude_defaults=True)
@@ -70,7 +80,15 @@ class GraphOptions(BaseModel):
         named = {*_ABOUT_TOOLS, "judge", "problem"}
         as_given = self.model_dump(exclude_defaults=True, exclude=named)
         return as_given | resolve(
-            self.tool, self.mcp, self.judge, self.problem, self.read_only, self.idempotent
+            self.tool,
+            self.mcp,
+            self.judge,
+            self.problem,
+            self.read_only,
+            self.idempotent,
+            self.workspace,
+            self.sqlite,
+            self.write,
         )
 
 
@@ -102,6 +120,13 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
     @property
     def ended(self) -> bool:
         return self.status not in ("running", "paused")
+
+    @property
+    def may_ask(self) -> bool:
+        """Whether it is set up to ask a person. A user's own pattern may do so anywhere."""
+        part, given = read_spec(self.pattern), self.options
+        own = not all(each.parts or each.name in BUILDERS for each in (part, *part.inner()))
+        return bool(own or given.approve or given.review_plan or "ask_user" in given.tool)
 
     def enter_folder(self) -> None:
         """Go where the run was started, unless that is gone or on another machine."""

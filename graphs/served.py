@@ -11,7 +11,7 @@ from mullover.graphs.builders import Builder
 from mullover.graphs.catalog import SERVED
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.state.settings import SHARED, Limits
-from mullover.tools.catalog import load_object, load_problem, load_tools
+from mullover.tools.catalog import load_environments, load_object, load_problem, load_tools
 
 
 def served_by_name(limits: Mapping[str, Any] | None = None) -> dict[str, CompiledPattern]:
@@ -45,6 +45,10 @@ def _listed(variable: str, default: str = "") -> list[str]:
     return (os.environ.get(variable) or default).replace(",", " ").split()
 
 
+def _is_on(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() in ("1", "true", "yes")
+
+
 def _options() -> dict[str, Any]:
     options: dict[str, Any] = {
         "tools": load_tools(
@@ -55,8 +59,10 @@ def _options() -> dict[str, Any]:
         ),
         "once": _listed("MULLOVER_ONCE"),
         "approve": _listed("MULLOVER_APPROVE"),
-        "review_plan": os.environ.get("MULLOVER_REVIEW_PLAN", "").lower() in ("1", "true", "yes"),
+        "review_plan": _is_on("MULLOVER_REVIEW_PLAN"),
     }
+    folder, database = os.environ.get("MULLOVER_WORKSPACE"), os.environ.get("MULLOVER_SQLITE")
+    options["tools"] += load_environments(folder, database, _is_on("MULLOVER_WRITE"))
     if judge := os.environ.get("MULLOVER_JUDGE"):
         options["judge"] = load_object(judge)
     if problem := os.environ.get("MULLOVER_PROBLEM"):

@@ -1,25 +1,14 @@
 """The examples that plan from data, end to end against services on loopback."""
 
-import io
 import re
-import runpy
-import sqlite3
 import sys
-from contextlib import closing
 from datetime import date, timedelta
-from pathlib import Path
 
-import pytest
-
+from harness.endpoint import call
 from harness.plans import GOOD, plan, step
-from tests.project.test_docs import ROOT, default_model, example  # noqa: F401
+from tests.project.test_docs import default_model, example  # noqa: F401
 from tests.tools.test_weather_dates import MONDAY, forecaster
 from tests.tools.test_web_tools import mediawiki, server  # noqa: F401
-
-ANALYST = str(ROOT / "examples/sql_analyst.py")
-OWED = """SELECT c.id, c.name, total(amount) AS owed FROM customers c
-LEFT JOIN orders ON customer_id = c.id AND NOT paid WHERE c.name = ?"""
-INSERT = "INSERT INTO reminders VALUES (?, ?)"
 
 
 def test_the_beijing_weekend_on_a_monday(default_model, server, monkeypatch, capsys):  # noqa: F811
@@ -48,74 +37,9 @@ def test_the_beijing_weekend_on_a_monday(default_model, server, monkeypatch, cap
         assert found in endpoint.requests[-1].last
 
 
-def rows(file, sql):
-    with closing(sqlite3.connect(file)) as db:
-        return db.execute(sql).fetchall()
-
-
-@pytest.mark.parametrize(
-    ("typed", "reminded"),
-    [("y\ny\n", ["O'Brien", "李雷"]), ("n\ny\n", ["李雷"]), ("", [])],
-)
-def test_the_analyst(typed, reminded, default_model, monkeypatch, capsys):  # noqa: F811
-    rest = plan(
-        step("all", "query", sql="SELECT name FROM customers"),
-        step("debt", "query", sql=OWED, parameters=["${item.name}"]) | {"for_each": "${all}"},
-        step("remind", "write", sql=INSERT, parameters=["${item[0].id}", "${item[0].name}"])
-        | {"for_each": "${debt}", "when": "${item[0].owed} > 100"},
-    )
-    endpoint = default_model(
-        {"steps": [{"id": "schema", "tool": "schema"}], "more": True},
-        rest,
-        lambda request: GOOD if request.role == "reflector" else "Reminded",
-    )
-    monkeypatch.setattr(sys, "argv", [ANALYST])
-    monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
-    runpy.run_path(ANALYST, run_name="__main__")
-    printed = capsys.readouterr().out
-    assert "CREATE TABLE reminders" in endpoint.requests[1].text
-    assert sorted(note for (note,) in rows("shop.db", "SELECT note FROM reminders")) == reminded
-    assert printed.count("Run it?") == 2
-    assert ("declined" in endpoint.requests[-1].text) == (len(reminded) < 2)
-    assert "Reminded\n\ndone" in printed and len(endpoint.requests) == 4
-
-
-@pytest.fixture
-def shop(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names, file = runpy.run_path(ANALYST), Path("my shop?#.db")
-    with closing(sqlite3.connect(file)) as db:
-        db.executescript(names["SAMPLE"])
-    functions = [getattr(tool, "func", tool) for tool in names["sql_tools"](file)]
-    return file, {tool.__name__: tool for tool in functions}
-
-
-@pytest.mark.parametrize(
-    ("tool", "sql", "values", "message"),
-    [
-        ("query", "DELETE FROM orders", [], "not authorized"),
-        ("query", "WITH n AS (SELECT 1) UPDATE orders SET paid = 1", [], "not authorized"),
-        ("query", "SELECT 1; DROP TABLE orders", [], "one statement"),
-        ("query", "ATTACH ? AS other", ["other.db"], "not authorized"),
-        ("query", "VACUUM INTO ?", ["other.db"], "authoriz"),
-        ("query", "SELECT * FROM customers WHERE name = 'Ada'", [], "in parameters"),
-        ("query", "SELECT c.id, o.id FROM customers c, orders o", [], "Rename one"),
-        ("query", "SELECT 1 FROM orders a, orders b, orders c, orders d", [], "500 rows"),
-        ("write", "DROP TABLE orders", [], "not authorized"),
-        ("write", INSERT, [99, "Who?"], "FOREIGN KEY"),
-    ],
-)
-def test_what_the_analyst_refuses(shop, tool, sql, values, message):
-    file, tools = shop
-    before = file.read_bytes()
-    with pytest.raises((sqlite3.Error, ValueError), match=message):
-        tools[tool](sql, values)
-    assert file.read_bytes() == before and not Path("other.db").exists()
-
-
-def test_a_value_stays_a_value(shop):
-    file, tools = shop
-    text = "x' OR 1=1; --"
-    assert tools["query"]("SELECT id FROM customers WHERE name = ?", [text]) == []
-    assert tools["write"](f"{INSERT} RETURNING note", [1, text]) == 1
-    assert rows(file, "SELECT note FROM reminders") == [(text,)]
+def test_the_analyst(default_model, monkeypatch, capsys):  # noqa: F811
+    sql = """SELECT customer, sum(amount) AS owed FROM orders WHERE status = 'unpaid'
+    GROUP BY 1 ORDER BY 2 DESC LIMIT 1"""
+    default_model(call("query", sql=sql), lambda request: request.last)
+    printed = example("sql_analyst.py", monkeypatch, capsys)
+    assert '"Noor"' in printed and "165" in printed and "done" in printed

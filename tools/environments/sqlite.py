@@ -5,6 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,8 @@ def sqlite(path: str | os.PathLike[str], *, write: bool = False) -> Environment:
     if is_text and write:
         raise ValueError(f"{path} is a CSV file, which is read-only: leave `write` out.")
     try:
-        database = _CsvFile(given) if is_text else _Database(given.resolve())
+        modified = 0 if write else given.stat().st_mtime_ns
+        database = (_CsvFile if is_text else _Database)(str(given.absolute()), modified)
         schema = database.schema()
     except LineError as error:
         raise ValueError(f"{path}, {error}") from None
@@ -58,9 +60,15 @@ def sqlite(path: str | os.PathLike[str], *, write: bool = False) -> Environment:
     return Environment(tools, database.snapshot, database.restore)
 
 
+@dataclass(eq=False)
 class _Database:
-    def __init__(self, file: Path) -> None:
-        self._file, self._log = file, UndoLog(file, self._rows)
+    # A comparison knows a tool by its object's fields, so it runs again on other data.
+    path: str
+    modified: int
+
+    def __post_init__(self) -> None:
+        self._file = Path(self.path).resolve()
+        self._log = UndoLog(self._file, self._rows)
         self._notes: list[str] = []
 
     def schema(self) -> str:
@@ -121,8 +129,9 @@ class _Database:
 
 
 class _CsvFile(_Database):
-    def __init__(self, file: Path) -> None:
-        super().__init__(file.resolve())
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        file = Path(self.path)
         if file.stat().st_size > MAX_CSV_BYTES:
             raise ValueError(f"{file} has over {MAX_CSV_BYTES:,} bytes. Import it into SQLite.")
         table = read_table(decode(file.read_bytes())[0])

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,15 +27,19 @@ def workspace(folder: str | os.PathLike[str], *, write: bool = False) -> Environ
     root = Path(folder).expanduser().resolve()
     if not root.is_dir():
         raise ValueError(f"The workspace {folder} is not a folder.")
-    own = _Workspace(Folder(root))
+    own = _Workspace(str(root))
     tools: list[Any] = [read_only(t) for t in (own.list_files, own.read_file, own.search_files)]
     if write:
         tools += [idempotent(own.write_file), own.edit_file]
     return Environment(tools, own.snapshot, own.restore)
 
 
+@dataclass(eq=False)
 class _Workspace:
-    def __init__(self, folder: Folder) -> None:
+    root: str  # A comparison knows a tool by its object's fields.
+
+    def __post_init__(self) -> None:
+        folder = Folder(Path(self.root))
         self._folder, self._log = folder, UndoLog(folder.root, lambda: nullcontext(folder))
         self._unlogged: dict[str, str | None] = {}  # For a judge, after a run with one try.
 
