@@ -1,8 +1,8 @@
-import os
 from pathlib import Path
 
 from harness.endpoint import call
 from tests.cli.command import ADD
+from tests.tools.test_workspace import tree
 
 
 def test_piped_text_joins_the_task(cli):
@@ -28,13 +28,22 @@ def test_a_csv_file(cli):
     assert "needs a workspace" in cli.error("run", "Sum?", "--write")
 
 
-def test_a_resumed_run_undoes_its_first_attempt(cli):
-    os.mkdir("folder")
+def test_a_resumed_run_undoes_its_own_writes_alone(cli):
+    (folder := Path("folder")).mkdir()
     Path("judge.py").write_text("def judge(task, answer): return answer == 'Second'")
-    first, second = (call("write_file", path=name, text="1") for name in "ab")
-    cli.model(first, "First", "Use b", second, "Second")
-    options = "--pattern reflexion --judge judge.py:judge --workspace folder --write"
-    paused = cli.json("run", "Go", *options.split(), "--approve", "write_file", input="a\n")
-    assert paused["__interrupt__"] and os.listdir("folder") == []
-    result = cli.json("resume", cli.last_run()["id"], "--decision", "approve")
-    assert result["status"] == "done" and os.listdir("folder") == ["b"]
+    a, b, c = (call("write_file", path=name, text="1") for name in "abc")
+    options = [
+        "--pattern",
+        "reflexion",
+        "--judge",
+        "judge.py:judge",
+        "--workspace",
+        "folder",
+        "--write",
+    ]
+    cli.model(a, call("list_files"), c, "Second", "First", "Use b", b, "Second")
+    assert cli.json("run", "Go", *options, "--approve", "list_files")["__interrupt__"]
+    paused = cli.last_run()["id"]
+    assert cli.json("run", "Another", *options)["status"] == "done"
+    assert cli.json("resume", paused, "--decision", "approve")["status"] == "done"
+    assert sorted(tree(folder)) == ["b", "c"]

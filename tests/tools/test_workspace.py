@@ -1,4 +1,3 @@
-import os
 import time
 
 import pytest
@@ -94,7 +93,7 @@ def test_the_work_of_others_stays(root):
     ask(ours, "write_file", "x/ours", "1")
     ask(theirs, "write_file", "x/theirs", "2")
     ours.restore(start)
-    assert os.listdir(root / "x") == ["theirs"]
+    assert list(tree(root / "x")) == ["theirs"]
     ask(ours, "write_file", "b", "1")
     ask(ours, "write_file", "a.txt", "1")
     (root / "a.txt").write_text("mine")

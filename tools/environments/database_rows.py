@@ -1,7 +1,7 @@
 """A SQLite database as values by key: its definitions, and the rows of its tables."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from ormsgpack import packb, unpackb
@@ -54,6 +54,8 @@ class Rows:
         db, before = self._db, self.definitions()
         db.execute("SAVEPOINT trial")
         written, after = statement(), self.definitions()
+        if not written and after == before:
+            return {}
         db.execute("ROLLBACK TO trial")
         redefined = {key for key in before | after if before.get(key) != after.get(key)}
         known = before | after
@@ -88,6 +90,8 @@ class Rows:
         elif (shape := self._shape(name)) and len(shape.key) == len(values):
             sql = f"SELECT {', '.join(shape.columns)} FROM {quoted(name)} WHERE {shape.where}"
             row = self._db.execute(sql, values).fetchone()
+            if row and packb([row[shape.columns.index(k)] for k in shape.key]) != packb(values):
+                row = None  # Only its collation makes this key equal.
         else:
             row = None
         return None if row is None else packb(row)
@@ -150,7 +154,7 @@ class Rows:
     def is_shared(self, key: bytes) -> bool:
         return bool(unpackb(key)[1] == _SEQUENCE)
 
-    def tidy(self, keys: Iterable[bytes]) -> None:
+    def tidy(self, change: Change) -> None:
         """SQLite has rolled back what was not committed."""
 
     def _shape(self, table: str) -> _Shape | None:

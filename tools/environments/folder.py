@@ -79,9 +79,7 @@ class Folder:
                 for earlier in files[:done]:
                     self._put(earlier, change[earlier][0])
                 raise
-        for key in sorted(change.keys() - files, reverse=True):
-            if change[key][1] is None:
-                self._remove_if_empty(self._path(key))
+        self._remove_empty(key for key, (_, after) in change.items() if after is None)
 
     def describe(self, key: bytes) -> str:
         return os.fsdecode(key)
@@ -89,10 +87,11 @@ class Folder:
     def is_shared(self, key: bytes) -> bool:
         return key.endswith(b"/")
 
-    def tidy(self, keys: Iterable[bytes]) -> None:
-        for key in keys:
+    def tidy(self, change: Change) -> None:
+        for key in change:
             if self._draft(key).is_file():
                 self._draft(key).unlink()
+        self._remove_empty(key for key, (before, _) in change.items() if before is None)
 
     def _path(self, key: bytes) -> Path:
         return self.root / os.fsdecode(key)
@@ -100,9 +99,10 @@ class Folder:
     def _draft(self, key: bytes) -> Path:
         return self._path(key).with_name(f".mullover-{hashlib.sha256(key).hexdigest()[:16]}")
 
-    def _remove_if_empty(self, path: Path) -> None:
-        if path.is_dir() and Path(os.path.realpath(path)) == path and not any(path.iterdir()):
-            path.rmdir()
+    def _remove_empty(self, keys: Iterable[bytes]) -> None:
+        for path in map(self._path, sorted(filter(self.is_shared, keys), reverse=True)):
+            if path.is_dir() and Path(os.path.realpath(path)) == path and not any(path.iterdir()):
+                path.rmdir()
 
     def _put(self, key: bytes, data: bytes | None) -> None:
         path, draft = self._path(key), self._draft(key)

@@ -8,7 +8,7 @@ import hashlib
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
@@ -56,8 +56,8 @@ class Items(Protocol):
     def is_shared(self, key: bytes) -> bool:
         """Whether it is bookkeeping, which is left as it is once others have changed it."""
 
-    def tidy(self, keys: Iterable[bytes]) -> None:
-        """Remove what a killed process left while it changed these."""
+    def tidy(self, change: Change) -> None:
+        """Remove what was left when this change was cut short."""
 
 
 def current_thread() -> str:
@@ -151,7 +151,11 @@ class UndoLog:
                 log.executescript(_TABLES)
                 self._recover(log)
                 self._prune(log)
-                yield log
+                try:
+                    yield log
+                except Exception:
+                    self._recover(log)
+                    raise
 
     def _recover(self, log: sqlite3.Connection) -> None:
         """Finish a change that was cut short, or forget it if none of it was made."""
@@ -161,9 +165,9 @@ class UndoLog:
         change = _change_of(log, last)
         with self._items() as items:
             items.tidy(change)
-            due = {key: pair for key, pair in change.items() if items.read(key) == pair[0]}
-            begun = any(not items.is_shared(key) for key in change.keys() - due.keys())
-            if begun and (rest := {key: pair for key, pair in due.items() if pair[0] != pair[1]}):
+            now = {key: items.read(key) for key, (old, new) in change.items() if old != new}
+            begun = any(now[key] == change[key][1] and not items.is_shared(key) for key in now)
+            if begun and (rest := {key: change[key] for key in now if now[key] == change[key][0]}):
                 items.apply(rest)
         _conclude(log, made=begun)
 
