@@ -1,12 +1,13 @@
 """The examples that plan from data, end to end against services on loopback."""
 
 import re
+import runpy
 import sys
 from datetime import date, timedelta
 
 from harness.endpoint import call
 from harness.plans import GOOD, plan, step
-from tests.project.test_docs import default_model, example  # noqa: F401
+from tests.project.test_docs import ROOT, default_model, example  # noqa: F401
 from tests.tools.test_weather_dates import MONDAY, forecaster
 from tests.tools.test_web_tools import mediawiki, server  # noqa: F401
 
@@ -41,5 +42,7 @@ def test_the_analyst(default_model, monkeypatch, capsys):  # noqa: F811
     sql = """SELECT customer, sum(amount) AS owed FROM orders WHERE status = 'unpaid'
     GROUP BY 1 ORDER BY 2 DESC LIMIT 1"""
     default_model(call("query", sql=sql), lambda request: request.last)
-    printed = example("sql_analyst.py", monkeypatch, capsys)
+    monkeypatch.setattr(sys, "argv", ["sql_analyst.py"])
+    runpy.run_path(str(ROOT / "examples/sql_analyst.py"), run_name="__main__")
+    printed = capsys.readouterr().out
     assert '"Noor"' in printed and "165" in printed and "done" in printed
