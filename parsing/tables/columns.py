@@ -1,6 +1,7 @@
 """A column's cells as numbers, dates or text. The whole column decides what a cell means."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import date
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ _MISSING = {"na", "n/a", "nan", "null", "none", "-", "–", "—"}
 _UNIT = r"[$€£¥￥%元]|USD|EUR|GBP|CNY"
 _NUMBER = re.compile(
     rf"(?P<open>\()?(?P<sign>[-−+])?(?:(?P<before>{_UNIT})\s?)?(?P<inner>[-−])?"
-    r"(?P<digits>[.,]?\d(?:[\d.,]|[\s'’](?=\d{3}))*+)(?P<power>[eE][-+]?\d{1,2})?"
+    r"(?P<digits>[.,]?\d(?:[\d.,．]|[\s'’](?=\d{3}))*+)(?P<power>[eE][-+]?\d{1,2})?"
     rf"(?P<minus>-)?(?:\s?(?P<after>{_UNIT}))?(?(open)\))"
 )
 _PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?")
@@ -48,7 +49,9 @@ def read_column(
     if missing:
         notes.append(f"In {name}, NULL stands for {', '.join(sorted(missing))}.")
     kinds = set(map(type, values.values()))
-    kind = "TEXT" if str in kinds else "REAL" if float in kinds else "INTEGER"
+    kind = "REAL" if float in kinds else "INTEGER"
+    if str in kinds:
+        kind = "TEXT" if len(kinds) == 1 else "NUMERIC"
     return Column(name, kind, list(map(values.get, cells)))
 
 
@@ -57,23 +60,20 @@ class _Unclear(Exception):
 
 
 def _numbers(name: str, cells: list[str], delimiter: str, notes: list[str]) -> dict[str, Any]:
-    """Empty unless all are numbers. An id with a leading zero or too many digits is none."""
+    """Empty unless most are numbers. An id with a leading zero or too many digits is none."""
     if delimiter != ";" and all(map(_PLAIN.fullmatch, cells)):
         return {cell: float(cell) if "." in cell else int(cell) for cell in cells}
     if 2 * sum(1 for cell in cells[:100] if _NUMBER.fullmatch(cell)) < len(cells[:100]):
         return {}
     found = [match for match in map(_NUMBER.fullmatch, cells) if match]
-    if len(found) < len(cells):
-        other = next(cell for cell in cells if not _NUMBER.fullmatch(cell))
-        notes.append(f"{name} is text, since it holds {other[:40]!r}.")
-        return {}
     if len(units := {match["before"] or match["after"] for match in found} - {None}) > 1:
         notes.append(f"{name} is text, since it mixes {' and '.join(sorted(units))}.")
         return {}
     comma = _has_decimal_comma(found, delimiter)
     values: dict[str, Any] = {}
     for match in found:
-        digits = match["digits"].translate(_SWAPPED) if comma else match["digits"]
+        digits = unicodedata.normalize("NFKC", match["digits"])
+        digits = digits.translate(_SWAPPED) if comma else digits
         digits = re.sub(r"[\s'’]", "", digits) if _GROUPED.fullmatch(digits) else digits
         if re.match(r"0\d|\d{19}", digits) or not _WITH_POINT.fullmatch(digits):
             return {}
@@ -83,6 +83,9 @@ def _numbers(name: str, cells: list[str], delimiter: str, notes: list[str]) -> d
         value = int(text) if text.isdigit() and len(text) < 19 else float(text)
         negative = match["sign"] in ("-", "−") or any(match.group("open", "inner", "minus"))
         values[match[0]] = -value if negative else value
+    if others := [cell for cell in cells if cell not in values]:
+        notes.append(f"{name} also holds text, such as {others[0][:40]!r}, which is no number.")
+        values.update(zip(others, others, strict=True))
     if units:
         notes.append(f"{name} is in {units.pop()}.")
     return values

@@ -149,6 +149,7 @@ def test_limits(file, monkeypatch):
         ('id,n\nNA,"$1,200"\nb,($3)\nc,N/A\n', [("NA", 1200), ("b", -3), ("c", None)]),
         ("sep=|\nid|n\n13/02/2024|1\n01/03/2024\n", [("2024-02-13", 1), ("2024-03-01", None)]),
         ("id\tn\n12345678901234567890\t1e3\n", [("12345678901234567890", 1000.0)]),
+        ("id,n\na,１２．５\nb,3\nc,some\n", [("a", 12.5), ("b", 3), ("c", "some")]),
         ("id;n\na;1.250\n", "line 2: 1.250 in the column n"),
         ("id,n\na,1\nTotal,1\n", "line 3.*total"),
         ("id,n\na,1\nb,1,2\n", "line 3.*more cells"),
