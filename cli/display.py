@@ -3,7 +3,7 @@
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -42,6 +42,7 @@ class Display:
         self._growing: dict[StepPath, LiveTree] = {}
         self._calls: dict[tuple[StepPath, str | None], Step] = {}  # Those without a result yet.
         self._last: Step | None = None
+        self._draft: tuple[str | None, list[str]] = None, []  # A message's id, and its tokens.
         self._lock = threading.Lock()  # Rich redraws from a thread of its own.
         self._spinner = Spinner("dots", Text("working", "dim"))
         for step in earlier:
@@ -66,9 +67,24 @@ class Display:
         finally:
             self._settle(())
 
+    def take(self, mode: str, chunk: Any) -> None:
+        """A chunk of the stream mode `custom`, `updates` or `messages`."""
+        if mode == "custom":
+            self.show(chunk)
+        elif mode == "messages":
+            message, about = chunk
+            if about.get("mullover_answer"):
+                if message.id != self._draft[0]:
+                    self._draft = message.id, []
+                self._draft[1].append(message.text)
+        elif isinstance(finished := chunk.get("executor"), dict):
+            self._catch_up(finished.get("steps", ()))
+
     def show(self, step: Any) -> None:
         if not (isinstance(step, dict) and step.keys() >= Step.__required_keys__):
             step = Step(kind="progress", text=str(step), path=[], data={})  # A tool's own stream.
+        if step["kind"] == "action":  # So the text before it was no answer.
+            self._draft = None, []
         if self._console.is_interactive:
             if self._grow(step):
                 return
@@ -87,7 +103,7 @@ class Display:
             return "" if is_clear else one_line(str(call["text"]), 100)
         return ""
 
-    def catch_up(self, steps: Iterable[Step]) -> None:
+    def _catch_up(self, steps: Iterable[Step]) -> None:
         """Take in how a plan's steps ended: those from before a resume are not streamed again."""
         for step in steps:
             if step["kind"] == "observation" and not step["path"]:
@@ -118,6 +134,10 @@ class Display:
         with self._lock:
             height = (self._console.height - 2) // max(len(self._growing), 1)
             lines = [line for tree in self._growing.values() for line in tree.lines(height)]
+        # An answer may yet be taken back, so it grows here and not in the scrollback.
+        if room := max(self._console.height - 2 - len(lines), 0) if self._draft[1] else 0:
+            text = safe("".join(self._draft[1])[-room * self._console.width :])
+            lines += list(Text(text).wrap(self._console, self._console.width))[-room:]
         return Group(_unwrapped(lines), self._spinner)
 
 
@@ -136,6 +156,10 @@ def show_ending(result: dict[str, Any]) -> None:
     if ladder := rungs(result):
         ran = (f"{r.name} ({'answered' if r.status == 'done' else r.status})" for r in ladder)
         console.print(Text.assemble(("Cascade: ", "bold"), one_line(", then ".join(ran))))
+    console.print(Text.assemble(("Usage: ", "bold"), (usage_line(usage), "dim")))
+
+
+def usage_line(usage: Mapping[str, Any]) -> str:
     calls, cost = usage["model_calls"], usage.get("cost")
     cached = f" ({usage['cached_tokens']:,} cached)" if usage.get("cached_tokens") else ""
     parts = [
@@ -145,7 +169,7 @@ def show_ending(result: dict[str, Any]) -> None:
         f"{usage['seconds']:.1f} s",
         "cost unknown" if cost is None else dollars(cost),
     ]
-    console.print(Text.assemble(("Usage: ", "bold"), ("; ".join(parts), "dim")))
+    return "; ".join(parts)
 
 
 def _unwrapped(lines: list[Text]) -> Group:

@@ -12,6 +12,22 @@ from mullover.views.loops import clauses
 Answers = dict[str, Any]
 
 
+class Person:
+    """Whoever is at stdin."""
+
+    def read(self, prompt: str) -> str:
+        tell(prompt, end="")
+        line = sys.stdin.readline() if sys.stdin else ""
+        if not (line and sys.stdin.isatty()):
+            tell("")  # No echo has ended the prompt's line.
+        if not line:
+            raise EOFError
+        return line.strip()
+
+    def gave_no_decision(self, line: str) -> None:
+        """The question is asked again, unless this raises."""
+
+
 def as_request(id_: str, value: Any) -> Pause:
     """A request of ours as it is; the value of a node's own `interrupt()` as kind `input`."""
     is_approval = isinstance(value, dict) and value.get("id") == id_
@@ -23,7 +39,7 @@ def takes_answer(request: Pause) -> bool:
     return request["kind"] in ("input", "question")
 
 
-def ask(requests: list[Pause]) -> Answers:
+def ask(requests: list[Pause], person: Person) -> Answers:
     """The answers given before the input ends. Every request is shown even so."""
     answers: Answers = {}
     listening = True
@@ -31,7 +47,7 @@ def ask(requests: list[Pause]) -> Answers:
         tell(_described(request))
         if listening:
             try:
-                answers[request["id"]] = _ask(request)
+                answers[request["id"]] = _ask(request, person)
             except EOFError:
                 listening = False
     return answers
@@ -86,39 +102,32 @@ def _answer(request: Pause, typed: str) -> Any:
         return plain(typed)
 
 
-def _ask(request: Pause) -> Any:
+def _ask(request: Pause, person: Person) -> Any:
     if takes_answer(request):
         prompt = "Answer, as JSON or text: " if request["kind"] == "input" else "Answer: "
-        return _answer(request, _read(prompt))
+        return _answer(request, person.read(prompt))
     respond = " re[s]pond with its result," if "why" in request else ""
     while True:
-        match _read(f"[a]pprove,{respond} [e]dit or [r]eject? ").lower():
+        line = person.read(f"[a]pprove,{respond} [e]dit or [r]eject? ")
+        match line.lower():
             case "respond" | "s":
-                return {"decision": "respond", "message": _read("Result: ")}
+                return {"decision": "respond", "message": person.read("Result: ")}
             case "approve" | "a" | "yes" | "y":
                 return {"decision": "approve"}
             case "reject" | "r" | "no" | "n":
                 try:
-                    return {"decision": "reject", "feedback": _read("Feedback (optional): ")}
+                    return {"decision": "reject", "feedback": person.read("Feedback (optional): ")}
                 except EOFError:
                     return {"decision": "reject"}
             case "edit" | "e":
                 key = editable(request)
                 tell(f"Now: {json.dumps(request[key], ensure_ascii=False)}")
                 try:
-                    return _edited(request, _read(f"New {key}, as JSON on one line: "))
+                    return _edited(request, person.read(f"New {key}, as JSON on one line: "))
                 except ValueError as fault:
                     tell(str(fault))
-
-
-def _read(prompt: str) -> str:
-    tell(prompt, end="")
-    line = sys.stdin.readline() if sys.stdin else ""
-    if not (line and sys.stdin.isatty()):
-        tell("")  # No echo has ended the prompt's line.
-    if not line:
-        raise EOFError
-    return line.strip()
+            case _:
+                person.gave_no_decision(line)
 
 
 def _edited(request: Pause, text: str) -> dict[str, Any]:

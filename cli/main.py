@@ -13,7 +13,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from mullover.cli import compare, lists, run, show
+from mullover.cli import chat, compare, lists, run, show
 from mullover.cli.environment import load_env
 from mullover.cli.process import INTERRUPTED
 from mullover.cli.terminal import one_line, tell
@@ -46,6 +46,7 @@ app = typer.Typer(
 for command in (
     run.run,
     run.resume,
+    chat.chat,
     show.show,
     compare.compare,
     lists.runs,

@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from mullover.cli.terminal import tell
 
 INTERRUPTED = 130
-_ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def _redirected(descriptor: int, *, to: int) -> Iterator[None]:
 @contextmanager
 def exit_on_interrupt(message: str) -> Iterator[None]:
     """On Ctrl-C, SIGTERM or a closed terminal, unwind the block and then exit at once."""
-    ours = [number for number in _ENDINGS if signal.getsignal(number) == signal.SIG_DFL]
+    ours = [number for number in ENDINGS if signal.getsignal(number) == signal.SIG_DFL]
     for number in ours:
         signal.signal(number, signal.default_int_handler)
     try:

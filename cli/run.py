@@ -102,10 +102,7 @@ def run(
             if pattern not in (None, run.pattern):
                 raise ValueError(f"A follow-up keeps its run's pattern, {run.pattern}.")
             run.enter_folder()
-            run.options = run.options.extended(given)
-            run.settings |= settings
-            if model:
-                run.use_model(model)
+            run.extend(given, settings, model)
             raise typer.Exit(runner.follow(run, whole_task(run)))
 
 

@@ -15,6 +15,8 @@ from mullover.cli.saved_run import SavedRun
 from mullover.cli.terminal import say_json, tell
 from mullover.evals.waiting import interruptibly
 from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.state.contract import Usage
+from mullover.tools.pauses import Pause
 
 _STUCK = (
     "The graph stopped without a result: it reached a breakpoint, or it no longer has the nodes "
@@ -39,10 +41,13 @@ class Runner:
         if not run.ended and self._has_begun(run):
             raise ValueError(f"Run {run.id} has not ended. {self._hint(run)}")
         graph = self._graph(run)
-        run.task, run.status = task, "running"
+        self._begin_next(run, task, self._saved.result(run.id, graph)["usage"])
+        return self._run(run, graph, {})
+
+    def _begin_next(self, run: SavedRun, task: str, last: Usage) -> None:
+        run.task, run.status, run.spent = task, "running", run.spent_with(last)
         run.after = self._saved.last_checkpoint(run.id)
         self._saved.put(run)
-        return self._run(run, graph, {})
 
     def resume(self, run: SavedRun, answers: interrupts.Answers) -> int:
         if run.ended:
@@ -57,18 +62,27 @@ class Runner:
     def _run(self, run: SavedRun, graph: CompiledPattern, answers: interrupts.Answers) -> int:
         with self._output(), self._resumable(run, graph):
             tell(f"Run {run.id}: {run.pattern} on {run.model or 'its own model'}")
-            result = self._saved.result(run.id, graph)
-            display = Display(result["steps"])
-            if run.status == "paused" and "__interrupt__" not in result:
-                raise ValueError(_STUCK)
-            while not run.ended:
-                if run.status == "paused" and not answers:
-                    answers = interrupts.ask(result["__interrupt__"])
-                    if not answers:
-                        break
-                result = self._advance(run, graph, answers, display)
-                answers = {}
+            result = self._drive(run, graph, answers)
         return self._report(run, result)
+
+    def _drive(
+        self, run: SavedRun, graph: CompiledPattern, answers: interrupts.Answers
+    ) -> dict[str, Any]:
+        result = self._saved.result(run.id, graph)
+        display = Display(result["steps"])
+        if run.status == "paused" and "__interrupt__" not in result:
+            raise ValueError(_STUCK)
+        while not run.ended:
+            if run.status == "paused" and not answers:
+                answers = self._ask(result["__interrupt__"])
+                if not answers:
+                    break
+            result = self._advance(run, graph, answers, display)
+            answers = {}
+        return result
+
+    def _ask(self, requests: list[Pause]) -> interrupts.Answers:
+        return interrupts.ask(requests, interrupts.Person())
 
     def _advance(
         self, run: SavedRun, graph: CompiledPattern, answers: interrupts.Answers, display: Display
@@ -81,11 +95,7 @@ class Runner:
             run.status = "running"
             self._saved.put(run)
         with display.live():
-            try:
-                interruptibly(partial(_stream, graph, given, run, display))
-            except KeyboardInterrupt:
-                self._saved.freeze()
-                raise
+            self._stream(graph, given, run, display)
         result = self._saved.result(run.id, graph)
         run.asked = [request["id"] for request in result.get("__interrupt__", ())]
         run.status = "paused" if run.asked else result["status"]
@@ -93,6 +103,13 @@ class Runner:
         if run.status == "running":
             raise ValueError(_STUCK)
         return result
+
+    def _stream(self, graph: CompiledPattern, given: Any, run: SavedRun, display: Display) -> None:
+        try:
+            interruptibly(partial(_stream, graph, given, run, display))
+        except KeyboardInterrupt:
+            self._saved.freeze()
+            raise
 
     @contextmanager
     def _resumable(self, run: SavedRun, graph: CompiledPattern) -> Iterator[None]:
@@ -138,7 +155,4 @@ def _stream(graph: CompiledPattern, given: Any, run: SavedRun, display: Display)
         stream_mode=["custom", "updates"],
     )
     for mode, chunk in chunks:
-        if mode == "custom":
-            display.show(chunk)
-        elif isinstance(finished := chunk.get("executor"), dict):
-            display.catch_up(finished.get("steps", ()))
+        display.take(mode, chunk)

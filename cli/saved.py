@@ -38,6 +38,9 @@ class SavedRuns:
     def put(self, run: SavedRun) -> None:
         self.store.put(_RUNS, run.id, storable(run.model_dump()), index=False)
 
+    def has(self, run_id: str) -> bool:
+        return self.store.get(_RUNS, run_id, refresh_ttl=False) is not None
+
     def get(self, run_id: str) -> SavedRun:
         if not (item := self.store.get(_RUNS, run_id, refresh_ttl=False)):
             raise ValueError(f"There is no saved run {run_id!r}; `mullover runs` lists them.")

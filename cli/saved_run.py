@@ -3,6 +3,8 @@
 import os
 import secrets
 import time
+from collections import Counter
+from collections.abc import Mapping
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
@@ -116,6 +118,7 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
     status: str = "running"  # Or "paused", or how it ended.
     asked: list[str] = []  # The ids of the requests of its last pause.
     after: str | None = None  # For a follow-up, the thread's last checkpoint before it.
+    spent: dict[str, Any] = {}  # The usage of the thread's earlier tasks.
 
     @property
     def ended(self) -> bool:
@@ -128,6 +131,16 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
         own = not all(each.parts or each.name in BUILDERS for each in (part, *part.inner()))
         return bool(own or given.approve or given.review_plan or "ask_user" in given.tool)
 
+    def spent_with(self, usage: Mapping[str, Any]) -> dict[str, Any]:
+        """The totals of the earlier tasks and of `usage`. One unknown cost makes theirs unknown."""
+        both = [usage, self.spent] if self.spent else [usage]
+        counts = ("model_calls", "input_tokens", "output_tokens", "cached_tokens", "seconds")
+        costs = [each.get("cost") if each["model_calls"] else 0 for each in both]
+        return {key: sum(each.get(key, 0) for each in both) for key in counts} | {
+            "cost": None if None in costs else sum(filter(None, costs)),
+            "tool_calls": dict(sum((Counter(each["tool_calls"]) for each in both), Counter())),
+        }
+
     def enter_folder(self) -> None:
         """Go where the run was started, unless that is gone or on another machine."""
         if Path(self.folder).is_dir():
@@ -137,6 +150,13 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
     def use_model(self, spec: str, *, default: bool = False) -> None:
         self.model, self.url_variable = spec, _url_variable(spec)
         self.model_is_default = default
+
+    def extend(self, options: GraphOptions, settings: dict[str, Any], model: str | None) -> None:
+        """For a follow-up."""
+        self.options = self.options.extended(options)
+        self.settings |= settings
+        if model:
+            self.use_model(model)
 
     def take_spec(self, model: str | None) -> None:
         """For a new run. What its spec sets comes before `--model` and the other options."""
@@ -154,15 +174,16 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
         part = read_spec(self.pattern)
         return builder_of(part).context(self.settings) if part.parts else self.settings
 
-    def graph(self) -> CompiledPattern:
+    def graph(self, loaded: Mapping[str, Any] | None = None) -> CompiledPattern:
         """Loads the model now, so that its notice and progress bars precede the live display.
-        Also checks the settings, which only the graph knows."""
+        Also checks the settings, which only the graph knows. `loaded` are the options' keywords,
+        for graphs that are to share their tools."""
         for name in (self.url_variable, *self.part_url_variables):
             if name and not os.environ.get(name):
                 raise ValueError(f"This run's model is served at {name}: set that again.")
         builder = builder_of(read_spec(self.pattern))
         self.options.check(builder)
-        keywords = self.options.keywords()
+        keywords = self.options.keywords() if loaded is None else dict(loaded)
         if self.model is None and builder.needs_model:
             self.use_model(default_spec(), default=True)
         if isinstance(builder, Combination):
@@ -176,7 +197,7 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
         graph = builder.build(self.model if lazy else load_model(self.model), **keywords)
         if self.model is None and not isinstance(builder, Combination) and graph.uses_default_model:
             self.use_model(default_spec())  # So that a resume finds the same one.
-            return self.graph()
+            return self.graph(loaded)
         schema = settings_class(graph) or Settings
         values = read_values(schema, self.settings)
         if unsaved := sorted(values.keys() - saveable(schema, values).keys()):

@@ -16,4 +16,4 @@ def pay(amount: int) -> str:
     return f"paid {amount}"
 
 
-reviewed = plan_execute_reflect(tools=[add], review_plan=True)
+reviewed = plan_execute_reflect(tools=[add], review_plan=True, name="reviewed")
