@@ -27,7 +27,7 @@ def _chat(
 _of_run = inspect.signature(inspect.unwrap(run)).parameters.values()
 vars(_chat)["__signature__"] = inspect.Signature(
     [
-        *(p for p in _of_run if p.name not in ("task", "follow")),
+        *(p for p in _of_run if p.name not in ("task", "stdin", "follow")),
         inspect.signature(_chat).parameters["thread"],
     ]
 )

@@ -29,6 +29,7 @@ Alt-Enter adds a line. A space before / makes it a message."""
 def converse(thread: str | None, given: dict[str, Any]) -> int:
     """`given` are the options of `run`. Returns the exit status."""
     options = GraphOptions(**{k: v for k in GraphOptions.model_fields if (v := given.get(k))})
+    options = options.from_here()
     with ExitStack() as stack:
         for number in ENDINGS:  # These end the chat, where Ctrl-C ends a turn.
             if signal.getsignal(number) == signal.SIG_DFL:

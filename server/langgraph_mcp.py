@@ -39,6 +39,9 @@ class _Answers:
 
 def _with_answer(body: bytes) -> bytes:
     match reply := json.loads(body):
+        case {"result": {"content": [{"text": "PauseError"}], "isError": True}}:
+            # The server gives such a run no checkpointer, and of an error only its class.
+            return json.dumps(reply | {"result": _result({"status": "running"})}).encode()
         case {"result": {"content": [{"text": text}]} as result} if not result.get("isError"):
             state = ast.literal_eval(text)
             if isinstance(state, dict) and state.keys() >= {"status", "steps", "usage"}:
