@@ -60,7 +60,7 @@ class World:
             StructuredTool(
                 name=function["name"],
                 description=function["description"],
-                args_schema=json_schema(function["parameters"]),
+                args_schema=schema_of(function),
                 func=self.tool(function["name"]),
             )
             for name in self.parts
@@ -80,6 +80,13 @@ class World:
 @cache
 def documented(name):
     return rows(DATA / "multi_turn_func_doc" / backends.MULTI_TURN_FUNC_DOC_FILE_MAPPING[name])
+
+
+def schema_of(function):
+    schema = json_schema(function["parameters"])
+    if function["name"] == "close_ticket":  # Task 173's id is text, though documented as a number.
+        schema["properties"]["ticket_id"]["type"] = ["integer", "string"]
+    return schema
 
 
 def parts_of(snapshot):
@@ -172,8 +179,9 @@ def report(title, script, pattern, setup, tasks):
     made = sum(found.patterns[pattern]["tool_calls"].values())
     restores = sum(len(trial.steps_of("restore")) for trial in found.trials)
     print(f"{title}: {right} of {len(tasks)}, {made} calls, {restores} restores", flush=True)
-    if missed := [(t.number - 1, t.remark) for t in found.trials if t.grade != "correct"]:
-        print(f"  first missed: {missed[:8]}", flush=True)
+    for trial in found.trials:
+        if not trial.graded:
+            print(f"  task {trial.task.row['number']}: {trial.remark}", flush=True)
 
 
 RUNS = {
