@@ -72,6 +72,17 @@ def test_the_agent_of_the_guide_orders_once_after_its_approval(default_model):
     assert endpoint.requests[-1].observations == ["3", "Order 1 is placed."]
 
 
+def test_the_guide_grades_the_files_that_each_run_left(default_model):
+    def edits(request):
+        if request.role == "reason" and not request.observations:
+            return call("edit_file", path="app.ini", old_text="80", new_text="81")
+        return solver(request)
+
+    default_model(edits)
+    found = run_page(ROOT / "docs/guides/files.md")["found"]
+    assert [figures["pass_k"] for figures in found.patterns.values()] == [[1, 1, 1]] * 2
+
+
 def test_the_recording_of_the_guide_replays_until_a_request_changes(default_model, monkeypatch):
     look_up = call("get_stock", item="pen")
     look_up.message["tool_calls"][0]["id"] = "call_1"
