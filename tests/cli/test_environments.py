@@ -1,8 +1,24 @@
 from pathlib import Path
 
+import pytest
+
 from harness.endpoint import call
+from mullover import compare
+from mullover.tools import workspace
 from tests.cli.command import ADD
+from tests.tools.test_sqlite import outside, state
 from tests.tools.test_workspace import tree
+
+JUDGE = "def judge(task, answer): return answer == 'Second'"
+DYING = """
+import itertools, os
+from mullover.cli.main import main
+from mullover.tools.environments import undo_log
+
+real, calls = undo_log._conclude, itertools.count(1)
+undo_log._conclude = lambda *a, **k: os._exit(9) if next(calls) == {count} else real(*a, **k)
+main()
+"""
 
 
 def test_piped_text_joins_the_task(cli):
@@ -30,7 +46,7 @@ def test_a_csv_file(cli):
 
 def test_a_resumed_run_undoes_its_own_writes_alone(cli):
     (folder := Path("folder")).mkdir()
-    Path("judge.py").write_text("def judge(task, answer): return answer == 'Second'")
+    Path("judge.py").write_text(JUDGE)
     a, b, c = (call("write_file", path=name, text="1") for name in "abc")
     options = [
         "--pattern",
@@ -47,3 +63,34 @@ def test_a_resumed_run_undoes_its_own_writes_alone(cli):
     assert cli.json("run", "Another", *options)["status"] == "done"
     assert cli.json("resume", paused, "--decision", "approve")["status"] == "done"
     assert sorted(tree(folder)) == ["b", "c"]
+
+
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_kill_around_a_write_or_a_restore(cli, count):
+    """After the database has changed, and before the log says so."""
+    outside("shop.db", "CREATE TABLE t (n)")
+    Path("judge.py").write_text(JUDGE)
+    Path("dying.py").write_text(DYING.format(count=count))
+    one, two = (call("query", sql=f"INSERT INTO t VALUES ({n})") for n in (1, 2))
+    cli.model(one, "First", "Use 2", two, "Second")
+    options = ("--pattern", "reflexion", "--judge", "judge.py:judge", "--sqlite", "shop.db")
+    assert cli.spawn("run", "Go", *options, "--write", python=["dying.py"]).wait() == 9
+    assert cli.json("resume", cli.last_run()["id"])["status"] == "done"
+    assert state("shop.db")[1] == [["(2,)"]]
+
+
+def test_a_judge_sees_the_changed_files(serve, tmp_path):
+    model = serve(call("write_file", path="a", text="1"), "Done").model()
+    Path("tasks.csv").write_text("task\nGo\n")
+    (folder := tmp_path / "folder").mkdir()
+    seen = []
+
+    def judge(task, answer, state):
+        seen.append(state["files"])
+        return True
+
+    def setup(row):
+        return workspace(folder, write=True)
+
+    compare("tasks.csv", ["react"], model=model, setup=setup, judge=judge)
+    assert seen == [{"a": "1"}]
