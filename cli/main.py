@@ -13,7 +13,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from mullover.cli import chat, compare, lists, run, show
+from mullover.cli import chat, compare, lists, run, serve, show
 from mullover.cli.environment import load_env
 from mullover.cli.process import INTERRUPTED
 from mullover.cli.terminal import one_line, tell
@@ -47,6 +47,7 @@ for command in (
     run.run,
     run.resume,
     chat.chat,
+    serve.serve,
     show.show,
     compare.compare,
     lists.runs,

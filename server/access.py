@@ -25,6 +25,8 @@ class Access:
             first = [await self._body(receive)]
         except ApiError as error:
             return await error.response()(scope, receive, send)
+        if first[0]["type"] != "http.request":  # The client has gone.
+            return None
 
         async def replay() -> Message:
             return first.pop() if first else await receive()
@@ -55,6 +57,20 @@ class Access:
         if size > self._max_bytes:
             message = f"A request may have at most {self._max_bytes} bytes (max_request_bytes)."
             raise ApiError(413, "request_too_large", message)
+
+
+def read_tokens(text: str) -> dict[str, str]:
+    """MULLOVER_TOKENS, which holds `name:token` pairs. No message here may show a token."""
+    tokens: dict[str, str] = {}
+    for place, pair in enumerate(text.replace(",", " ").split(), 1):
+        name, _, token = pair.partition(":")
+        if not name or name in tokens or len(token) < 16:
+            raise ValueError(
+                f"Entry {place} of MULLOVER_TOKENS must be name:token, with a name of its own and "
+                "a token of at least 16 characters."
+            )
+        tokens[name] = token
+    return tokens
 
 
 def check_tokens(tokens: Mapping[str, str]) -> None:

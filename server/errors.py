@@ -23,11 +23,13 @@ class ApiError(Exception):
     def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
         super().__init__(_without_keys(plain(message)))
         self.status, self.code, self.param = status, code, param
+        self.more: dict[str, Any] = {}  # Keys of our own.
 
     def body(self) -> dict[str, Any]:
         kind = "server_error" if self.status >= 500 else "invalid_request_error"
         kind = _TYPES.get(self.status, kind)
-        return {"message": str(self), "type": kind, "code": self.code, "param": self.param}
+        about = {"message": str(self), "type": kind, "code": self.code, "param": self.param}
+        return about | self.more
 
     def response(self) -> JSONResponse:
         # The SDKs retry a 409 and a 5xx, and each new run would pay, and perhaps write, again.
@@ -50,6 +52,8 @@ def explained(error: Exception) -> ApiError:
         return error
     if isinstance(error, ModelError):
         return ApiError(502, "model_error", str(error))
+    if isinstance(error, ImportError):  # It names the extra to install.
+        return ApiError(500, "server_error", str(error))
     if isinstance(error, ValueError):  # As a pattern refuses a run.
         return invalid(None, str(error), "run_refused")
     log.error("A run raised an error.", exc_info=error)

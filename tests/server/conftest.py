@@ -1,0 +1,1 @@
+from tests.server.clients import start  # noqa: F401
