@@ -81,7 +81,7 @@ def test_a_kill_around_a_write_or_a_restore(cli, count):
 
 def test_a_judge_sees_the_changed_files(serve, tmp_path):
     model = serve(call("write_file", path="a", text="1"), "Done").model()
-    Path("tasks.csv").write_text("task\nGo\n")
+    (tasks := tmp_path / "tasks.csv").write_text("task\nGo\n")
     (folder := tmp_path / "folder").mkdir()
     seen = []
 
@@ -92,5 +92,5 @@ def test_a_judge_sees_the_changed_files(serve, tmp_path):
     def setup(row):
         return workspace(folder, write=True)
 
-    compare("tasks.csv", ["react"], model=model, setup=setup, judge=judge)
+    compare(tasks, ["react"], model=model, setup=setup, judge=judge)
     assert seen == [{"a": "1"}]
