@@ -18,6 +18,7 @@ from mullover.server.access import Access, check_tokens
 from mullover.server.chat_completions import ChatCompletions
 from mullover.server.errors import ApiError, explained
 from mullover.server.exchange import Endpoint
+from mullover.server.mcp import Mcp
 from mullover.server.responses import Responses
 from mullover.server.runs import Runs
 from mullover.server.storage import Database
@@ -52,6 +53,7 @@ def create_app(
         raise ValueError("max_runs, max_request_bytes and expire_seconds must be above 0.")
     saved = Database(database or os.environ.get("MULLOVER_DATABASE"), home(), expire_seconds)
     runs = Runs(graphs, settings or {}, saved, max_runs)
+    mcp = Mcp(runs, max_request_bytes)
     about = {"object": "model", "created": int(time.time()), "owned_by": "mullover"}
 
     async def models(request: Request) -> JSONResponse:
@@ -66,6 +68,7 @@ def create_app(
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(saved.keep_open())
             stack.push_async_callback(runs.ended)
+            await stack.enter_async_context(mcp.keep_sessions())
             yield
 
     routes = [
@@ -73,6 +76,7 @@ def create_app(
         Route("/v1/models/{label:path}", model),
         Route("/v1/chat/completions", Endpoint(runs, ChatCompletions), methods=["POST"]),
         Route("/v1/responses", Endpoint(runs, Responses), methods=["POST"]),
+        Route("/mcp", mcp),
     ]
     return Starlette(
         routes=routes,
