@@ -28,7 +28,7 @@ from mullover.state.cascade import CascadeState
 from mullover.state.combined import CombinedResult
 
 
-@builder
+@builder("auto")
 def auto(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
@@ -48,9 +48,8 @@ def auto(
     nodes = Auto(ladder, judged=judge is not None, missing=_missing())
     rungs = Cascade(ladder, usable=nodes.worth_moving_to)
     graph = Pattern(
-        "auto",
-        model,
-        tools,
+        model=model,
+        tools=tools,
         state=CascadeState,
         begin=rungs.begin,
         result=CombinedResult,

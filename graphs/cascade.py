@@ -18,7 +18,7 @@ from mullover.state.cascade import CascadeState
 from mullover.state.combined import CombinedResult
 
 
-@builder
+@builder("cascade")
 def cascade(
     *graphs: Subgraph,
     judge: Judge | None = None,
@@ -40,8 +40,7 @@ def cascade(
     models = {name: model_of(rung, *rungs) for name, rung in ladder.items() if model is None}
     nodes = Cascade(ladder, judge, models=models)
     graph = Pattern(
-        "cascade",
-        model_of(*rungs, given=model),
+        model=model_of(*rungs, given=model),
         state=CascadeState,
         begin=nodes.begin,
         result=CombinedResult,

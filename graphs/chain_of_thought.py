@@ -14,7 +14,7 @@ from mullover.state.examples import Example, checked_examples
 from mullover.state.tally import VoteState
 
 
-@builder
+@builder("cot")
 def chain_of_thought(
     model: ModelLike = None,
     *,
@@ -31,7 +31,7 @@ def chain_of_thought(
         examples: Worked examples: text, or dicts with `task`, `steps` and `answer`.
     """
     graph = Pattern(
-        "cot", model, state=VoteState, begin=begin, roles=["think"], run_only=True, **shared
+        model=model, state=VoteState, begin=begin, roles=["think"], run_only=True, **shared
     )
     nodes = ChainOfThought(template, checked_examples(examples))
     graph.add_node("think", nodes.think)

@@ -21,7 +21,7 @@ from mullover.state.deliberate import DeliberateState
 from mullover.state.settings import Settings
 
 
-@builder
+@builder("deliberate")
 def deliberate(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
@@ -38,9 +38,8 @@ def deliberate(
     """
     model, tools = Model.of(model), list(tools)
     graph = Pattern(
-        "deliberate",
-        model,
-        tools,
+        model=model,
+        tools=tools,
         state=DeliberateState,
         begin=begin,
         result=CombinedResult,

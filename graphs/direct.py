@@ -11,10 +11,10 @@ from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.pattern import Pattern
 
 
-@builder
+@builder("direct")
 def direct(model: ModelLike = None, **shared: Unpack[Shared]) -> CompiledPattern:
     """Ask for the answer alone."""
-    graph = Pattern("direct", model, roles=["answer"], run_only=True, **shared)
+    graph = Pattern(model=model, roles=["answer"], run_only=True, **shared)
     graph.add_node("answer", answer_directly)
     graph.add_edge(START, "answer")
     graph.add_edge("answer", END)

@@ -23,7 +23,7 @@ from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.plan.records import PlanInput, PlanResult, PlanState, with_ready_plan
 
 
-@builder
+@builder("plan")
 def plan_execute_reflect(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
@@ -50,9 +50,8 @@ def plan_execute_reflect(
     reflecting = Reflector(model.unless(reflector), has_judge=judge is not None)
 
     graph = Pattern(
-        "plan",
-        model,
-        tools,
+        model=model,
+        tools=tools,
         state=PlanState,
         begin=planning.begin,
         input=PlanInput,

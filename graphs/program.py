@@ -16,7 +16,7 @@ from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.program import ProgramState
 
 
-@builder
+@builder("program")
 def program(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
@@ -33,7 +33,7 @@ def program(
             An answer that does not pass goes back to the model, with the feedback.
     """
     graph = Pattern(
-        "program", model, tools, state=ProgramState, roles=[ROLE], begin=begin, **shared
+        model=model, tools=tools, state=ProgramState, roles=[ROLE], begin=begin, **shared
     )
     nodes = Program(judge)
     graph.add_node("write", nodes.write)

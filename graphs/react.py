@@ -16,7 +16,7 @@ from mullover.state.examples import Example, checked_examples
 from mullover.state.react import ReActState
 
 
-@builder
+@builder("react")
 def react(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
@@ -37,9 +37,8 @@ def react(
     if protocol != "auto" and protocol not in PROTOCOLS:
         raise ValueError(f"protocol is auto, {', '.join(PROTOCOLS)}; not {protocol!r}.")
     graph = Pattern(
-        "react",
-        model,
-        tools,
+        model=model,
+        tools=tools,
         state=ReActState,
         begin=begin,
         roles=["reason"],

@@ -19,7 +19,7 @@ from mullover.state.combined import CombinedResult
 from mullover.state.reflexion import ReflexionState
 
 
-@builder
+@builder("reflexion")
 def reflexion(
     model: ModelLike = None,
     tools: Iterable[ToolLike] = (),
@@ -44,8 +44,7 @@ def reflexion(
     """
     model, tools = Model.of(model), list(tools)
     graph = Pattern(
-        "reflexion",
-        model,
+        model=model,
         state=ReflexionState,
         begin=begin,
         result=CombinedResult,

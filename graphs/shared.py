@@ -11,7 +11,6 @@ from mullover.graphs.descriptions import DESCRIPTIONS
 from mullover.parsing.schemas.typed import OutputType
 from mullover.runtime.graph.compiled import (
     CompiledPattern,
-    checked_naming,
     takes_tools,
     with_any_tools,
 )
@@ -21,11 +20,6 @@ from mullover.runtime.tool_calls.toolbox import ToolLike
 
 _Build = TypeVar("_Build", bound=Callable[..., CompiledPattern])
 SEE_PATTERN = "\n\nThe other arguments are those of `Pattern`."
-# The wrapper takes these itself, since each builder gives `Pattern` a name of its own.
-_NAMING = [
-    inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=str | None)
-    for key in ("name", "description")
-]
 
 
 class Shared(TypedDict, total=False):
@@ -43,7 +37,12 @@ class SharedWithTools(Shared, total=False):
     approve: Approve
 
 
-def builder(build: _Build) -> _Build:
+def builder(name: str) -> Callable[[_Build], _Build]:
+    """Mark the builder of the pattern that has this name unless it is given another."""
+    return partial(_builder, {"name": name, "description": DESCRIPTIONS[name]})
+
+
+def _builder(defaults: dict[str, str], build: _Build) -> _Build:
     """Spell out `**shared: Unpack[...]` in the signature, and refuse any other keyword.
 
     Python ignores the annotation, so `Pattern`'s other keywords would get through, and `help`
@@ -51,9 +50,14 @@ def builder(build: _Build) -> _Build:
     """
     written = inspect.signature(build)
     *own, shared = written.parameters.values()
-    names = get_args(shared.annotation)[0].__annotations__.keys() - {p.name for p in _NAMING}
-    handed_on = [p for p in inspect.signature(Pattern).parameters.values() if p.name in names]
-    signature = written.replace(parameters=[*own, *handed_on, *_NAMING])
+    names = get_args(shared.annotation)[0].__annotations__
+    handed_on = [
+        p.replace(kind=p.KEYWORD_ONLY, default=defaults.get(p.name, p.default))
+        for p in inspect.signature(Pattern).parameters.values()
+        if p.name in names
+    ]
+    handed_on.sort(key=lambda p: p.name in defaults)
+    signature = written.replace(parameters=[*own, *handed_on])
 
     @wraps(build)
     def checked(*args: Any, **keywords: Any) -> CompiledPattern:
@@ -65,13 +69,7 @@ def builder(build: _Build) -> _Build:
             raise TypeError(f"`judge` is a function of the task and the answer, not {judge!r}.")
         given = bound.arguments
         given |= {name: list(each) for name, each in given.items() if isinstance(each, Iterator)}
-        rest = dict(bound.kwargs)
-        name, description = (rest.pop(p.name, None) for p in _NAMING)
-        graph = build(*bound.args, **rest)
-        graph.name, graph.builder.description = checked_naming(
-            graph.name if name is None else name,
-            DESCRIPTIONS.get(graph.name, "") if description is None else description,
-        )
+        graph = build(*bound.args, **defaults | bound.kwargs)
         if parts := given.get("graphs") or list(filter(None, [given.get("actor")])):
             graph.builder.takes_tools = any(map(takes_tools, parts))
         else:

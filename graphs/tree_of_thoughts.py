@@ -15,7 +15,7 @@ from mullover.state.problem import Problem
 from mullover.state.tree import TreeResult, TreeState
 
 
-@builder
+@builder("tree")
 def tree_of_thoughts(
     model: ModelLike = None,
     *,
@@ -32,8 +32,7 @@ def tree_of_thoughts(
     model = Model.of(model)
     rounds, branches = Rounds(problem), Branches(problem, model.unless(evaluator))
     graph = Pattern(
-        "tree",
-        model,
+        model=model,
         state=TreeState,
         begin=rounds.begin,
         result=TreeResult,

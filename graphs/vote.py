@@ -14,7 +14,7 @@ from mullover.state.combined import CombinedResult
 from mullover.state.vote import GraphVoteState
 
 
-@builder
+@builder("vote")
 def vote(
     *graphs: Subgraph, model: ModelLike = None, **shared: Unpack[SharedWithTools]
 ) -> CompiledPattern:
@@ -32,8 +32,7 @@ def vote(
     own = model_of(*voters, given=model)
     nodes = Vote(voters, [model_of(each, *voters) if model is None else own for each in voters])
     graph = Pattern(
-        "vote",
-        own,
+        model=own,
         state=GraphVoteState,
         begin=nodes.begin,
         result=CombinedResult,

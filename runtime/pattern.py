@@ -13,7 +13,7 @@ from langgraph.types import Overwrite
 from mullover.parsing.schemas.typed import OutputType, Typed
 from mullover.runtime.durability.recent_threads import RecentThreads
 from mullover.runtime.graph import internals
-from mullover.runtime.graph.compiled import CompiledPattern, PatternGraph, checked_naming
+from mullover.runtime.graph.compiled import CompiledPattern, PatternGraph
 from mullover.runtime.graph.edges import PathMap, Router, add_edge, returned_names, targets
 from mullover.runtime.graph.names import check_tools
 from mullover.runtime.graph.node import BeginRunner, NodeBody, NodeRunner
@@ -102,7 +102,7 @@ class Pattern:
         schema, own = _read_settings(settings)
         self._checkpointer, self._store = checkpointer, store
         self._graph = PatternGraph(state, schema, input_schema=input, output_schema=result)
-        self._name, self._graph.description = checked_naming(name, description)
+        self._name, self._graph.description = _checked_naming(name, description)
         self._options = self._graph.options = Options(
             model=Model.of(model),
             toolbox=Toolbox(tools),
@@ -202,6 +202,14 @@ class Pattern:
             elif isinstance(unused, DeltaChannel):
                 update[key] = Overwrite(type(state[key])())
         return update
+
+
+def _checked_naming(name: object, description: object) -> tuple[str, str]:
+    if not isinstance(name, str) or not isinstance(description, str):
+        raise TypeError(f"`name` and `description` are text, not {name!r} and {description!r}.")
+    if not name.strip():
+        raise ValueError("A pattern's `name` cannot be empty.")
+    return name, description
 
 
 def _read_settings(settings: SettingsLike) -> tuple[type[Settings], Settings | None]:

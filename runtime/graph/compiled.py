@@ -280,14 +280,6 @@ def with_any_tools(graph: Subgraph, tools: list[ToolLike]) -> Subgraph:
     return cast(CompiledPattern, graph).with_tools(tools) if takes_tools(graph) else graph
 
 
-def checked_naming(name: object, description: object) -> tuple[str, str]:
-    if not isinstance(name, str) or not isinstance(description, str):
-        raise TypeError(f"`name` and `description` are text, not {name!r} and {description!r}.")
-    if not name.strip():
-        raise ValueError("A pattern's `name` cannot be empty.")
-    return name, description
-
-
 class _Given(int):
     """A recursion_limit that is known to be the caller's."""
 

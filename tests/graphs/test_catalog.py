@@ -23,12 +23,10 @@ def test_a_registered_pattern_has_all_that_it_needs(name, serve):
     to_do, builder = [], SERVED[name]
     for config, file in CONFIGS.items():
         graphs = json.loads((ROOT / config).read_text(encoding="utf-8"))["graphs"]
-        entry = {"path": f"{file}:{name}", "description": DESCRIPTIONS.get(name)}
+        entry = {"path": f"{file}:{name}", "description": DESCRIPTIONS[name]}
         if graphs.get(name) != entry:
             to_do.append(f'Add "{name}": {json.dumps(entry)} to the graphs of {config}.')
         to_do += [f"Remove {other} from {config}." for other in graphs.keys() - SERVED.keys()]
-    if name not in DESCRIPTIONS:
-        to_do.append("Describe it in graphs/descriptions.py.")
     if getattr(mullover, builder.__name__, None) is not builder:
         to_do.append(f"Import {builder.__name__} in src/mullover/__init__.py.")
     if name not in re.findall(r"\w+", HELP):
