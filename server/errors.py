@@ -9,6 +9,7 @@ from starlette.responses import JSONResponse
 
 from mullover.models.errors import ModelError
 from mullover.parsing.text import plain
+from mullover.runtime.model_calls.exchange import ContextOverflow
 
 log = logging.getLogger("mullover.server")
 
@@ -50,6 +51,8 @@ def explained(error: Exception) -> ApiError:
     """A bug's text may hold anything, so only the log gets it."""
     if isinstance(error, ApiError):
         return error
+    if isinstance(error, ContextOverflow):
+        return invalid("messages", str(error), "context_length_exceeded")
     if isinstance(error, ModelError):
         return ApiError(502, "model_error", str(error))
     if isinstance(error, ImportError):  # It names the extra to install.

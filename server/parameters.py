@@ -1,6 +1,7 @@
 """What the two protocols' requests share. A parameter arrives, or is refused by its name."""
 
 import json
+from itertools import zip_longest
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from jsonschema import Draft202012Validator, SchemaError
@@ -141,6 +142,8 @@ class Parameters(Part):
         limits = [limit for limit in (self.max_tokens, max_tokens) if limit is not None]
         budget["max_tokens"] = min(limits, default=None)
         functions = [] if self.tool_choice == "none" else functions
+        if len({each.name for each in functions or ()}) < len(functions or ()):
+            raise invalid("tools", "Two of `tools` have the same name.")
         keys = set(Function.model_fields) - {"strict"}
         about = {"metadata", "user", "safety_identifier", "prompt_cache_key"}
         return Job(
@@ -188,12 +191,12 @@ def _check_nesting(value: Any) -> None:
 
 def _path(location: tuple[int | str, ...], value: Any, *, missing: bool) -> str:
     """As in `messages[0].content`, without the names that pydantic gives a union's members."""
-    path, tagged = "", None
-    for at, key in enumerate(location, 1):
+    path = ""
+    for key, following in zip_longest(location, location[1:]):
         if isinstance(value, list) and isinstance(key, int):
             path, value = f"{path}[{key}]", value[key]
-        elif isinstance(value, dict) and key == value.get("type") and value is not tagged:
-            tagged = value
-        elif isinstance(value, dict) and (key in value or (missing and at == len(location))):
+        elif not isinstance(value, dict) or key == following == value.get("type"):
+            continue
+        elif key in value or (missing and following is None):
             path, value = f"{path}.{key}", value.get(key)
     return path.lstrip(".")

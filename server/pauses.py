@@ -30,7 +30,7 @@ class PausedRun(BaseModel):
     turn: int = 0
     waiting: dict[str, list[str]] = {}  # By a call's id, the interrupts that its result answers.
     reply: Reply = Reply()  # The last, for a request that comes twice.
-    answered: dict[int, str] = {}  # By turn, the digest of what the client brought.
+    answered: dict[int, str] = {}  # The last turn that has results, and their digest.
 
     def take_changes(self, job: Job) -> None:
         """A tool that is no longer offered stays known, since the run's past names it."""

@@ -163,13 +163,14 @@ class _Turn:
             if not (saved := await storage.get(key)):
                 raise unknown_run(next(iter(results)))
             run, brought = PausedRun.model_validate(saved), digest(results)
-            if run.answered.get(turn, brought) != brought or turn < run.turn - 1:
+            if run.answered.get(turn, brought if turn >= run.turn else None) != brought:
                 message = "These calls have their results already, and the run has gone on."
                 raise ApiError(409, "already_answered", message, "tool_call_id")
             run.take_changes(self._job)
-            if turn == run.turn - 1 and turn in run.answered:
+            if turn < run.turn:
                 return run.reply
             answers = run.resume_with(results)
+            self._pattern.graph(run.tools, run.answer_schema)  # A refusal leaves the run as it is.
             run.answered = {turn: brought}
             await storage.put(key, run.model_dump())
             reply = await self._advance(run, Command(resume=answers))

@@ -32,17 +32,18 @@ from tests.server.clients import (
 NUMBERS = {"type": "object", "properties": {"a": {"type": "integer"}, "b": {"type": "integer"}}}
 ADD = {"type": "function", "function": {"name": "add", "parameters": NUMBERS}}
 BUILDERS = WITH_TOOLS | {
-    "vote": lambda model: vote(react(model), react(model), react(model)),
-    "cascade": lambda model: cascade(vote(react(model), program(model)), react(model)),
+    "vote": lambda model, _: vote(react(model), react(model), react(model)),
+    "cascade": lambda model, _: cascade(vote(react(model), program(model)), react(model)),
 }
 
 
 def shopping(request):
     """Asks for two prices, then for a third, and gives the sum."""
-    return {
-        0: calls(("price", {"item": "pen"}), ("price", {"item": "ink"})),
-        2: call("price", item="pad"),
-    }.get(len(request.observations), str(sum(map(int, request.observations))))
+    if not request.observations:
+        return calls(("price", {"item": "pen"}), ("price", {"item": "ink"}))
+    if len(request.observations) == 2:
+        return call("price", item="pad")
+    return str(sum(map(int, request.observations)))
 
 
 def to_the_end(client, **parameters):
@@ -59,7 +60,12 @@ def to_the_end(client, **parameters):
 
 @pytest.mark.parametrize("name", BUILDERS)
 def test_every_pattern_that_acts_uses_the_clients_tool_once(name, serve, start):
-    client = start(BUILDERS[name](serve(solver).model()))
+    def script(request):
+        if request.role == "planner":
+            return plan(step("s1", "add", a=20, b=22))
+        return solver(request)
+
+    client = start(BUILDERS[name](serve(script).model(), []))
     first = chat(client, tools=[ADD]).choices[0]
     [made] = first.message.tool_calls
     assert (first.finish_reason, first.message.content) == ("tool_calls", None)
@@ -87,7 +93,9 @@ def test_a_programs_loop_costs_one_model_call(code, parallel, asked, serve, star
 
 def test_a_later_attempt_does_not_have_the_client_write_again(serve, start):
     scores = iter([0, 1])
-    model = serve(lambda r: "Again." if r.role == "critic" else shopping(r)).model()
+    model = serve(
+        lambda r: shopping(r) if r.get("tools") and len(r.observations) < 3 else "10"
+    ).model()
     reply, asked = to_the_end(start(reflexion(model, judge=lambda task, answer: next(scores))))
     assert (reply.choices[0].finish_reason, asked) == ("stop", [["pen", "ink"], ["pad"]])
 
@@ -103,6 +111,7 @@ def test_results_that_come_twice_late_or_out_of_order(database, serve, start, re
     foreign = first[-1] | {"tool_call_id": "call_1"}
     assert refusal(chat, one, [*first, foreign]).code == "run_not_found"
 
+    assert refusal(chat, one, first, tools=[ADD, ADD]).param == "tools"
     swapped = [*first[:-2], first[-1], first[-2]]
     with ThreadPoolExecutor() as pool:
         replies = list(pool.map(chat, [one, other, one], [swapped, first, first]))
