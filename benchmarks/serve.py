@@ -1,7 +1,6 @@
 """`mullover serve`: its cost beyond `ainvoke`, many streams at once, and its memory."""
 
 import argparse
-import asyncio
 import json
 import os
 import re
@@ -11,9 +10,11 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from functools import partial
 from http.client import HTTPConnection
 
 import psutil
+import uvicorn
 
 import mullover
 from harness.endpoint import Reply, call
@@ -82,15 +83,17 @@ def cost(port, model_url, rounds):
 
     model = mullover.load_model("openai:x", base_url=model_url, api_key="none")
     plain, acting = mullover.react(model), mullover.react(model, [look])
-    with asyncio.Runner() as loop, closing(HTTPConnection("127.0.0.1", port)) as connection:
+    new_loop = uvicorn.Config(None).get_loop_factory()  # The kind that the server has.
+    with closing(new_loop()) as loop, closing(HTTPConnection("127.0.0.1", port)) as connection:
+
+        def direct(graph):
+            loop.run_until_complete(graph.ainvoke({"task": "Hi"}))
+
         simple, with_a_tool = requests(connection)
-        for graph, kinds in ((plain, simple), (acting, {"A client's tool": with_a_tool})):
-            direct = {"ainvoke": lambda graph=graph: loop.run(graph.ainvoke({"task": "Hi"}))}
-            times = medians(direct | kinds, rounds if graph is plain else rounds // 4)
-            base = times.pop("ainvoke") * 1000
-            for name, seconds in times.items():
-                ms = seconds * 1000
-                print(f"{name}: {ms - base:+.1f} ms beyond {base:.1f} ms, {ms / base:.2f} times")
+        for name, work in (simple | {"A client's tool, in two requests": with_a_tool}).items():
+            peer = partial(direct, plain if name in simple else acting)
+            base, ms = (s * 1000 for s in medians({"peer": peer, name: work}, rounds).values())
+            print(f"{name}: {ms - base:+.1f} ms beyond {base:.1f} ms, {ms / base:.2f} times")
 
 
 def streams(port, count):
@@ -130,7 +133,7 @@ def memory(process, port, count):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=200)
+    parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--streams", type=int, default=200)
     parser.add_argument("--thousands", type=int, default=10, help="Of requests, for memory.")
     args = parser.parse_args()

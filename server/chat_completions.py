@@ -69,6 +69,8 @@ class _Message(Echoed):
     name: str = ""
     tool_calls: tuple[_ToolCall, ...] = ()
     tool_call_id: str = ""
+    audio: None = None  # These two cannot arrive, so they must not be ignored.
+    function_call: None = None
 
     def plain(self) -> Json:
         given = self.content or self.refusal

@@ -117,10 +117,14 @@ def messages_of(items: list[Item]) -> list[Json]:
     return messages
 
 
-class _Tool(Function):
-    NEUTRAL: ClassVar[dict[str, list[Any]]] = {"defer_loading": [False]}
+class _ToolType(Part):
+    """A base of its own, so that a tool of another type is refused for that first."""
 
     type: Literal["function"]
+
+
+class _Tool(Function, _ToolType):
+    NEUTRAL: ClassVar[dict[str, list[Any]]] = {"defer_loading": [False]}
 
 
 class _Format(AnswerSchema):

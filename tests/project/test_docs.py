@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("README*.md"), ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")])
 AGENT_GUIDE, TESTING_GUIDE = ROOT / "docs/guides/agent.md", ROOT / "docs/guides/testing.md"
 SCRIPTED = [AGENT_GUIDE, TESTING_GUIDE]  # `solver` cannot play these, so each has its own test.
+SCRIPTED += [ROOT / "docs/guides/serving.md"]  # See tests/server/test_clients.py.
 
 
 def blocks(page):

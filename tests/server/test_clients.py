@@ -11,6 +11,7 @@ from llm.default_plugins.openai_models import Chat
 from openai import AsyncOpenAI
 
 from mullover import program
+from tests.project.test_docs import ROOT, blocks
 from tests.server.clients import ASK, PRICES
 
 LOOP = "```python\nfinal_answer(sum(int(price(item=item)) for item in ['pen', 'ink', 'pad']))\n```"
@@ -59,3 +60,10 @@ def test_llm(stream, client, monkeypatch, tmp_path):
     model = Chat("m", api_base=str(client.base_url), supports_tools=True)
     chain = model.chain("How much?", tools=[price], stream=stream, key=client.api_key)
     assert json.loads(chain.text()) == 10
+
+
+def test_the_guide(client, capsys):
+    [code] = blocks(ROOT / "docs/guides/serving.md")
+    code = code.replace("http://127.0.0.1:8000/v1", str(client.base_url)).replace('"coder"', '"m"')
+    exec(code.replace("a-long-random-token", client.api_key), {})
+    assert capsys.readouterr().out == "10\n"
