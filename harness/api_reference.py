@@ -18,7 +18,7 @@ HEAD = """# API reference
 `python -m harness.api_reference` generates this page. A builder's `model` and `tools` are those of
 [`Pattern`](#pattern), and `...` stands for its keywords from `middleware` on, with `once` and
 `approve` if the builder takes tools or graphs. [Settings](settings.md) have their own page."""
-SHARED = r"(once=\(\), approve=\(\), )?middleware=\(\), output_type=.*, store=None\)"
+SHARED = r"(once=\(\), approve=\(\), )?middleware=\(\), output_type=.*, store=None.*\)"
 NO_CONSTRUCTOR = ("Input", "Limits", "Question", "Result", "Run", "Settings", "State")
 
 

@@ -15,6 +15,7 @@ from harness.endpoint import Error, Reply, call
 from harness.solver import solver
 from mullover.graphs.catalog import BUILDERS
 from tests.cli.command import ADD, WAIT
+from tests.postgres import postgres_url as postgres_url
 from tests.tools.test_marks import SERVER
 
 
@@ -118,3 +119,11 @@ def test_in_a_terminal_a_paste_is_one_message_and_ctrl_c_stops_only_the_turn(cli
     assert screen.exitstatus == 130 and endpoint.requests[0].last == "one\ntwo"
     assert "one\ntwo" in endpoint.requests[2].text and endpoint.requests[2]["stream"]
     assert endpoint.requests[3].text.count("There?") == 2
+
+
+def test_a_thread_in_postgresql_pauses_and_is_taken_up_again(cli, postgres_url):
+    endpoint, place = cli.model(call("add", a=1, b=2), "One", "Two"), ("--database", postgres_url)
+    first = chat(cli, *place, "--thread", "p", "--tool", ADD, "--approve", "add", lines=["A", "y"])
+    later = chat(cli, *place, "--thread", "p", lines=["B"])
+    assert (first.stdout, later.stdout) == ("One\n", "Two\n")
+    assert "One" in endpoint.requests[-1].text
