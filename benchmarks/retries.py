@@ -7,14 +7,14 @@ from pathlib import Path
 import mullover
 from benchmarks import live
 
-CALLS = 3  # An attempt, a lesson and another attempt; or three attempts.
+CALLS = 3  # Three attempts, or an attempt, a lesson and another attempt.
 
 
 def solve(model, row):
     """Both start from the same first attempt, so only what follows a failure differs."""
     task, judge = row["question"], mullover.match_judge(row["answer"].rpartition("####")[2].strip())
     result = mullover.reflexion(model, judge=judge).invoke(
-        {"task": task}, context={"max_attempts": 2, "max_model_calls": CALLS}
+        {"task": task}, context={"max_attempts": CALLS, "max_model_calls": CALLS}
     )
     live.show(result["status"] == "done", task[:40], result)
     first = any(

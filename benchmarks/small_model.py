@@ -8,11 +8,12 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import ModelCallLimitMiddleware, ToolRetryMiddleware
 
 import mullover
-from benchmarks import library_tasks, live, tuning_tasks
+from benchmarks import library_tasks, live, practice_tasks, tuning_tasks
 from mullover.parsing.answers.matching import matches
 from mullover.tools import read_only
 
 CALLS = 7
+SETS = {"library": library_tasks, "haulage": practice_tasks, "tuning": tuning_tasks}
 
 
 def is_right(answer, expected):
@@ -35,8 +36,24 @@ def run_peer(model, tools, task):
     return {"answer": messages[-1].text, "status": status, "usage": usage}
 
 
-def run_ours(builder, model, tools, task):
-    return builder(model, tools).invoke({"task": task}, context={"max_model_calls": CALLS})
+def run_ours(builder, model, tools, task, learned=None):
+    graph = builder(model, tools).with_learned(learned) if learned else builder(model, tools)
+    return graph.invoke({"task": task}, context={"max_model_calls": CALLS})
+
+
+def practise(agent, model, tools, args):
+    """The tasks to test on are kept apart here, so `learn` holds none back."""
+    return mullover.learn(
+        agent,
+        [case[1:] for case in practice_tasks.PRACTICE[: args.learn]],
+        model=model,
+        tools=tools,
+        judge=lambda task, answer, expected: is_right(answer, expected),
+        settings={"max_model_calls": CALLS},
+        holdout=0,
+        rounds=2,
+        workers=args.workers,
+    )
 
 
 AGENTS = {
@@ -58,11 +75,17 @@ def solve(agent, model, tools, case):
 
 def main():
     options = live.parser(__doc__, AGENTS, count=30)
-    options.add_argument("--tuning", action="store_true", help="use the tasks for tuning")
+    options.add_argument("--tasks", choices=SETS, default="library")
+    options.add_argument("--learn", type=int, metavar="N", help="practise on N haulage tasks")
+    options.add_argument("--practise-with", choices=AGENTS, help="by default, the agent itself")
     args = options.parse_args()
-    suite, model = tuning_tasks if args.tuning else library_tasks, live.model(args)
+    suite, model = SETS["haulage" if args.learn else args.tasks], live.model(args)
+    tools = [*map(read_only, suite.TOOLS)]
     for name in args.agent or ("auto", "react"):
-        each = partial(solve, AGENTS[name], model, [*map(read_only, suite.TOOLS)])
+        agent = AGENTS[name]
+        if args.learn:
+            agent = partial(agent, learned=practise(args.practise_with or name, model, tools, args))
+        each = partial(solve, agent, model, tools)
         results = live.run_all(each, suite.TASKS[: args.count], args.workers)
         wrong = sum(r["status"] == "done" and not r["right"] for r in results)
         print(f"{name}: {live.share([r['right'] for r in results])} right, {wrong} wrong but done")

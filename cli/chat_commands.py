@@ -12,7 +12,7 @@ from mullover.cli.chat_thread import Conversation
 from mullover.cli.display import usage_line
 from mullover.cli.process import ENDINGS, INTERRUPTED, no_child_left
 from mullover.cli.saved import SavedRuns, open_saved
-from mullover.cli.saved_run import GraphOptions, SavedRun
+from mullover.cli.saved_run import GraphOptions, SavedRun, default_pattern
 from mullover.cli.terminal import one_line, say, tell
 from mullover.models.errors import ModelError
 from mullover.parsing.text import plain
@@ -55,7 +55,10 @@ def converse(thread: str | None, given: dict[str, Any]) -> int:
 
 
 def _new(thread: str | None, options: GraphOptions, given: dict[str, Any]) -> SavedRun:
-    pattern, settings = given["pattern"] or "react", dict(given["settings"])
+    pattern, settings = (
+        given["pattern"] or default_pattern(given["model"], options),
+        dict(given["settings"]),
+    )
     run = SavedRun(task="", pattern=pattern, folder=str(Path.cwd()), options=options)
     if thread is not None:
         # It names the file of a lock, and the database has one of its own.

@@ -9,7 +9,7 @@ from mullover.cli import options
 from mullover.cli.process import exit_on_interrupt, no_child_left, stdout_to_stderr
 from mullover.cli.terminal import say_json, tell
 
-_STOPPED = "Stopped. Repeat the command, without --fresh, to reuse the runs that were saved."
+STOPPED = "Stopped. Repeat the command, without --fresh, to reuse the runs that were saved."
 
 
 @options.with_settings
@@ -39,32 +39,16 @@ def compare(
         str | None, typer.Option(metavar="SPEC", help="A model to grade the ambiguous answers.")
     ] = None,
     problem: options.ProblemOption = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Use only the first tasks.")] = None,
-    workers: Annotated[int, typer.Option(min=1, help="How many runs go in parallel.")] = 4,
-    fresh: Annotated[
-        bool, typer.Option("--fresh", help="Discard these runs' saved results.")
-    ] = False,
-    revision: Annotated[
-        str | None,
-        typer.Option(help="Your code's version. Your own patterns' results are saved under it."),
-    ] = None,
-    template: Annotated[
-        str | None,
-        typer.Option(help='Build each task from columns, as in "{Body} {Question}".'),
-    ] = None,
-    encoding: Annotated[
-        str | None, typer.Option(help="The file's encoding, such as cp1250. Default: detected.")
-    ] = None,
+    limit: options.LimitOption = None,
+    workers: options.WorkersOption = 4,
+    fresh: options.FreshOption = False,
+    revision: options.RevisionOption = None,
+    template: options.TemplateOption = None,
+    encoding: options.EncodingOption = None,
     by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Break the results down by this column.")
     ] = None,
-    setup: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE.py:NAME",
-            help="A function of a task's row, which returns tools or an Environment for one run.",
-        ),
-    ] = None,
+    setup: options.SetupOption = None,
     user: Annotated[
         str | None,
         typer.Option(
@@ -81,11 +65,8 @@ def compare(
 ) -> None:
     """Compare the accuracy and cost of patterns on your tasks."""
     for path in filter(None, (csv, html)):
-        if path.is_dir() or not path.parent.is_dir():
-            raise ValueError(f"Cannot write {path}: name a file in a folder that exists.")
-        if path.exists() and path.samefile(file):
-            raise ValueError(f"Writing {path} would overwrite the tasks: name another file.")
-    with exit_on_interrupt(_STOPPED), stdout_to_stderr(), no_child_left():
+        check_output(path, file)
+    with exit_on_interrupt(STOPPED), stdout_to_stderr(), no_child_left():
         from mullover.evals.comparison import compare
 
         given = options.resolve(
@@ -106,8 +87,8 @@ def compare(
             template=template and template.replace("\\n", "\n"),
             encoding=encoding,
             by=by,
-            setup=_function("setup", setup),
-            user=_function("user", user),
+            setup=function_named("setup", setup),
+            user=function_named("user", user),
             repeats=repeats,
             **given,
         )
@@ -126,7 +107,7 @@ def compare(
         tell(f"Wrote {view(comparison).save(html)}")
 
 
-def _function(option: str, name: str | None) -> Any:
+def function_named(option: str, name: str | None) -> Any:
     from mullover.tools.catalog import load_object
 
     if name is None:
@@ -134,3 +115,10 @@ def _function(option: str, name: str | None) -> Any:
     if not callable(function := load_object(name)):
         raise ValueError(f"--{option} {name} is not a function.")
     return function
+
+
+def check_output(path: Path, file: Path) -> None:
+    if path.is_dir() or not path.parent.is_dir():
+        raise ValueError(f"Cannot write {path}: name a file in a folder that exists.")
+    if path.exists() and path.samefile(file):
+        raise ValueError(f"Writing {path} would overwrite the tasks: name another file.")

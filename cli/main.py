@@ -13,7 +13,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from mullover.cli import chat, compare, lists, run, serve, show
+from mullover.cli import chat, compare, learn, lists, run, serve, show
 from mullover.cli.environment import load_env
 from mullover.cli.process import INTERRUPTED
 from mullover.cli.terminal import one_line, tell
@@ -50,6 +50,7 @@ for command in (
     serve.serve,
     show.show,
     compare.compare,
+    learn.learn,
     lists.runs,
     lists.lessons,
     lists.tools,

@@ -169,3 +169,29 @@ def _prompts(pairs: Iterable[str]) -> dict[str, str]:
     if not all(equals for _, equals, _ in split):
         raise ValueError("--prompts takes ROLE=TEXT, once for each role.")
     return {role: text for role, _, text in split}
+
+
+LimitOption = Annotated[int | None, typer.Option(min=1, help="Use only the first tasks.")]
+WorkersOption = Annotated[int, typer.Option(min=1, help="How many runs go in parallel.")]
+FreshOption = Annotated[bool, typer.Option("--fresh", help="Discard these runs' saved results.")]
+RevisionOption = Annotated[
+    str | None,
+    typer.Option(help="Your code's version. Your own patterns' results are saved under it."),
+]
+TemplateOption = Annotated[
+    str | None,
+    typer.Option(help='Build each task from columns, as in "{Body} {Question}".'),
+]
+EncodingOption = Annotated[
+    str | None, typer.Option(help="The file's encoding, such as cp1250. Default: detected.")
+]
+SetupOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE.py:NAME",
+        help="A function of a task's row, which returns tools or an Environment for one run.",
+    ),
+]
+LearnedOption = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Show the examples that `mullover learn` saved.")
+]

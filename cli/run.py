@@ -9,9 +9,9 @@ from mullover.cli import options
 from mullover.parsing.text import plain
 
 _PATTERNS = (
-    "cot, react (the default), plan, program, tree, reflexion, deliberate, auto, direct or act; "
+    "cot, react, plan, program, tree, reflexion, deliberate, auto, direct or act; "
     "your own, as file.py:graph or module:name; or vote(A,B) or cascade(A,B) over any of them. "
-    "Each may end in :key=value."
+    "Each may end in :key=value. Default: react, or auto for a small model."
 )
 
 
@@ -50,6 +50,7 @@ def run(
     refine: Annotated[
         bool, typer.Option("--refine", help="Reflexion improves its draft, and does not restart.")
     ] = False,
+    learned: options.LearnedOption = None,
     stdin: Annotated[
         bool | None,
         typer.Option(help="Add stdin to the task. Default: a pipe, unless the run may ask you."),
@@ -66,7 +67,7 @@ def run(
     from mullover.cli.piped import with_piped_text
     from mullover.cli.runner import Runner
     from mullover.cli.saved import open_saved
-    from mullover.cli.saved_run import GraphOptions, SavedRun
+    from mullover.cli.saved_run import GraphOptions, SavedRun, default_pattern
 
     def whole_task(run: SavedRun) -> str:
         text = with_piped_text(plain(task), stdin, may_ask=bool(task) and run.may_ask)
@@ -89,11 +90,12 @@ def run(
         review_plan=review_plan,
         protocol=protocol,
         refine=refine,
+        learned=learned,
     ).from_here()
     with open_saved(database) as saved:
         runner = Runner(saved, as_json=as_json, by_url=bool(database))
         if follow is None:
-            name, folder = pattern or "react", str(Path.cwd())
+            name, folder = pattern or default_pattern(model, given), str(Path.cwd())
             run = SavedRun(task="", pattern=name, folder=folder, options=given, settings=settings)
             run.take_spec(model)
             run.task = whole_task(run)

@@ -20,7 +20,7 @@ from mullover.evals.setting_values import read_values
 from mullover.evals.specs import read_spec
 from mullover.graphs.builders import Builder, settings_class
 from mullover.graphs.catalog import BUILDERS
-from mullover.models.providers import PROVIDERS, default_spec, load_model, split_spec
+from mullover.models.providers import PROVIDERS, default_spec, is_small, load_model, split_spec
 from mullover.parsing.text import plain
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.names import check_roles
@@ -48,9 +48,10 @@ class GraphOptions(BaseModel):
     review_plan: bool = False
     protocol: str | None = None
     refine: bool = False
+    learned: str | None = None
 
     def check(self, builder: Builder) -> None:
-        for name in self.model_dump(exclude_defaults=True):
+        for name in self.model_dump(exclude_defaults=True, exclude={"learned"}):
             keyword = "tools" if name in _ABOUT_TOOLS else name
             if builder.takes(keyword):
                 continue
@@ -61,7 +62,7 @@ class GraphOptions(BaseModel):
 
     def from_here(self) -> "GraphOptions":
         """With whole paths, so that a resume elsewhere never writes to another folder."""
-        paths = self.model_dump(include={"workspace", "sqlite"}, exclude_none=True)
+        paths = self.model_dump(include={"workspace", "sqlite", "learned"}, exclude_none=True)
         return self.model_copy(
             update={name: str(Path(path).expanduser().absolute()) for name, path in paths.items()}
         )
@@ -79,7 +80,7 @@ class GraphOptions(BaseModel):
         return options
 
     def keywords(self) -> dict[str, Any]:
-        named = {*_ABOUT_TOOLS, "judge", "problem"}
+        named = {*_ABOUT_TOOLS, "judge", "problem", "learned"}
         as_given = self.model_dump(exclude_defaults=True, exclude=named)
         return as_given | resolve(
             self.tool,
@@ -92,6 +93,12 @@ class GraphOptions(BaseModel):
             self.sqlite,
             self.write,
         )
+
+
+def default_pattern(model: str | None, options: GraphOptions | None = None) -> str:
+    """A small model does best with `auto`, which has no `protocol`."""
+    small = is_small(model or default_spec())
+    return "auto" if small and not (options and options.protocol) else "react"
 
 
 def _url_variable(spec: str) -> str | None:
@@ -166,6 +173,10 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
             raise ValueError("judge= is for compare: give a run its judge with --judge.")
         if model := values.pop("model", model):
             self.use_model(model)
+        if "learned" in values:
+            self.options = self.options.model_copy(
+                update={"learned": values.pop("learned")}
+            ).from_here()
         self.settings |= values
         models = (inner.values["model"] for inner in part.inner() if "model" in inner.values)
         self.part_url_variables = list(filter(None, map(_url_variable, models)))
@@ -207,7 +218,7 @@ class SavedRun(BaseModel, validate_by_name=True, serialize_by_alias=True):
             known = ", ".join(sorted(ROLES))
             raise ValueError(f"--prompts: there is no role {unknown[0]!r}; there are {known}.")
         self.settings = plain(values)
-        return graph
+        return graph.with_learned(self.options.learned) if self.options.learned else graph
 
     def graph_to_read(self) -> CompiledPattern:
         """A graph that can read the run's checkpoints. It loads no model."""

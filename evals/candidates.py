@@ -16,12 +16,19 @@ from mullover.evals.task_files.tasks import Task
 from mullover.graphs.builders import Builder, settings_class
 from mullover.graphs.judges import match_judge
 from mullover.models.providers import load_model
-from mullover.runtime.graph.compiled import CompiledPattern, takes_tools, with_any_tools
+from mullover.runtime.graph.compiled import (
+    CompiledPattern,
+    examples_of,
+    takes_tools,
+    with_any_tools,
+)
+from mullover.runtime.graph.internals import LEARNED, PRACTICE
 from mullover.runtime.graph.names import check_roles
 from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.running.settings import has_own_fields
 from mullover.state.contract import Verdict
+from mullover.state.learned import LearnedExample
 from mullover.state.settings import Settings, chosen
 
 Patterns = Iterable[str] | Mapping[str, str | Subgraph | Callable[..., CompiledPattern]]
@@ -37,6 +44,8 @@ class Candidate:
     judged_by: str = ""  # "expected" or "grader", if the pattern may ask whether it is right.
     schema: type[Settings] = Settings
     takes_tools: bool = False  # Whether those of `setup` reach it.
+    learned: list[LearnedExample] | None = None
+    practice: int = 0  # The round of `learn`, from 1.
 
     @property
     def built_in(self) -> Builder | None:
@@ -55,6 +64,12 @@ class Candidate:
         return named.context(self.settings) if isinstance(named, Builder) else self.settings
 
     def graph(self, task: Task, grader: Grader | None, equipment: Equipment) -> Subgraph:
+        graph = self._graph(task, grader, equipment)
+        keys: dict[str, Any] = {PRACTICE: self.practice} if self.practice else {}
+        keys |= {} if self.learned is None else {LEARNED: self.learned}
+        return graph.with_config(configurable=keys) if keys else graph
+
+    def _graph(self, task: Task, grader: Grader | None, equipment: Equipment) -> Subgraph:
         if not isinstance(self.pattern, Builder):
             return with_any_tools(self.pattern, list(equipment.tools))
         judges = {
@@ -135,7 +150,8 @@ def _built(
         builder.model_is_default = model is None
     if not builder.built_in and isinstance(model, str | None) and (model or builder.needs_model):
         model = load_model(model)  # Before its builder is called, which may use it at once.
-    candidate = Candidate(label, builder, {}, model, options, judged_by)
+    learned = examples_of(values.pop("learned")) if "learned" in values else None
+    candidate = Candidate(label, builder, {}, model, options, judged_by, learned=learned)
     build = partial(candidate.graph, Task("", "0"), match_judge(0))  # Only to learn its settings.
     try:
         graph = build(Equipment())

@@ -12,7 +12,8 @@ from mullover.graphs.builders import Builder, settings_class
 from mullover.graphs.cascade import cascade
 from mullover.graphs.vote import vote
 from mullover.models.providers import load_model
-from mullover.runtime.graph.compiled import CompiledPattern
+from mullover.runtime.graph.compiled import CompiledPattern, examples_of
+from mullover.runtime.graph.internals import LEARNED
 from mullover.runtime.graph.names import check_roles
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.nesting.judging import Judge
@@ -39,6 +40,8 @@ class Combination(Builder):
         self.models: dict[str, BaseChatModel | str] = {
             spec: spec for part in inner if (spec := part.values.get("model"))
         }
+        files = (part.values["learned"] for part in inner if "learned" in part.values)
+        self.learned = {file: examples_of(file) for file in files}
         self.judges = frozenset(part.values["judge"] for part in inner if "judge" in part.values)
         self.model_is_default = False  # If so, a user's graph that has a model keeps it.
         self._keys = {key for part in inner for key in part.values}
@@ -87,6 +90,9 @@ class Combination(Builder):
 
         def graph(part: Part, named: ModelLike, **given: Any) -> CompiledPattern:
             builder, values = self._builders[part.name], dict(part.values)
+            if (file := values.pop("learned", None)) is not None:
+                without = graph(replace(part, values=values), named, **given)
+                return without.with_config(configurable={LEARNED: self.learned[file]})
             named = self.models[values.pop("model")] if "model" in values else named
             if name := values.pop("judge", ""):
                 if judges is None:

@@ -2,27 +2,20 @@
 
 import json
 import os
-import threading
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cache, partial
-from itertools import product
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from langgraph.pregel import Pregel
 
 from mullover.evals.breakdowns import find_column
-from mullover.evals.cache import ResultCache
 from mullover.evals.candidates import Candidate, Patterns, read_candidates
-from mullover.evals.combinations import Combination
+from mullover.evals.contest import Contest, described
 from mullover.evals.conversations import User
-from mullover.evals.fingerprints import fingerprint
-from mullover.evals.graders import Grader, knows_answers, named, needs_expected
-from mullover.evals.progress import progress_bar
+from mullover.evals.graders import Grader, named, needs_expected
 from mullover.evals.report import Comparison
-from mullover.evals.repricing import repriced
 from mullover.evals.setups import Setup, equip
 from mullover.evals.task_files.json_rows import json_rows
 from mullover.evals.task_files.tasks import (
@@ -33,23 +26,16 @@ from mullover.evals.task_files.tasks import (
     task_names,
     tasks_of,
 )
-from mullover.evals.trial import Trial, grade, run_trial
-from mullover.evals.waiting import interruptibly
 from mullover.graphs.builders import Builder
 from mullover.models.providers import load_model
 from mullover.parsing.answers.matching import matches
 from mullover.parsing.errors import LineError
-from mullover.parsing.text import digest
 from mullover.runtime.concurrency.modes import run_blocking
-from mullover.runtime.concurrency.scheduler import gather
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.nesting.judging import Judge
-from mullover.runtime.running.budget import RunCancelled
-from mullover.runtime.running.settings import saveable
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.problem import Problem
-from mullover.state.settings import DEFAULTS, Settings
-from mullover.tools.home import home
+from mullover.state.settings import Settings
 
 TaskLike = str | tuple[str, object] | Mapping[str, object]
 
@@ -58,15 +44,6 @@ _ARGUMENTS = {
     "setup": "a task's row",
     "user": "a task's row and the messages",
 }
-
-
-@dataclass(frozen=True)
-class _Job:
-    candidate: Candidate
-    number: int
-    repeat: int
-    task: Task
-    key: str | None  # None if its result is not to be saved.
 
 
 def compare(
@@ -128,60 +105,24 @@ def compare(
         raise ValueError("A judge grades every answer, so give either it or a grading model.")
     notes: list[str] = []
     reads_rows = bool(setup or user or "row" in named(judge))
-    listed = _listed(tasks, template, encoding, notes, reads_rows or bool(by))[:limit]
+    listed = listed_tasks(tasks, template, encoding, notes, reads_rows or bool(by))[:limit]
     notes = [note for note in notes if not (reads_rows and note.startswith(IGNORED))]
     by = by if by is None else find_column(by, listed)
     options = {"tools": list(tools), "problem": problem}
     sample = cache(lambda: run_blocking(equip(setup, listed[0]))) if setup else None
     candidates = read_candidates(patterns, model, options, settings or {}, sample)
-    _check(candidates, listed, judge)
-    _check_acting(candidates, judge, setup, bool(user) or any(task.turns for task in listed))
+    check_judges(candidates, listed, judge)
+    check_acting(candidates, judge, setup, bool(user) or any(task.turns for task in listed))
     if setup and (idle := [each.label for each in candidates if not each.takes_tools]):
         notes.append(f"These patterns take no tools, so they could not act: {', '.join(idle)}.")
-    candidates = _with_models(candidates)
+    candidates = with_models(candidates)
     grading_model = load_model(grading_model) if isinstance(grading_model, str) else grading_model
-    jobs_of = partial(_jobs, listed, judge, revision, setup, user, repeats)
-    jobs = list(jobs_of(candidates))
-    results = ResultCache(home() / "comparisons")
-    for job in jobs:
-        if fresh and job.key:
-            results.forget(job.key)
-    saved = [results.get(job.key) if job.key else None for job in jobs]
-    if not fresh and any("prices" in candidate.settings for candidate in candidates):
-        unpriced = jobs_of([_without_prices(c) for c in candidates])
-        for at, (job, before) in enumerate(zip(jobs, unpriced, strict=True)):
-            if saved[at] is None and before.key:
-                saved[at] = repriced(results.get(before.key), job.candidate)
-    pass_score = dict(settings or {}).get("pass_score")
-    pass_score = DEFAULTS["pass_score"] if pass_score is None else float(pass_score)
-    stopped = threading.Event()
-
-    async def trial(job: _Job, result: dict[str, Any] | None) -> Trial:
-        if stopped.is_set():
-            raise RunCancelled
-        reused = result is not None
-        if result is None:
-            build = partial(job.candidate.graph, job.task, judge)
-            result = await run_trial(build, job.task, job.candidate.context, stopped, setup, user)
-            if job.key and result["status"] != "error" and not stopped.is_set():
-                results.put(job.key, result)
-            advance()
-        mark, remark, ambiguous = await grade(job.task, result, judge, pass_score, grading_model)
-        place = job.candidate.label, job.number, job.task
-        return Trial(*place, result, mark, remark, reused, ambiguous, job.repeat)
-
-    with progress_bar(len(jobs), sum(map(bool, saved)), shown=progress) as advance:
-        try:
-            work = [partial(trial, *pair) for pair in zip(jobs, saved, strict=True)]
-            trials = interruptibly(lambda: run_blocking(gather(work, workers)))
-        finally:
-            stopped.set()
-    return Comparison(
-        trials, {candidate.label: _setup(candidate, judge) for candidate in candidates}, notes, by
-    )
+    how = grading_model, settings, workers, fresh, revision, progress
+    trials = Contest(judge, setup, user, repeats, *how).run(candidates, listed)
+    return Comparison(trials, described(candidates, judge), notes, by)
 
 
-def _listed(
+def listed_tasks(
     tasks: str | os.PathLike[str] | Iterable[TaskLike],
     template: str | None,
     encoding: str | None,
@@ -223,7 +164,7 @@ def _task(item: object, number: int) -> Task:
     raise ValueError(f"Task {number} must be {forms}, and not empty.")
 
 
-def _check(candidates: list[Candidate], tasks: list[Task], judge: Judge | None) -> None:
+def check_judges(candidates: list[Candidate], tasks: list[Task], judge: Judge | None) -> None:
     """Refuse now what would otherwise fail after calls have been paid for."""
     blank = [n for n, task in enumerate(tasks, 1) if matches("", task.expected or "") is None]
     for candidate in candidates:
@@ -235,7 +176,7 @@ def _check(candidates: list[Candidate], tasks: list[Task], judge: Judge | None) 
             raise ValueError(f"{candidate.label} has judge=expected, but task {blank[0]} has none.")
 
 
-def _check_acting(
+def check_acting(
     candidates: list[Candidate], judge: Grader | None, setup: Setup | None, converses: bool
 ) -> None:
     if named(judge).get("state") and not setup:
@@ -250,7 +191,7 @@ def _check_acting(
             raise ValueError(f"{each.label} is no LangGraph graph, so it has no thread for turns.")
 
 
-def _with_models(candidates: list[Candidate]) -> list[Candidate]:
+def with_models(candidates: list[Candidate]) -> list[Candidate]:
     """Load each model once, so that a missing key stops the start, and no run's time has it."""
     load = cache(load_model)
     return [
@@ -261,52 +202,3 @@ def _with_models(candidates: list[Candidate]) -> list[Candidate]:
         else candidate
         for candidate in candidates
     ]
-
-
-def _jobs(
-    tasks: list[Task],
-    judge: Judge | None,
-    revision: str | None,
-    setup: Setup | None,
-    user: User | None,
-    repeats: int,
-    candidates: list[Candidate],
-) -> Iterator[_Job]:
-    marks = [fingerprint(candidate, judge, revision, setup, user) for candidate in candidates]
-    seen: Counter[str] = Counter()
-    for (number, task), repeat in product(enumerate(tasks, 1), range(1, repeats + 1)):
-        for candidate, mark in zip(candidates, marks, strict=True):
-            # What only some runs depend on is left out for the others, whose keys are stored.
-            more: list[Any] = [task.turns] if task.turns else []
-            if setup or user or ("grader" in candidate.judges and "row" in named(judge)):
-                more.append(json.dumps(task.row, default=str))
-            run = digest(mark, task.task, _is_told(candidate, judge) and task.expected, *more)
-            seen[run] += 1  # A task or a pattern that is given twice is run twice.
-            yield _Job(candidate, number, repeat, task, mark and digest(run, seen[run]))
-
-
-def _without_prices(candidate: Candidate) -> Candidate:
-    return replace(
-        candidate, settings={k: v for k, v in candidate.settings.items() if k != "prices"}
-    )
-
-
-def _is_told(candidate: Candidate, judge: Grader | None) -> bool:
-    """Whether what the pattern learns of its answers depends on the expected one."""
-    return "expected" in candidate.judges or ("grader" in candidate.judges and knows_answers(judge))
-
-
-def _setup(candidate: Candidate, judge: Grader | None) -> dict[str, Any]:
-    model = candidate.model
-    name = getattr(model, "model_name", None) or getattr(model, "model", type(model).__name__)
-    if isinstance(candidate.pattern, Combination):
-        shared = [str(name)] if candidate.pattern.needs_model else []
-        model = name = ", ".join(
-            [*shared, *(s.partition(":")[2] or s for s in candidate.pattern.models)]
-        )
-    return {
-        "pattern": candidate.pattern.name if isinstance(candidate.pattern, Builder) else None,
-        "model": None if model is None else str(name),
-        "settings": saveable(candidate.schema, candidate.settings),
-        "judge": "expected" if _is_told(candidate, judge) else min(candidate.judges, default=None),
-    }

@@ -18,6 +18,7 @@ from mullover.graphs.builders import Builder
 from mullover.models.client import CompatibleChat
 from mullover.models.traits import Traits
 from mullover.parsing.text import digest
+from mullover.runtime.graph.internals import LEARNED
 from mullover.runtime.nesting.judging import Judge
 from mullover.runtime.tool_calls.connections import ToolSource
 from mullover.runtime.tool_calls.tool import Tool
@@ -41,6 +42,9 @@ def fingerprint(
     pattern = candidate.pattern
     common = [version("mullover"), revision, _described(candidate.settings)]
     common += [_described([setup, user])] if setup or user else []
+    own = (getattr(pattern, "config", None) or {}).get("configurable", {}).get(LEARNED)
+    learned = [candidate.learned, own, getattr(pattern, "learned", None), candidate.practice]
+    common += [learned] if any(learned) else []
     if not isinstance(pattern, Builder):
         return digest(common, candidate.label)
     judge = _described(grader) if "grader" in candidate.judges else candidate.judged_by

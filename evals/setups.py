@@ -1,6 +1,7 @@
 """The tools that `setup` makes for one run, and the state in which that run leaves them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -44,3 +45,13 @@ async def equip(setup: Setup | None, task: Task) -> Equipment:
         if not (isinstance(tool, Environment | BaseTool | ToolSource) or callable(tool)):
             raise TypeError(f"setup must return tools or an Environment, not {tool!r:.80}.")
     return Equipment(tools)
+
+
+@asynccontextmanager
+async def restoring(environments: Sequence[Environment]) -> AsyncIterator[None]:
+    before = [deepcopy(await call(each.snapshot)) for each in environments]
+    try:
+        yield
+    finally:
+        for each, state in zip(environments, before, strict=True):
+            await call(each.restore, state)

@@ -77,7 +77,7 @@ def _is_compound(spec: str) -> bool:
 
 def _ends_in_key(text: str) -> bool:
     before, key = re.sub(r"[\w\s-]", "", text)[-2:], re.split("[:,]", text)[-1].strip()
-    known = key.replace("-", "_") in (*DEFAULTS, "judge")
+    known = key.replace("-", "_") in (*DEFAULTS, "judge", "learned")
     return before in ("):", "),") or (known and before.endswith((":", ",")))
 
 

@@ -23,6 +23,7 @@ from mullover.graphs.judges import AMBIGUOUS, NoGrade, equivalence_judge
 from mullover.models.errors import ModelError
 from mullover.parsing.text import plain
 from mullover.runtime.concurrency.modes import call
+from mullover.runtime.graph.internals import MEASURED
 from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.nesting.judging import as_verdict
@@ -105,7 +106,8 @@ async def run_trial(
     """The run's result as plain JSON. What it raises is reported, so that the others go on."""
     # A thread and a namespace of its own, or a graph with a memory would learn from other runs.
     own, counter, started = f"compare-{uuid.uuid4().hex}", _UsageCallback(stopped), time.monotonic()
-    config: RunnableConfig = {"configurable": {"thread_id": own}, "callbacks": [counter]}
+    keys = {"thread_id": own, MEASURED: True}
+    config: RunnableConfig = {"configurable": keys, "callbacks": [counter]}
     converses = bool(task.turns or user)
     turns: list[Turn] = []
     try:

@@ -15,7 +15,8 @@ from mullover.graphs.react import react
 from mullover.graphs.reflexion import reflexion
 from mullover.graphs.shared import SharedWithTools, builder
 from mullover.graphs.tree_of_thoughts import tree_of_thoughts
-from mullover.nodes.auto import Auto
+from mullover.graphs.vote import vote
+from mullover.nodes.auto import AGREEMENT, Auto
 from mullover.nodes.cascade import Cascade
 from mullover.nodes.program.build import check_installed
 from mullover.runtime.graph.compiled import CompiledPattern
@@ -26,6 +27,7 @@ from mullover.runtime.pattern import Pattern
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.cascade import CascadeState
 from mullover.state.combined import CombinedResult
+from mullover.state.settings import Settings
 
 
 @builder("auto")
@@ -86,6 +88,7 @@ def _ladder(model: Model, tools: list[ToolLike], judge: Judge | None) -> dict[st
             "plan": plan_execute_reflect(model, tools),
             "program": program(model, tools),
             "deliberate": deliberate(model, tools),
+            AGREEMENT: vote(program(model, tools), settings=Settings(confidence=0.8, samples=4)),
         }
     return {
         "cot": chain_of_thought(model),

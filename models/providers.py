@@ -121,6 +121,10 @@ def load_model(
     return adopt(chat, traits)
 
 
+def is_small(spec: str) -> bool:
+    return _named_profile(*split_spec(spec))[1].guarded
+
+
 def _named_profile(provider: str, name: str) -> tuple[str, Profile]:
     bare, _, suffix = name.rpartition("@")
     if not (bare and suffix in ("small", "large")):

@@ -15,12 +15,14 @@ from mullover.state.contract import Update
 
 ROUTER_PROMPT = "Pick the cheapest way of working that can do the task. The first is the cheapest."
 FORM = 'Reply in JSON: {"pattern": "its name", "why": "a few words"}'
+AGREEMENT = "agreement"  # Programs, until enough of them agree. Only a small model is given it.
 # What each pattern suits, and the fewest model calls with which it is worth starting.
 _PATTERNS = {
     "cot": ("one line of reasoning is enough", 1),
     "react": ("a few tool calls, each chosen after the last", 1),
     "plan": ("many tool calls that can be planned ahead, or run in parallel", 4),
     "program": ("filtering, joining or arithmetic over many or large tool results, in code", 4),
+    AGREEMENT: ("", 2),
     "tree": ("a puzzle where several ways must be tried", 12),
     "reflexion": ("an answer that should be checked and revised", 4),
     "deliberate": ("a hard task where the choice of approach matters most", 10),
@@ -58,11 +60,13 @@ class Auto:
         tools = (await run.tools.load()).values()
         gives_data = any(tool.returns and types_of(tool.returns) != {"string"} for tool in tools)
         if gives_data and "program" not in self.missing:
+            if run.budget.calls_left() > 1 and not any(tool.may_write for tool in tools):
+                return AGREEMENT, "a small model works with data best in code, if samples agree"
             return "program", "a small model works with data best in code"
         return next(iter(self.ladder)), "a small model does best with the simplest pattern"
 
     def _affordable(self, run: Run) -> list[str]:
-        usable = (name for name in self.ladder if name not in self.missing)
+        usable = (name for name in self.ladder if name not in (*self.missing, AGREEMENT))
         return [name for name in usable if _PATTERNS[name][1] <= run.budget.calls_left()]
 
     async def _ask(self, run: Run) -> tuple[str, str]:

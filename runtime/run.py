@@ -135,6 +135,7 @@ class Run:
             system,
             [form],
             has_turns=not restart,
+            preface=plain(preface),
             varied=restart,
             gives_answer=True,
             on_reasoning=partial(self.note, "thought"),
@@ -145,12 +146,16 @@ class Run:
                 self._run, question, name=self._calls.name("next", role, prompt)
             )
 
-    def turn(self, reply: str, observation: str, *, name: str = "action") -> list[dict[str, Any]]:
+    def turn(
+        self, reply: str, observation: str, *, name: str = "action", dead_end: bool = False
+    ) -> list[dict[str, Any]]:
         """A reply and what came of it, for the node to return under `messages`. There they are a
-        call of the tool `name` and its result, which is cut as by `shown`."""
+        call of the tool `name` and its result, which is cut as by `shown`. A `dead_end` is left
+        out of what `learn` keeps."""
         work = self._calls.name("turn")
         parts = self.shown(plain(observation)), self._run.take_notices()
         result = "\n\n".join(filter(None, parts))
+        self._run.for_learning("turn", reply=plain(reply), observation=result, dead_end=dead_end)
         return written_turns.messages(self._run, work, name, plain(reply), result)
 
     async def profile(self, model: ModelLike = None) -> Profile:
@@ -213,6 +218,7 @@ class Run:
         """
         run, label, (heading, entries) = self._run, label or graph.get_name(), quoted
         how: dict[str, Any] = {"gives_answer": gives_answer, "is_sample": is_sample}
+        how["is_retry"] = any(step["kind"] == "review" for step in earlier)
         id_ = self._calls.unique(f"try {label}")
         graph = run.options.stand_ins.get(id(graph), graph)
 

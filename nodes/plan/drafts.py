@@ -1,6 +1,6 @@
 """Reading a model's or a person's plan into records, beside the steps that are there already."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,6 +37,7 @@ class Draft:
     records: list[StepRecord]
     ignored: Ignored
     more: bool
+    left_out: Sequence[str] = ()  # Lines of a reply that are no steps.
 
 
 def from_model(

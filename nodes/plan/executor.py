@@ -19,6 +19,7 @@ from mullover.runtime.run import (
     Tools,
 )
 from mullover.state.contract import Update
+from mullover.state.plan.causes import WRONG_INPUT
 from mullover.state.plan.items import StepRecord
 from mullover.state.plan.records import PlanState, reusable
 from mullover.state.plan.reuse import Reusable
@@ -78,7 +79,7 @@ class Executor:
             else:
                 task = step_task(run, step, needs, results, tested)
         except FormatError as fault:
-            outcome = {"status": "failed", "error": f"Its input is wrong: {fault}"}
+            outcome = {"status": "failed", "error": f"{WRONG_INPUT}: {fault}"}
         else:
             if step["tool"]:
                 outcome = reused or await _call(run, tools, step, args)

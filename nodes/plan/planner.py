@@ -1,22 +1,33 @@
 """Making a plan: the model's, the user's ready one, or one that a person has edited."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from mullover.nodes.plan.constrained import tool_steps_schema
 from mullover.nodes.plan.drafts import Draft, Ignored, from_model, from_user, wrong_references
-from mullover.nodes.plan.planner_prompt import PLANNER_PROMPT, planner_form, planner_text
+from mullover.nodes.plan.lines import read_lines
+from mullover.nodes.plan.planner_prompt import (
+    PLANNER_PROMPT,
+    SHORT,
+    example_turns,
+    planner_form,
+    planner_text,
+    preface,
+)
 from mullover.nodes.plan.stages import findings, goes_on, stage, standing
 from mullover.parsing.errors import FormatError
+from mullover.parsing.lenient_json import unfenced
+from mullover.parsing.text import as_text
 from mullover.runtime.pattern import ModelLike
 from mullover.runtime.run import (
     BudgetExceeded,
     Excerpts,
     Question,
     Run,
+    Tools,
 )
 from mullover.state.contract import Update
+from mullover.state.plan.causes import repeated_failure
 from mullover.state.plan.items import StepRecord
 from mullover.state.plan.records import (
     PlanRecord,
@@ -82,6 +93,11 @@ class Planner:
         except FormatError as fault:
             return {"shortfall": f"the planner gave no valid plan: {fault}", "next": "answer"}
         _note_ignored(run, draft.ignored)
+        if draft.left_out:
+            lines = "\n".join(draft.left_out)
+            run.note(
+                "warning", f"These lines of the plan call no tool, and were left out:\n{lines}"
+            )
         update: Update = {"objection": "", "more": draft.more, "stage": number, "findings": found}
         if state["objection"]:
             why = f"The user turned the plan down: {state['objection']}"
@@ -135,20 +151,37 @@ class Planner:
         # An id that this task has used no longer names an earlier task's result.
         used = {r["id"] for r in (*state["plan"]["steps"], *removed(state)) if not r.get("earlier")}
         earlier = [r for r in earlier_steps(state, run.task) if r["id"] not in used]
-        excerpts, schema = Excerpts(), tool_steps_schema if constrained else _ANY_PLAN
+        excerpts, schema = Excerpts(), None if constrained else _ANY_PLAN
         question = Question(
             "planner",
             partial(planner_text, state, run, tools, earlier, excerpts, constrained),
-            PLANNER_PROMPT,
+            SHORT if constrained else PLANNER_PROMPT,
             planner_form(tools, constrained),
-            partial(from_model, run=run, tools=tools, kept=standing(state), earlier=earlier),
+            partial(_read, state, run, tools, earlier, constrained),
             self.model,
             schema,
             tools,
             excerpts=excerpts,
-            takes_examples=bool(tools),
+            takes_examples=constrained,
+            preface=preface(tools, constrained),
+            example=partial(example_turns, constrained),
         )
         return await run.model.ask(question)
+
+
+def _read(
+    state: PlanState, run: Run, tools: Tools, earlier: list[StepRecord], lines: bool, text: str
+) -> Draft:
+    kept, left_out = standing(state), list[str]()
+    if lines and not unfenced(text).startswith(("{", "[{")):
+        plan, left_out = read_lines(text, tools, [record["id"] for record in (*kept, *earlier)])
+        if not plan["steps"] and (state["plan"]["repairs"] or left_out):
+            raise FormatError("it calls no tool")
+        text = as_text(plan)
+    draft = from_model(text, run, tools, kept, earlier)
+    if id_ := repeated_failure(draft.records, state["plan"]["repairs"]):
+        raise FormatError(f"it only repeats the steps in which {id_} failed. Try another way")
+    return replace(draft, left_out=left_out)
 
 
 def _dropped(old: list[StepRecord], new: list[StepRecord]) -> list[StepRecord]:

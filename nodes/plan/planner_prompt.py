@@ -2,12 +2,17 @@
 
 from datetime import date
 
-from mullover.nodes.plan.constrained import SHORT_FORM
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+
+from mullover.nodes.plan.lines import write_lines
 from mullover.nodes.plan.report import earlier_report, report
 from mullover.nodes.plan.stages import goes_on, stage, standing
+from mullover.parsing.text import as_text
 from mullover.runtime.run import Excerpts, Run, Tools
+from mullover.state.learned import Work
 from mullover.state.plan.items import StepRecord
 from mullover.state.plan.records import PlanState, reusable, with_status
+from mullover.state.plan.steps import Plan
 from mullover.state.turns import TODAY
 
 PLANNER_PROMPT = (
@@ -34,6 +39,13 @@ even if they were skipped.
 "more": true means that you need these results, such as a schema or a search, to plan the rest. \
 You will be asked again with them. Use it rather than guess.
 If the task needs no steps, reply {"steps": []}."""
+# For a `constrained` profile. The tools stand beside the task, as in its examples.
+SHORT = "Plan the tool calls that fetch the data for the task. Use only the tools that it needs."
+SHORT_FORM = (
+    "Write one call a line, and nothing else. Later calls may use fields of earlier results. Leave "
+    "sums and comparisons out: they are done afterwards."
+)
+ANOTHER = "Write a different plan, with all of its calls."
 GO_ON = (
     "You asked to see these results before planning on. List only the steps to add, with new ids. "
     'They may refer to the steps above. If nothing is left to do, reply {"steps": []}.'
@@ -60,6 +72,18 @@ def planner_form(tools: Tools, constrained: bool) -> list[str]:
     return [SHORT_FORM, today] if constrained else [f"Tools:\n{tools.typed_listing}", FORM, today]
 
 
+def preface(tools: Tools, constrained: bool) -> str:
+    return f"Tools:\n{tools.typed_listing}\n\n" if constrained else ""
+
+
+def example_turns(constrained: bool, work: Work) -> list[BaseMessage]:
+    if not (plan := work.get("plan")):
+        return []
+    steps = Plan.from_dict(plan).to_dict()["steps"]
+    reply = write_lines(steps) if constrained else as_text(plan)
+    return [HumanMessage(f"Task: {work['task']}"), AIMessage(reply)] if reply else []
+
+
 def planner_text(
     state: PlanState,
     run: Run,
@@ -68,16 +92,14 @@ def planner_text(
     excerpts: Excerpts,
     constrained: bool,
 ) -> str:
-    parts = [run.history.stated_task, *_situation(state, run, earlier, excerpts)]
-    if constrained:
-        parts.insert(0, f"Tools:\n{tools.typed_listing}")
-    elif stage(state) >= run.settings.max_stages:
+    parts = [run.history.stated_task, *_situation(state, run, earlier, excerpts, constrained)]
+    if not constrained and stage(state) >= run.settings.max_stages:
         parts.append(LAST_STAGE)
-    return "\n\n".join(parts)
+    return preface(tools, constrained) + "\n\n".join(parts)
 
 
 def _situation(
-    state: PlanState, run: Run, earlier: list[StepRecord], excerpts: Excerpts
+    state: PlanState, run: Run, earlier: list[StepRecord], excerpts: Excerpts, constrained: bool
 ) -> list[str]:
     current, parts = state["plan"], []
     if earlier:
@@ -103,7 +125,7 @@ def _situation(
     elif current["steps"]:
         parts += [f"Steps that stay:\n{steps}", REPLACE]
     elif current["repairs"]:
-        parts.append("Write a new plan.")
-    if reusable(state) or (state["objection"] and current["repairs"]):
+        parts.append(ANOTHER if constrained else "Write a new plan.")
+    if not constrained and (reusable(state) or (state["objection"] and current["repairs"])):
         parts.append(REUSE)
     return parts

@@ -10,6 +10,7 @@ from mullover.parsing.errors import FormatError
 from mullover.parsing.references import ITEM, SKIPPED, elements, referenced_steps
 from mullover.parsing.text import as_text, clip
 from mullover.runtime.run import Run
+from mullover.state.plan.causes import WRONG_INPUT
 from mullover.state.plan.items import (
     Item,
     StepRecord,
@@ -196,4 +197,4 @@ def _by_item(record: StepRecord) -> bool:
 
 
 def _failure(fault: FormatError) -> StepRecord:
-    return {"status": "failed", "error": f"Its input is wrong: {fault}"}
+    return {"status": "failed", "error": f"{WRONG_INPUT}: {fault}"}

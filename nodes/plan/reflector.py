@@ -12,7 +12,8 @@ from mullover.runtime.pattern import ModelLike
 from mullover.runtime.run import BudgetExceeded, Excerpts, Question, Run
 from mullover.state import schemas
 from mullover.state.contract import Update
-from mullover.state.plan.items import StepRecord
+from mullover.state.plan.causes import empty_sources
+from mullover.state.plan.items import StepRecord, and_items
 from mullover.state.plan.records import (
     PlanState,
     Review,
@@ -82,6 +83,8 @@ class Reflector:
         run.budget.check()
         records, profile = state["plan"]["steps"], await run.profile(self.model)
         mark = PASS_MARK.format(score=run.settings.pass_score)
+        if profile.guarded and (found := _plain_failure(records)):
+            return found
         loops = LOOPS if any("items" in record for record in records) else ""
         excerpts = Excerpts()
         question = Question(
@@ -95,6 +98,19 @@ class Reflector:
             excerpts=excerpts,
         )
         return await run.model.ask(question)
+
+
+def _plain_failure(records: list[StepRecord]) -> Review | None:
+    """A small model needs no call to see that a step has failed, and then does best with a whole
+    new plan, in which finished calls are reused."""
+    failed = [record for record in and_items(records) if record["status"] == "failed"]
+    if not failed or any(record.keys() & {"rejected", "held"} for record in failed):
+        return None
+    first = next((record for record in failed if "items" not in record), failed[0])
+    why = f"{first['id']} failed, so its tool or its argument is wrong."
+    if sources := empty_sources([first["id"]], records):
+        why = f"{sources[0]} returned nothing, so its tool or its argument is wrong."
+    return Review(score=0, fault="decomposition", failed_steps=[], feedback=why)
 
 
 def repair(state: PlanState, run: Run, review: Review) -> Update:

@@ -12,10 +12,15 @@ from mullover.state.program import ProgramState, Setback
 
 NO_CALL = "The answer did not come from the functions. Call them to get the data."
 NOTHING = "The answer is None, so the code did not find the value. Look for it in another way."
+EMPTY = (
+    "A call returned nothing, or the answer is empty. Check each argument and field against the "
+    "values above: an id of one kind is not an id of another."
+)
 CAUGHT = "The answer came after a call that failed."
 WRONG_CALL = "So that argument is wrong. Get the right one from another function first."
 
 _CALLS_SHOWN = 6
+_EMPTY_ANSWERS = ("0", "0.0", "[]", "{}")
 _CODE = re.compile(r"^(Traceback \(most recent|  ).*\n", re.MULTILINE)  # It copies even one line.
 
 
@@ -26,6 +31,9 @@ def doubt(state: ProgramState, execution: Execution | None) -> str:
         return CAUGHT
     if execution and execution.outcome.answer in ("null", "None"):
         return NOTHING
+    found_nothing = any(response.get("value", 0) in ([], {}, "", None) for response in responses)
+    if responses and execution and (found_nothing or execution.outcome.answer in _EMPTY_ANSWERS):
+        return EMPTY
     worked = (block for block in state.get("blocks", ()) if block["ending"] == "ok")
     return "" if responses or any(block["responses"] for block in worked) else NO_CALL
 

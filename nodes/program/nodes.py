@@ -144,8 +144,8 @@ async def _last_word(state: ProgramState, run: Run) -> str:
         return ""
 
 
-def _turn(run: Run, reply: str, observation: str) -> list[dict[str, Any]]:
-    return run.turn(reply, observation, name="python")
+def _turn(run: Run, reply: str, observation: str, dead_end: bool = False) -> list[dict[str, Any]]:
+    return run.turn(reply, observation, name="python", dead_end=dead_end)
 
 
 def _failed(
@@ -159,7 +159,8 @@ def _failed(
     setback = guard.setback(state, execution, clip(observation, 2000))
     if _strikes([*state.get("seen", ()), mark]) > 1:
         observation += f"\n\n{prompts.REPEATED}"
-    return {"messages": _turn(run, reply, observation), "seen": [mark], "setback": setback}
+    turn = _turn(run, reply, observation, dead_end=True)
+    return {"messages": turn, "seen": [mark], "setback": setback}
 
 
 def _strikes(seen: list[str]) -> int:

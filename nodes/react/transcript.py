@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
+from functools import partial
 from itertools import groupby
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from mullover.nodes.react.protocols import Calls, Protocol
-from mullover.parsing.text import as_text, clip
+from mullover.parsing.text import as_text, clip, digest
 from mullover.runtime.run import Question, Run
 from mullover.state.attachments import with_text
 from mullover.state.examples import Example, steps_of
+from mullover.state.learned import Work
 from mullover.state.turns import TODAY, Turn, as_prose
 
 REASON_PROMPT = (
@@ -47,6 +49,8 @@ def question(
     own = SHORT if protocol.profile.constrained and protocol.native else REASON_PROMPT
     own = own if protocol.tools else NO_TOOLS
     how |= {"has_turns": True, "gives_answer": True, "takes_examples": protocol.constrained}
+    how["example"] = partial(_learned_turns, protocol)
+    how["preface"] = _with_tools(protocol.tools.typed_listing, "") if protocol.constrained else ""
     return Question("reason", text, own, parts, tools=protocol.tools, **how)
 
 
@@ -129,6 +133,24 @@ def _example_turns(protocol: Protocol, example: Mapping[str, Any]) -> list[BaseM
             thoughts = []
     number, answer = len(messages) // 2 + 1, as_text(example["answer"])
     return [*messages, AIMessage(protocol.write_answer(number, " ".join(thoughts), answer))]
+
+
+def _learned_turns(protocol: Protocol, work: Work) -> list[BaseMessage]:
+    if not protocol.native:
+        return _example_turns(protocol, work)
+    messages: list[BaseMessage] = [HumanMessage(work["task"])]
+    thoughts: list[str] = []
+    for step in steps_of(work):
+        thoughts += [as_text(step["thought"])] if step.get("thought") and protocol.thoughts else []
+        if step.get("tool"):
+            id_ = f"example_{digest(work['task'], len(messages))}"
+            call = {"name": step["tool"], "args": step.get("args", {}), "id": id_}
+            messages.append(AIMessage(" ".join(thoughts), tool_calls=[call]))
+            messages.append(ToolMessage(as_text(step.get("observation", "")), tool_call_id=id_))
+            thoughts = []
+    if len(messages) > 1 and not protocol.tools:
+        return []
+    return [*messages, AIMessage(work["answer"] or "(no answer)")]
 
 
 def _example_text(protocol: Protocol, example: Example) -> str:

@@ -27,6 +27,7 @@ CRITIC_PROMPT = (
     "what went wrong and what to do differently, so that it helps with similar tasks too."
 )
 LESSONS = "Lessons from earlier attempts:"
+WRONG = "This answer was wrong: {answer}"
 REFINE = "Improve this draft, keeping what is right."
 FEEDBACK = "Feedback on the last attempt: {feedback}"
 VERIFY = "Use your tool to check it before you grade."
@@ -117,6 +118,10 @@ class Reflexion:
 
     async def reflect(self, state: ReflexionState, run: Run) -> Update:
         latest, excerpts = state["latest"], Excerpts()
+        if not run.history.memory("lessons") and (await run.profile(self.critic)).guarded:
+            # A small model's lesson helps less than the attempt that its call would pay for.
+            wrong = WRONG.format(answer=clip(latest["answer"], 200)) if latest["answer"] else ""
+            return {"lessons": [*state["lessons"], *filter(None, [wrong])][-_LESSONS_SHOWN:]}
         steps = [
             Entry(step["kind"], step["text"], is_result=step["kind"] == "observation")
             for step in _attempt_steps(state)

@@ -68,6 +68,10 @@ def element_of(schema: Schema, root: Schema) -> Schema | None:
     return _any_of([_element(option) for option in options if option["type"] == "array"])
 
 
+def is_text(schema: Schema, root: Schema) -> bool:
+    return {option.get("type") for option in _options(schema, root)} - {"null"} == {"string"}
+
+
 def _is_open(option: Schema) -> bool:
     """Text may hold JSON, which references read."""
     return option.get("type", "string") == "string" or not _COMPOSED.isdisjoint(option)

@@ -1,9 +1,11 @@
 """The compiled graph of every pattern. Every way to run one ends up in `stream` or `astream`."""
 
+import os
 from collections import ChainMap
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import aclosing, closing
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self, cast
 
 from langchain_core.messages import convert_to_messages
@@ -32,6 +34,7 @@ from mullover.runtime.running.settings import read_context, without_server_keys
 from mullover.runtime.tool_calls.approval import addressed
 from mullover.runtime.tool_calls.toolbox import Toolbox, ToolLike
 from mullover.state.contract import Result, read_task
+from mullover.state.learned import MAX_BYTES, LearnedExample, checked, read_learned
 from mullover.state.settings import Settings
 
 _NO_RECURSION_LIMIT = 10**7  # The budget bounds a `run_only` pattern.
@@ -101,6 +104,10 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
             stand_ins=dict(zip(map(id, built.nested), nested, strict=True)),
         )
         return self.with_config(configurable={internals.options_key(built): options})
+
+    def with_learned(self, learned: Any) -> Self:
+        """A copy whose roles are shown the examples of a `Learned`, or of its saved file."""
+        return self.with_config(configurable={internals.LEARNED: examples_of(learned)})
 
     def stream(self, input: Any, config: Any = None, **kwargs: Any) -> Iterator[Any]:
         """Run the graph, and yield what `stream_mode` asks for."""
@@ -347,3 +354,14 @@ def with_results(
 ) -> dict[str, Any]:
     found = [key for key in keys if key in values] if results else []
     return values | {key: restored(values[key], results) for key in found} if found else values
+
+
+def examples_of(learned: Any) -> list[LearnedExample]:
+    if hasattr(learned, "examples"):
+        return checked(learned.examples, "What was learned")
+    if not isinstance(learned, str | os.PathLike):
+        raise TypeError(f"Give what `learn` returned, or its file, not a {type(learned).__name__}.")
+    if not (path := Path(learned).expanduser()).is_file():
+        raise ValueError(f"There is no file of learned examples at {learned}.")
+    with path.open("rb") as file:
+        return read_learned(file.read(MAX_BYTES + 1), os.fspath(learned))

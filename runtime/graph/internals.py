@@ -32,6 +32,9 @@ SESSION = "__pregel_mullover_session"
 ENCLOSING = "__pregel_mullover_enclosing"
 OTHER_MODEL = "__pregel_mullover_model"
 _OTHER_OPTIONS = "__pregel_mullover_options"
+LEARNED = "__pregel_mullover_learned"
+MEASURED = "__pregel_mullover_measured"  # A task is then never its own example.
+PRACTICE = "__pregel_mullover_practice"  # The round of `learn`, from 1.
 CLEAR = "mullover:clear"
 
 

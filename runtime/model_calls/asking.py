@@ -14,6 +14,7 @@ from mullover.parsing.text import as_text
 from mullover.runtime.concurrency.scheduler import gather
 from mullover.runtime.context.excerpts import Entry, Excerpts
 from mullover.runtime.context.reading import reader
+from mullover.runtime.graph import internals
 from mullover.runtime.model_calls.calling import call_model
 from mullover.runtime.model_calls.reply import Reply
 from mullover.runtime.model_calls.request import Question, Request
@@ -70,7 +71,18 @@ async def ask_each(
                 requests[name] = _again(request, reply["text"], str(result))
                 if told := questions[name].on_fault:
                     told(result)
+            elif isinstance(reply, dict):
+                _for_learning(run, questions[name], reply["text"])
     return {name: results[name] for name in questions}
+
+
+def _for_learning(run: NodeRun, question: Question[Any], reply: str) -> None:
+    if internals.PRACTICE in run.config["configurable"]:
+        text = question.text() if callable(question.text) else question.text
+        if isinstance(text, str):  # Without the lessons or notes that came with the task.
+            text = text.removeprefix(question.preface).replace(run.task, run.bare_task)
+        request = text if isinstance(text, str) else None
+        run.for_learning("reply", role=question.role, request=request, reply=reply)
 
 
 async def _reply(run: NodeRun, key: str, request: Request) -> dict[str, Any] | BudgetExceeded:

@@ -1,13 +1,13 @@
 """The one way to call a model: a prompt that fits, through middleware, inside the budget."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import count
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import BaseMessage
 
 from mullover.runtime.concurrency.modes import call, one_at_a_time
+from mullover.runtime.context.examples import with_examples
 from mullover.runtime.context.fitting import make_room, rendered
 from mullover.runtime.context.reading import reader, with_reader
 from mullover.runtime.context.summarizer import Summarizer
@@ -43,8 +43,7 @@ async def call_model(run: NodeRun, request: Request) -> Reply:
     """Raises BudgetExceeded if no call is allowed, and ModelError if the provider fails."""
     run.budget.check()
     model = await loaded(run, request.model)
-    if request.takes_examples and (pairs := model[1].profile.examples.get(request.role)):
-        request = replace(request, render=partial(_after_examples, pairs, request.render))
+    request = await with_examples(run, request, model)
     refused: tuple[int, ContextOverflow] | None = None
     while True:
         kept = bool(run.results)
@@ -66,15 +65,6 @@ async def call_model(run: NodeRun, request: Request) -> Reply:
             if not request.may_read:
                 raise
             request = replace(request, may_read=False)
-
-
-def _after_examples(
-    pairs: Sequence[tuple[str, str]], render: Callable[[], list[BaseMessage]]
-) -> list[BaseMessage]:
-    messages = render()
-    start = int(isinstance(messages[0], SystemMessage))
-    shown = [m for request, reply in pairs for m in (HumanMessage(request), AIMessage(reply))]
-    return [*messages[:start], *shown, *messages[start:]]
 
 
 async def make_fit(run: NodeRun, request: Request) -> None:

@@ -150,7 +150,7 @@ async def _send(
             messages = [first, *messages[1:]]
     if "not_streaming" in traits.refused:
         options["stream"] = True
-    varied = request.varied or run.in_vote
+    varied = request.varied or run.varies
     if varied and traits.profile.greedy and not getattr(chat, "temperature", None):
         options.setdefault("temperature", 0.7)
     handlers = list[BaseCallbackHandler]([streamed] if tools else [])

@@ -14,6 +14,7 @@ from mullover.runtime.model_calls.model import Model, ModelLike
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state.attachments import with_text
+from mullover.state.learned import Work
 
 T = TypeVar("T", default=str)
 Schema = dict[str, Any] | None
@@ -38,6 +39,8 @@ class Question(Generic[T]):
         excerpts: The results that `text` quotes, which notes may replace.
         has_turns: Whether `text` shows the turns since the task.
         takes_examples: Whether those of the model's profile fit this form of reply.
+        preface: How the task's message starts. Learned examples share all but its last paragraph.
+        example: Makes messages of a learned example's `steps` or `plan`.
         varied: Whether it is one of several tries that are meant to differ.
         gives_answer: Whether the reply may hold the answer, so it is told of `output_type`.
         streams: Whether the reply's tokens go to the user as the answer.
@@ -58,6 +61,8 @@ class Question(Generic[T]):
     excerpts: Excerpts | None = None
     has_turns: bool = False
     takes_examples: bool = True
+    preface: str = ""
+    example: Callable[[Work], list[BaseMessage]] | None = None
     varied: bool = False
     gives_answer: bool = False
     streams: bool = False

@@ -49,6 +49,7 @@ async def run_graph(
     history: bool = True,
     gives_answer: bool = False,
     is_sample: bool = False,
+    is_retry: bool = False,
     quoted: Sequence[Entry] = (),
 ) -> dict[str, Any]:
     """The result of `graph` on `task` followed by `notes`, and by `quoted`, which is compacted
@@ -68,6 +69,7 @@ async def run_graph(
         quotation=quotation,
         gives_answer=gives_answer,
         is_sample=is_sample,
+        is_retry=is_retry,
         direct=direct,
         shares_history=direct and history,
     )

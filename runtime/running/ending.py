@@ -15,6 +15,7 @@ from mullover.parsing.text import as_text
 from mullover.runtime.concurrency.modes import setting
 from mullover.runtime.context.reading import reader
 from mullover.runtime.environments.tries import START, Tries
+from mullover.runtime.graph import internals
 from mullover.runtime.graph.names import unseen_tools, unused_roles
 from mullover.runtime.model_calls.asking import ask
 from mullover.runtime.model_calls.finish_reasons import with_last_stop
@@ -101,6 +102,7 @@ async def finish(
     ):
         text = f"`once` or `approve` names {unseen}, but the run met no such tool."
         run.note("warning", text, tools=unseen)
+    _for_learning(run, status, answer)
     streamed = not run.reply_altered and streamed
     id_ = streamed if isinstance(streamed, str) else str(uuid.uuid4())
     message = AIMessage(answer, id=run.message_id(id_))
@@ -132,6 +134,20 @@ async def _go_back(run: NodeRun, kept: dict[str, Any], answer: str) -> None:
         for step in await tries.go_back(str(label), keep=False):
             run.steps.append(step)
             run.stream(step)
+
+
+def _for_learning(run: NodeRun, status: Status, answer: str) -> None:
+    if internals.PRACTICE in run.config["configurable"]:
+        known = run.options.toolbox.known(run.session.connections)
+        run.for_learning(
+            "end",
+            status=status,
+            task=run.bare_task,
+            roles=sorted(run.options.roles or ()),
+            answer=answer,
+            is_try=bool(run.enclosing and run.enclosing.gives_answer),
+            tools={tool.name: tool.types for tool in known},
+        )
 
 
 def _calls(run: NodeRun) -> dict[str, Any]:

@@ -50,6 +50,7 @@ class Enclosing:
     quotation: Quotation | None = None  # The results that its task ends with.
     gives_answer: bool = False  # Whether the run around it may return its answer.
     is_sample: bool = False  # Whether its answer is one vote.
+    is_retry: bool = False  # Whether an earlier try at its task has failed.
     voted: dict[str, float] = field(default_factory=dict)  # Answers' confidence, from inside.
     passed: set[str] = field(default_factory=set)  # The answers that were checked inside.
     entered: bool = False  # Whether a graph of ours has run inside, counting for itself.
@@ -124,6 +125,17 @@ class NodeRun:
     def in_vote(self) -> bool:
         """Whether this run is a vote's sample or part of one, and so should differ from others."""
         return self._resolved.in_vote
+
+    @property
+    def varies(self) -> bool:
+        """Whether this run's replies should differ from those of another run on its task."""
+        retried = any(level.enclosing and level.enclosing.is_retry for level in self.levels())
+        return self.in_vote or retried or self.config["configurable"].get(internals.PRACTICE, 0) > 1
+
+    def for_learning(self, event: str, **data: Any) -> None:
+        """In a run of `learn`, add a step from which it makes an example."""
+        if internals.PRACTICE in self.config["configurable"]:
+            self.note("practice", event, False, **data)
 
     def levels(self) -> Iterator["NodeRun"]:
         """This run and those around it. Not stored: a cycle leaves each state to the collector."""

@@ -84,6 +84,7 @@ class Session:
         self.superstep: Superstep | None = None
         self.ledger, self.states = SavedLedger({}), States()  # The outermost graph's are used.
         self.holds = Holds()
+        self.warned: set[str] = set()  # The roles whose examples have had a warning.
         self._stopwatch = Stopwatch()
         self._lock, self._caller = threading.Lock(), Caller()
 

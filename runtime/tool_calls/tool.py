@@ -23,6 +23,7 @@ from mullover.parsing.calls.by_name import safe_name
 from mullover.parsing.schemas.annotations import annotation_schema
 from mullover.parsing.schemas.arguments import Parameters, object_schema
 from mullover.parsing.schemas.signatures import line
+from mullover.parsing.schemas.type_text import type_text
 from mullover.parsing.text import digest
 from mullover.runtime.concurrency.modes import blocking, call, setting
 from mullover.runtime.tool_calls.values import drained
@@ -128,6 +129,11 @@ class Tool:
         if RETURNS not in (self.langchain_tool.metadata or {}) or "properties" not in schema:
             return schema
         return schema | {"properties": {"content": {}} | schema["properties"]}
+
+    @functools.cached_property
+    def types(self) -> str:
+        """A digest of what it takes and gives, which its descriptions do not change."""
+        return digest(type_text(self.parameters.schema), type_text(self.returns or {}))[:12]
 
     @property
     def info(self) -> ToolInfo:

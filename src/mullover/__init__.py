@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from mullover.server.app import create_app as create_app
     from mullover.views.view import view as view
     from mullover.evals.comparison import compare as compare
+    from mullover.evals.learning import Learned as Learned
+    from mullover.evals.learning import learn as learn
     from mullover.graphs.auto import auto as auto
     from mullover.graphs.cascade import cascade as cascade
     from mullover.graphs.vote import vote as vote

@@ -14,6 +14,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from mullover.state.contract import Input, Result, State
+from mullover.state.plan.causes import empty_sources
 from mullover.state.plan.items import StepRecord, and_items, items_of, pending_item, with_items
 from mullover.state.plan.reuse import Finished, finished_items, remembered, still_valid
 from mullover.state.plan.steps import Plan, PlanStep, as_given, read_steps, split_item_id, step_dict
@@ -151,6 +152,9 @@ def settled(review: Review, records: list[StepRecord], pass_score: float) -> Rev
     meant = and_items(r for r in and_items(records) if r["id"] in named)
     if fault == "execution" and any(r.keys() & unasked for r in meant):
         fault = "plan"  # Such a call is repeated only if the planner lists it.
+    sources = empty_sources(named, records) if fault in ("execution", "plan") else []
+    if sources and (fault == "plan" or set(sources).isdisjoint(named)):
+        fault, named = "plan", list(dict.fromkeys([*sources, *named]))
     return review | {"fault": fault, "failed_steps": named}
 
 

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from mullover.parsing.references import ITEM, paths_in
-from mullover.parsing.schemas.json_types import Schema, element_of, field_of, schema_of
+from mullover.parsing.schemas.json_types import Schema, element_of, field_of, is_text, schema_of
 from mullover.parsing.schemas.type_text import type_text
 from mullover.parsing.text import clip
 from mullover.state.plan.steps import Plan, PlanStep
@@ -59,8 +59,11 @@ def type_faults(
 
 def _followed(start: _Type, path: list[str]) -> _Type:
     (schema, root), many = start, False
-    for key in path:
+    declared = bool(root)  # And not found in a result, where references read JSON in any text.
+    for depth, key in enumerate(path):
         field = field_of(schema, key, root)
+        if depth and declared and is_text(schema, root):  # Only a whole result may be JSON text.
+            field = None
         if key == "*" and not field:
             schema, many = _element(schema, root), True
         elif field is None:

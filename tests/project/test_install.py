@@ -76,7 +76,16 @@ def test_the_public_names():
         *("Limits", "Memory", "ModelError", "Pattern", "Plan", "Problem", "Profile", "Question"),
         *("Result", "Run", "Settings", "State", "ToolCall", "ToolError", "ToolInfo", "Verdict"),
         "as_tool",
-        *("auto", "cascade", "chain_of_thought", "compare", "deliberate", "load_model"),
+        *(
+            "auto",
+            "cascade",
+            "chain_of_thought",
+            "compare",
+            "deliberate",
+            "learn",
+            "Learned",
+            "load_model",
+        ),
         *("match_judge", "plan_execute_reflect", "program", "react", "reflexion", "rubric_judge"),
         *("tree_of_thoughts", "tree_to_mermaid", "view", "vote", "with_profile"),
     ]

@@ -1,0 +1,193 @@
+"""A plan as lines of calls, as in LLMCompiler (Kim et al., 2023), which a small model writes well:
+
+    s1 = find_member(name="Ida")
+    s2 = [get_book(book_id=item["id"]) for item in s1["loans"] if item["late"]]
+
+The text is parsed, and never run.
+"""
+
+import ast
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from mullover.parsing.errors import FormatError
+from mullover.parsing.references import ITEM
+from mullover.parsing.schemas.signatures import python_name
+from mullover.parsing.text import clip
+from mullover.runtime.run import Tools
+
+_FENCE = re.compile(r"```(?:py|python)?\n(.*?)(?:```|\Z)", re.S)
+_REFERENCE = re.compile(r"\$\{([^{}]+)\}")
+_LONGEST = 20_000
+
+
+def read_lines(text: str, tools: Tools, known: Collection[str]) -> tuple[dict[str, Any], list[str]]:
+    """The plan, and the lines that are left out of it because they call no tool. `known` are the
+    ids of steps that have run."""
+    code = match[1] if (match := _FENCE.search(text)) else text
+    if len(code) > _LONGEST:
+        raise FormatError("it is too long")
+    reader = _Reader(tools, known)
+    try:
+        for statement in ast.parse(code.strip()).body:
+            reader.statement(statement)
+    except (SyntaxError, RecursionError, MemoryError):
+        raise FormatError("each line must be one call, as in s1 = tool(argument=value)") from None
+    return {"steps": reader.steps}, reader.left_out
+
+
+class _Reader:
+    def __init__(self, tools: Tools, known: Collection[str]) -> None:
+        self._tools = {python_name(name): tool for name, tool in tools.items()}
+        self._names: dict[str, Any] = {id_: f"${{{id_}}}" for id_ in known}
+        self.steps: list[dict[str, Any]] = []
+        self.left_out: list[str] = []
+
+    def statement(self, node: ast.stmt) -> None:
+        target = node.targets[0] if isinstance(node, ast.Assign) else None
+        name = target.id if isinstance(target, ast.Name) else ""
+        if self._calls_a_tool(node):
+            if not isinstance(node, ast.Assign | ast.Expr):
+                raise FormatError(
+                    "a plan has no blocks. To call a tool for each element, write "
+                    "s2 = [tool(argument=item) for item in s1]"
+                )
+            value = self._value(node.value, name)
+        elif name and isinstance(node, ast.Assign) and self._is_plain(node.value):
+            value = self._value(node.value)
+        else:
+            self.left_out.append(ast.unparse(node))
+            self._names.pop(name, None)
+            return
+        self._names[name] = value
+
+    def _calls_a_tool(self, node: ast.AST) -> bool:
+        return any(self._is_call(each) for each in ast.walk(node))
+
+    def _is_call(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.Call) and getattr(node.func, "id", "") in self._tools
+
+    def _is_plain(self, node: ast.expr) -> bool:
+        try:
+            self._value(node)
+        except FormatError:
+            return False
+        return True
+
+    def _value(self, node: ast.expr, name: str = "") -> Any:
+        """A constant or a reference. A call in it becomes a step, called `name` if it is all."""
+        match node:
+            case ast.Call() if self._is_call(node):
+                return self._step(name, **self._call(node))
+            case ast.ListComp(elt, [ast.comprehension(ast.Name(each), over, tests)]):
+                return self._loop(name, elt, each, over, tests)
+            case ast.Name(id_) if id_ in self._names:
+                return self._names[id_]
+            case ast.Attribute(whole, key) | ast.Subscript(whole, ast.Constant(str() as key)):
+                return self._path(whole, f".{key}")
+            case ast.Subscript(whole, index) if re.fullmatch(r"-?\d+", ast.unparse(index)):
+                return self._path(whole, f"[{ast.unparse(index)}]")
+            case ast.List(items) | ast.Tuple(items):
+                return [self._value(item) for item in items]
+        try:
+            return ast.literal_eval(node)
+        except (ValueError, TypeError):
+            raise FormatError(
+                f"{clip(ast.unparse(node), 80)} is neither a value from the task, nor a call of a "
+                "tool, nor a field of an earlier result. Only call tools, and leave sums and "
+                "comparisons for the answer"
+            ) from None
+
+    def _path(self, whole: ast.expr, part: str) -> str:
+        if not (isinstance(start := self._value(whole), str) and _REFERENCE.fullmatch(start)):
+            raise FormatError(f"{clip(ast.unparse(whole), 80)} is not the result of a step")
+        return f"{start[:-1]}{part}}}"
+
+    def _call(self, node: ast.Call) -> dict[str, Any]:
+        tool = self._tools[getattr(node.func, "id", "")]
+        keys = {python_name(key): key for key in tool.parameters.properties}
+        if len(node.args) > len(keys):
+            raise FormatError(f"{tool.name} takes {len(keys)} arguments, not {len(node.args)}")
+        given = [
+            *zip(keys, node.args, strict=False),
+            *((k.arg or "", k.value) for k in node.keywords),
+        ]
+        return {"tool": tool.name, "args": {keys.get(k, k): self._value(v) for k, v in given}}
+
+    def _loop(
+        self, name: str, element: ast.expr, each: str, over: ast.expr, tests: list[ast.expr]
+    ) -> Any:
+        listed, outer = self._value(over), self._names
+        try:
+            if isinstance(listed, list) and not tests:  # Of constants, so it can be written out.
+                found = []
+                for item in listed:
+                    self._names = outer | {each: item}
+                    found.append(self._value(element))
+                return found
+            self._names = outer | {each: f"${{{ITEM}}}"}
+            call, path = element, ""
+            while isinstance(call, ast.Attribute | ast.Subscript):
+                key = call.attr if isinstance(call, ast.Attribute) else self._value(call.slice)
+                call, path = call.value, f".{key}{path}"
+            if not tests and getattr(call, "id", "") == each:
+                return self._path(over, f"[*]{path}")
+            if not (isinstance(call, ast.Call) and self._is_call(call)) or any(
+                map(self._calls_a_tool, [*call.args, *call.keywords, *tests])
+            ):
+                raise FormatError("a list makes one call for each item: split it into two lines")
+            when = {"when": " and ".join(f"({self._test(t)})" for t in tests)} if tests else {}
+            step = self._step(name, **self._call(call), for_each=listed, **when)
+            return f"{step[:-1]}[*]{path}}}" if path else step
+        finally:
+            self._names = outer
+
+    def _test(self, node: ast.expr) -> str:
+        value = self._value
+
+        class References(ast.NodeTransformer):
+            def visit(self, node: ast.AST) -> Any:
+                if not isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+                    return self.generic_visit(node)
+                found = value(node)
+                is_reference = isinstance(found, str) and _REFERENCE.fullmatch(found)
+                return ast.Name(found) if is_reference else ast.Constant(found)
+
+        return ast.unparse(References().visit(node))
+
+    def _step(self, name: str, **fields: Any) -> str:
+        taken = {ITEM, *(step["id"] for step in self.steps)}
+        id_, number = name, len(self.steps)
+        while not id_ or id_ in taken or (id_ != name and id_ in self._names):
+            id_ = f"s{(number := number + 1)}"
+        self.steps.append({"id": id_, **fields})
+        return f"${{{id_}}}"
+
+
+def write_lines(steps: list[Mapping[str, Any]]) -> str:
+    """Raises FormatError for a plan that lines cannot hold."""
+    lines = []
+    for step in steps:
+        if not step.get("tool") or (step.get("when") and not step.get("for_each")):
+            raise FormatError("its plan has a step that is not a call")
+        args = (f"{python_name(key)}={_code(value)}" for key, value in step.get("args", {}).items())
+        call = f"{python_name(step['tool'])}({', '.join(args)})"
+        if step.get("for_each"):
+            test = _REFERENCE.sub(lambda match: _code(match[0]), step.get("when") or "")
+            call = f"[{call} for {ITEM} in {_code(step['for_each'])}{test and f' if {test}'}]"
+        lines.append(f"{step['id']} = {call}")
+    return "\n".join(lines)
+
+
+def _code(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_code, value))}]"
+    if not (isinstance(value, str) and (match := _REFERENCE.fullmatch(value))):
+        return (
+            f'"{value}"'
+            if isinstance(value, str) and repr(value)[1:-1] == value and '"' not in value
+            else repr(value)
+        )
+    whole, each, rest = re.sub(r"\.([^.\[]+)", r'["\1"]', match[1]).partition("[*]")
+    return f"[each{rest} for each in {whole}]" if each else whole
