@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import aiosqlite
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
-from langgraph.store.base import BaseStore
+from langgraph.store.base import BaseStore, Op, PutOp, Result
 from langgraph.store.sqlite.aio import AsyncSqliteStore
 
 from mullover.parsing.text import digest
@@ -147,11 +147,24 @@ class _SqliteSaver(AsyncSqliteSaver):
         await asyncio.shield(super().adelete_thread(thread_id))
 
 
+class _SqliteStore(AsyncSqliteStore):
+    """SQLite refuses a write at once, without waiting, if its transaction began with a read and
+    another connection has written since. So a batch's reads and writes go apart."""
+
+    async def abatch(self, ops: Iterable[Op]) -> list[Result]:
+        given = list(ops)
+        reads = [op for op in given if not isinstance(op, PutOp)]
+        found = iter(await super().abatch(reads) if reads else ())
+        if writes := [op for op in given if isinstance(op, PutOp)]:
+            await super().abatch(writes)
+        return [None if isinstance(op, PutOp) else next(found) for op in given]
+
+
 async def _sqlite(file: Path, stack: AsyncExitStack) -> tuple[Any, BaseStore]:
     enter = stack.enter_async_context
     saver = _SqliteSaver(await enter(aiosqlite.connect(file, timeout=_BUSY_SECONDS)))
     connection = await enter(aiosqlite.connect(file, timeout=_BUSY_SECONDS, isolation_level=None))
-    store = AsyncSqliteStore(connection)
+    store = _SqliteStore(connection)
     await saver.setup()
     await store.setup()
     # Each response is stored. Only a power cut can then lose one, and it cannot damage the file.

@@ -27,6 +27,7 @@ class OnceCall:
         if tool.environment:  # A call that has been undone does not count.
             key += f" {sum(w.undone and key in w.start['keys'] for w in run.ledger.writes)}"
         self._root, self._key, self._args = run.root, key, args
+        self._of_client = tool.of_client
         self._origin: str | None = self._root.state.get("origin")
         self._id = self._origin or self._root.config["configurable"].get("thread_id"), key
 
@@ -46,7 +47,8 @@ class OnceCall:
             try:
                 outcome = await invoke()
             except (asyncio.CancelledError, KeyboardInterrupt):
-                await self._save(Outcome(status="unknown", value=UNKNOWN, args=self._args))
+                if not self._of_client:
+                    await self._save(Outcome(status="unknown", value=UNKNOWN, args=self._args))
                 raise
             if outcome["status"] != "error":  # A call that timed out may have succeeded.
                 await self._save(outcome)

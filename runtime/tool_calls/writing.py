@@ -61,8 +61,9 @@ class Writing:
         self._before = self._ledger.by_site.get(self._site)
         self._released: int | None = None
         self._open = False
-        # How often this very call was under way when its run stopped.
-        self.lost = self._before.lost if self._before else 0
+        # How often this very call was under way when its run stopped. A client's is never lost:
+        # all that it does here is to read the result that the client has brought.
+        self.lost = self._before.lost if self._before and not call.tool.of_client else 0
         self.running = _left_running.pop(self._site, None) if self.lost else None
 
     @property

@@ -3,11 +3,13 @@
 import asyncio
 import json
 import os
+import random
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
+import openai
 import pytest
 
 from harness.endpoint import INPUT_TOKENS, Error, Reply, call, calls
@@ -133,6 +135,26 @@ def test_a_resume_that_was_cut_off_can_be_sent_again(fault, serve, start):
     refusal(chat, client.with_options(timeout=0.7), first)
     second = with_results(first, chat(client, first))
     assert chat(client, second).choices[0].message.content == "10"
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_resumes_that_are_cut_off_at_any_point_on_two_workers(database, serve, start, request):
+    url = request.getfixturevalue("postgres_url") if database == "postgres" else None
+    model = serve(shopping).model()
+    workers = [start(react(model), database=url) for _ in range(2)]
+
+    def shop(seed):
+        chance, messages = random.Random(seed), ASK
+        for _ in range(2):
+            messages = with_results(messages, chat(chance.choice(workers), messages, tools=TOOLS))
+            with suppress(openai.APITimeoutError):
+                chat(
+                    chance.choice(workers).with_options(timeout=chance.uniform(0.01, 0.3)), messages
+                )
+        return chat(chance.choice(workers), messages).choices[0].message.content
+
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(shop, range(12))) == ["10"] * 12
 
 
 def test_a_resume_takes_new_instructions_and_tools(serve, start):
