@@ -2,8 +2,8 @@
 
 import json
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import aclosing, asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import aclosing, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -45,41 +45,25 @@ class Runs:
             raise ApiError(404, "model_not_found", message, "model")
         return self._patterns[label]
 
-    async def answer(
-        self, label: str, owner: str, task: str, on_step: OnStep | None = None
-    ) -> dict[str, Any]:
-        """The result of a run that ends `done`. Any other end, or a pause, raises ApiError."""
-        job = Job(label, owner, [{"role": "user", "content": task}])
-        async with self._turn(job, on_step) as turn:
-            reply = (await turn.take()).checked()
-        if reply.status != "done":
-            raise ApiError(409, "input_required", f"The run has a question: {reply.text}")
-        return turn.result
-
-    async def run(self, job: Job, on_step: OnStep | None = None) -> Reply:
+    async def run(self, job: Job, on_step: OnStep) -> Reply:
         """Start a run, or resume the one that `job` answers. Every fault is an ApiError."""
-        async with self._turn(job, on_step) as turn:
-            return (await turn.take()).checked()
-
-    async def ended(self) -> None:
-        """Give the runs that a shutdown has cancelled time to save, before the database closes."""
-        with anyio.move_on_after(_CLAIM_SECONDS):
-            while self._running:
-                await anyio.sleep(0.02)
-
-    @asynccontextmanager
-    async def _turn(self, job: Job, on_step: OnStep | None) -> AsyncIterator["_Turn"]:
         pattern = self.pattern(job.label)
         if pattern.approved and not job.approves:
             raise cannot_approve(f"each call of {', '.join(pattern.approved)}.")
         try:
             with self._slot():
                 async with self.database.opened() as storage:
-                    yield _Turn(job, pattern, storage, on_step)
+                    return (await _Turn(job, pattern, storage, on_step).take()).checked()
         except ApiError:
             raise
         except Exception as error:
             raise explained(error) from error
+
+    async def ended(self) -> None:
+        """Give the runs that a shutdown has cancelled time to save, before the database closes."""
+        with anyio.move_on_after(_CLAIM_SECONDS):
+            while self._running:
+                await anyio.sleep(0.02)
 
     @contextmanager
     def _slot(self) -> Iterator[None]:
@@ -96,14 +80,12 @@ class Runs:
 class _Turn:
     """One request's part of a run."""
 
-    def __init__(
-        self, job: Job, pattern: ServedPattern, storage: Storage, on_step: OnStep | None
-    ) -> None:
+    def __init__(self, job: Job, pattern: ServedPattern, storage: Storage, on_step: OnStep) -> None:
         self._instructions = [m for m in job.messages if m["role"] == "system"]
         self._system = "\n\n".join(message["content"] for message in self._instructions)
         self._job = replace(job, messages=[m for m in job.messages if m["role"] != "system"])
         self._pattern, self._storage, self._on_step = pattern, storage, on_step
-        self.result: Json = {}
+        self._result: Json = {}
 
     async def take(self) -> Reply:
         messages = self._job.messages
@@ -191,7 +173,7 @@ class _Turn:
         return run.reply
 
     async def _stream(self, run: PausedRun, given: Any, *, saved: bool) -> list[Interrupt]:
-        """Sets `result`, and returns the interrupts that are waiting."""
+        """Keeps the result, and returns the interrupts that are waiting."""
         job, graph = self._job, self._pattern.graph(run.tools, run.answer_schema)
         store = self._storage.store if graph.store is None else graph.store
         graph = graph.copy({"checkpointer": self._storage.saver if saved else None, "store": store})
@@ -209,13 +191,13 @@ class _Turn:
             async for mode, chunk in chunks:
                 if mode == "values":
                     waiting |= {each.id: each for each in chunk.get("__interrupt__", ())}
-                    self.result = chunk
-                elif self._on_step:
+                    self._result = chunk
+                else:
                     await self._on_step(_as_step(chunk))
         return list(waiting.values())
 
     def _ending(self, run: PausedRun) -> Reply:
-        result = self.result
+        result = self._result
         if (status := result.get("status", "running")) == "running":
             raise ValueError("The graph stopped at a breakpoint, which a client cannot resume.")
         typed = status == "done" and run.answer_schema is not None
