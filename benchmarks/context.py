@@ -4,9 +4,7 @@ The summarizer is a script that keeps every fact that it is shown. So this shows
 and not the quality of a model's notes. Arguments choose among: window, pages, results, turns.
 """
 
-import json
 import multiprocessing
-import os
 import re
 import sqlite3
 import sys
@@ -15,7 +13,6 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 
@@ -26,7 +23,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 import mullover
 from harness.endpoint import Endpoint, call
 from harness.loopback import loopback
-from harness.pages import facts_in, fetch, refused, tokens, windowed
+from harness.pages import facts_in, fetch, refused, repeated, tokens, windowed
 from harness.plans import GOOD, plan, step
 
 WINDOW = 32_000
@@ -87,14 +84,11 @@ def window():
             ask(build(endpoint.url), 0)
         sent = endpoint.requests
         own = [request for request in sent if request.role != "summarizer"]
-        texts = [json.dumps([r["tools"], r["messages"]], ensure_ascii=False) for r in own]
-        starts = (os.path.commonprefix(pair) for pair in pairwise(texts))  # noqa: RUF071
-        repeated = sum(map(len, starts)) / 4
         total = sum(map(tokens, sent))
         print(
             f"{name}: {len(facts_in(own[-1].text))} of 70 facts, {refused(endpoint)} refused, "
             f"{total / 1e6:.2f} million input tokens, {len(sent) / len(own) - 1:.0%} more calls, "
-            f"{repeated / total:.0%} of the input repeats the previous prompt's start"
+            f"{repeated(sent) / total:.1%} of the input repeats an earlier prompt's start"
         )
 
 

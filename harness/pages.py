@@ -2,6 +2,7 @@
 facts that it is shown."""
 
 import json
+import os
 import random
 import re
 
@@ -25,6 +26,18 @@ def facts_in(text):
 def tokens(request):
     """As this server counts them."""
     return len(json.dumps([request["messages"], request.get("tools")], ensure_ascii=False)) // 4
+
+
+def repeated(requests):
+    """The tokens that a cache could serve: each prompt's longest start that an earlier one had."""
+    texts = [json.dumps([r.get("tools"), r["messages"]], ensure_ascii=False) for r in requests]
+    return (
+        sum(
+            max((len(os.path.commonprefix([text, other])) for other in texts[:at]), default=0)  # noqa: RUF071
+            for at, text in enumerate(texts)
+        )
+        // 4
+    )
 
 
 def windowed(script, window, words="maximum context length is {window} tokens"):

@@ -28,7 +28,7 @@ from mullover.models import extra_fields
 from mullover.models.connections import Completions, PerLoop
 from mullover.models.errors import BadResponse, FailedResponse
 from mullover.models.short_path import post
-from mullover.models.traits import OPTIONAL, Traits
+from mullover.models.traits import OPTIONAL, Traits, is_claude_at_a_gateway
 from mullover.models.usage import RunningUsage
 
 # The SDK's typed layer handles these. `input` marks a request to the Responses API.
@@ -157,6 +157,8 @@ class Corrections(_Chat):
         for message, sent in zip(earlier, on_wire, strict=False):
             if extra_fields.KEY in message.additional_kwargs or "omitting_reasoning" in refused:
                 self.traits.sent_back |= extra_fields.send_back(message, sent, self.server, refused)
+        if is_claude_at_a_gateway(self):
+            _keep_cache_marks(prompt.to_messages(), payload["messages"])
         if "json_schema" in refused and (schema := _schema(payload.get("response_format"))):
             body["response_format"] = {"type": "json_object"}
             ask = f"Reply with one JSON object that fits this schema: {to_json(schema).decode()}"
@@ -247,6 +249,16 @@ def adopt(chat: BaseChatOpenAI, traits: Traits) -> BaseChatOpenAI:
     object.__setattr__(adopted, "__class__", _corrected_class(type(chat)))
     adopted.__dict__.update(fields)
     return adopted
+
+
+def _keep_cache_marks(messages: list[BaseMessage], on_wire: list[dict[str, Any]]) -> None:
+    """LangChain takes them off a tool's result."""
+    results = [message for message in messages if message.type == "tool"]
+    for result, sent in zip(results, (m for m in on_wire if m["role"] == "tool"), strict=False):
+        blocks = result.content if isinstance(result.content, list) else ()
+        for block, written in zip(blocks, sent["content"], strict=False):
+            if isinstance(block, dict) and "cache_control" in block:
+                written["cache_control"] = block["cache_control"]
 
 
 def _unless_failed(result: ChatResult) -> ChatResult:

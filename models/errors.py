@@ -55,6 +55,7 @@ _REFUSALS = {
     r"(/responses|responses (api|endpoint))",
     "thinking_with_tools": r"tools with reasoning_effort|reasoning_effort.{0,40}none",
     "not_streaming": r"only supports? stream|non-streaming calls",
+    "cache_control": r"cache_control",
     "response_format": r"response_format|json_schema|json_object|json mode",
     "tools": r"enable-auto-tool-choice|requires --jinja|no endpoints found.{0,40}tool"
     rf"|{_NO}.{{0,40}}\b(tools?|function.?call)|\b(tools?|function.?call\w*)\b.{{0,40}}{_NO}",

@@ -39,6 +39,11 @@ def name_of(chat: Any) -> str:
     return str(name or type(chat).__name__)
 
 
+def is_claude_at_a_gateway(chat: Any) -> bool:
+    """By the name that OpenRouter and its like give it."""
+    return "anthropic/claude" in name_of(chat)
+
+
 def known_refusals(provider: str, name: str) -> set[str]:
     """What a model is known to refuse, which saves the rejected first call.
 

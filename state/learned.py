@@ -89,11 +89,13 @@ def kinds_first(examples: Iterable[LearnedExample]) -> list[LearnedExample]:
     return sorted(examples, key=place)
 
 
-def chosen(sizes: Sequence[int], room: float, nearness: Callable[[int], float]) -> list[int]:
-    """Which examples to show, in order. If not all fit, half of the room goes to the first ones,
-    which a cache then holds for every task, and the rest to those nearest to the task."""
+def chosen(
+    sizes: Sequence[int], room: float, nearness: Callable[[int], float]
+) -> tuple[list[int], list[int]]:
+    """The examples that every task is shown, which a cache then holds, and those for this task.
+    If not all fit, half of the room goes to the first ones, and the rest to the nearest."""
     if sum(sizes) <= room:
-        return list(range(len(sizes)))
+        return list(range(len(sizes))), []
     taken: list[int] = []
     left = room
     for index, size in enumerate(sizes):
@@ -106,4 +108,4 @@ def chosen(sizes: Sequence[int], room: float, nearness: Callable[[int], float]) 
         if sizes[index] <= left:
             near.append(index)
             left -= sizes[index]
-    return taken + near[::-1]
+    return taken, near[::-1]

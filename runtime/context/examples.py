@@ -11,6 +11,7 @@ from mullover.parsing.text import clip
 from mullover.runtime.context.similarity import overlap, words
 from mullover.runtime.context.window import prompt_limit
 from mullover.runtime.graph import internals
+from mullover.runtime.model_calls.cache_marks import ending_shared_start
 from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.model_calls.tokens import estimate
@@ -85,8 +86,9 @@ async def _learned(run: NodeRun, request: Request, model: Loaded) -> list[BaseMe
     _warn(run, request.role, left_out)
     sizes, asked = [estimate(each.messages) for each in usable], words(run.bare_task)
     limit = min(await prompt_limit(run, model, sum(sizes)) or _USUAL_LIMIT, _USUAL_LIMIT)
-    indexes = chosen(sizes, limit * SHARE, lambda at: overlap(asked, words(usable[at].task)))
-    return [message for at in indexes for message in usable[at].messages]
+    groups = chosen(sizes, limit * SHARE, lambda at: overlap(asked, words(usable[at].task)))
+    shared, near = ([m for at in group for m in usable[at].messages] for group in groups)
+    return [*shared[:-1], *map(ending_shared_start, shared[-1:]), *near]
 
 
 def _messages(request: Request, work: Work) -> list[BaseMessage]:

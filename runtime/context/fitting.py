@@ -8,7 +8,7 @@ from langchain_core.messages import BaseMessage
 
 from mullover.runtime.context.conversation import Compaction, Conversation
 from mullover.runtime.context.excerpts import Entry, Quotation, Section
-from mullover.runtime.context.summarizer import Summarizer
+from mullover.runtime.context.summarizer import Start, Summarizer
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.model_calls.tokens import characters_in, estimate, tokens_in
 from mullover.runtime.running.node_run import NodeRun
@@ -16,7 +16,7 @@ from mullover.state.turns import Turn
 
 # The shares of the free room that stay filled. A conversation grows on, so it is compacted in
 # large blocks: each compaction costs a call and the prompt cache.
-_TURNS_KEPT, _EXCERPTS_KEPT, _LATEST_KEPT = 0.25, 0.6, 0.7
+_TURNS_KEPT, _EXCERPTS_KEPT, _LATEST_KEPT = 0.1, 0.6, 0.7
 _LABEL = 1000  # Characters of a call that can stand as its result's label.
 
 
@@ -33,8 +33,9 @@ def _quotations(run: NodeRun) -> list[Quotation]:
     return [each.quotation for each in around if each and each.quotation]
 
 
-async def make_room(request: Request, size: int, summarizer: Summarizer) -> bool:
-    """Shorten what `request` renders, which is `size` tokens now. False if nothing can go."""
+async def make_room(request: Request, size: int, summarizer: Summarizer, in_place: bool) -> bool:
+    """Shorten what `request` renders, which is `size` tokens now. False if nothing can go.
+    `in_place` says that the model may write notes as the next reply of its own conversation."""
     run, limit = summarizer.run, summarizer.limit
     if request.has_turns:  # Its reply may be a call, and then the last word needs a call too.
         summarizer = replace(summarizer, spared=2)
@@ -60,7 +61,10 @@ async def make_room(request: Request, size: int, summarizer: Summarizer) -> bool
     if sum(in_turns) > sum(in_sections):
         conversation, turns = next((each, turns) for each, turns in old if turns)
         excess = sum(in_turns) - max(free - sum(in_sections), 0) * _TURNS_KEPT
-        await _compact(conversation, turns[: _count(list(map(_size, turns)), excess)], summarizer)
+        turns = turns[: _count(list(map(_size, turns)), excess)]
+        if in_place and len(old) == 1:  # Else the prompt also has turns that stay.
+            summarizer = replace(summarizer, start=_start(run, request, turns[-1]))
+        await _compact(conversation, turns, summarizer)
     elif any(in_sections):
         section = sections[in_sections.index(max(in_sections))]
         excess = sum(in_sections) - max(free - sum(in_turns), 0) * _EXCERPTS_KEPT
@@ -72,6 +76,12 @@ async def make_room(request: Request, size: int, summarizer: Summarizer) -> bool
             await _compact(run.conversation, latest, summarizer)
             return True
     return others
+
+
+def _start(run: NodeRun, request: Request, turn: Turn) -> Start | None:
+    messages, last = rendered(run, request), (turn.results or [turn.message])[-1]
+    ends = [at for at, m in enumerate(messages, 1) if last and last.id and m.id == last.id]
+    return Start(messages[: ends[0]], request.tools.tokens) if ends and request.tools else None
 
 
 def _old_turns(conversation: Conversation, own_too: bool) -> list[Turn]:

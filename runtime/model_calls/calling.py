@@ -30,6 +30,7 @@ _TOO_LONG = (
 _REFUSALS = 3
 _SHORTER = 0.7
 _CONTINUATIONS = 10
+_NOTES_IN_PLACE = "notes_in_place"
 
 
 async def loaded(run: NodeRun, model: Model) -> Loaded:
@@ -86,9 +87,16 @@ async def _fitted(
         tools = request.tools.tokens if request.native and request.tools else 0
         return (messages := rendered(run, request)), estimate(messages) + tools
 
-    async def summarize(prompt: list[BaseMessage]) -> Reply:
-        asking = Request("summarizer", model=request.model, render=lambda: prompt)
-        return await _whole_turn(run, asking, model, prompt, estimate(prompt))
+    async def summarize(prompt: list[BaseMessage], in_place: bool) -> Reply:
+        tools = request.tools if in_place else None  # They are the start of what is cached.
+        asking = Request(
+            "summarizer", model=request.model, render=lambda: prompt, tools=tools, native=in_place
+        )
+        size = estimate(prompt) + (tools.tokens if tools else 0)
+        reply = await _whole_turn(run, asking, model, prompt, size)
+        if in_place and not reply.is_plain_text:
+            model[1].refused.add(_NOTES_IN_PLACE)
+        return reply
 
     messages, size = measure()
     limit = min(filter(None, [await prompt_limit(run, model, size), at_most]), default=None)
@@ -98,7 +106,10 @@ async def _fitted(
             for refusals in count():
                 try:
                     while (size := measure()[1]) > limit and await make_room(
-                        request, size, Summarizer(run, summarize, limit)
+                        request,
+                        size,
+                        Summarizer(run, summarize, limit),
+                        _in_place(run, request, model),
                     ):
                         pass
                     break
@@ -111,6 +122,18 @@ async def _fitted(
             run.note("warning", _TOO_LONG.format(size=size, limit=limit))
     run.root.session.prompt_limit = limit
     return messages, size
+
+
+def _in_place(run: NodeRun, request: Request, model: Loaded) -> bool:
+    """Whether to ask for notes within the conversation. Only with native calls can a model that
+    goes on with the task be told from one that writes notes, and a user's prompt for the
+    summarizer must be its system prompt."""
+    traits = model[1]
+    able = traits.calls_tools and not traits.profile.guarded
+    able = able and _NOTES_IN_PLACE not in traits.refused
+    return (
+        able and request.native and request.has_turns and "summarizer" not in run.settings.prompts
+    )
 
 
 def _offering(

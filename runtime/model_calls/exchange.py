@@ -8,7 +8,7 @@ from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableBinding, RunnableConfig
 from langgraph.config import get_config
 from pydantic import SecretStr
 
@@ -19,6 +19,7 @@ from mullover.runtime.concurrency.modes import either, result_of, sleep
 from mullover.runtime.context.window import learn_from_refusal, learn_from_reply
 from mullover.runtime.graph import internals
 from mullover.runtime.middleware.outside_calls import unwatched
+from mullover.runtime.model_calls.cache_marks import takes_marks, with_marks
 from mullover.runtime.model_calls.caching import keyed
 from mullover.runtime.model_calls.charges import Charge
 from mullover.runtime.model_calls.hidden import Marker, marked, with_handlers
@@ -133,6 +134,10 @@ async def _send(
                 if "tool_choice" in options
                 else {}
             )
+            if isinstance(chat, RunnableBinding):  # `bind_tools` forgets what `bind` was given.
+                options = {
+                    k: v for k, v in chat.kwargs.items() if k not in ("tools", "tool_choice")
+                } | options
             try:
                 chat = chat.bind_tools(tools, **choice)
             except (NotImplementedError, AttributeError):
@@ -153,6 +158,8 @@ async def _send(
     varied = request.varied or run.varies
     if varied and traits.profile.greedy and not getattr(chat, "temperature", None):
         options.setdefault("temperature", 0.7)
+    if takes_marks(chat, traits):
+        messages = with_marks(messages, chat, options, grows=request.has_turns)
     handlers = list[BaseCallbackHandler]([streamed] if tools else [])
     config = _config(run, request, handlers if ours else [StreamedUsage(), *handlers])
     reply = await either(chat, "invoke", messages, config, **options)

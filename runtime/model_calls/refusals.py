@@ -1,9 +1,11 @@
 """What to ask differently when a server refuses part of a request, and what to tell the user."""
 
+from dataclasses import replace
 from typing import Any
 
 from mullover.models.errors import Fault
 from mullover.models.traits import OPTIONAL, Traits
+from mullover.runtime.model_calls.cache_marks import MARK, takes_marks
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.running.node_run import NodeRun
 
@@ -20,6 +22,8 @@ def to_leave_out(
             used = bool(request.tool_specs())
         elif feature == "chat_completions":
             used = traits.provider is not None and "responses" not in refused
+        elif feature == MARK:
+            used = takes_marks(chat, replace(traits, refused=refused))
         elif feature == "responses":
             used = "chat_completions" in refused
         elif feature == "thinking_with_tools":

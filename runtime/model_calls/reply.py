@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage
 
+from mullover.parsing.calls.markup import calls_in_markup
 from mullover.parsing.errors import CUT_OFF
 from mullover.parsing.text import plain
 from mullover.runtime.model_calls.finish_reasons import why_unfinished
@@ -49,6 +50,11 @@ class Reply:
     def blocked(self) -> bool:
         """Whether something other than the token limit stopped it. No part of it may be used."""
         return self.cut not in ("", CUT_OFF)
+
+    @property
+    def is_plain_text(self) -> bool:
+        """Whether it is whole, and calls no tool."""
+        return bool(self.text) and not (self.cut or self.calls or calls_in_markup(self.text))
 
     def continuing(self, earlier: AIMessage) -> "Reply":
         """This reply, joined to the part that came before the provider paused."""

@@ -357,7 +357,7 @@ def test_the_summarizer_reads_long_arguments(serve):
     endpoint = serve(lambda request: "Notes" if request.role == "summarizer" else next(moves))
     graph = mullover.react(endpoint.model(), [save], settings={"max_context": 8000})
     assert graph.invoke({"task": "Save"})["status"] == "done"
-    assert "fact0" in next(r for r in endpoint.requests if r.role == "summarizer").text
+    assert "fact0" in str(next(r for r in endpoint.requests if r.role == "summarizer"))
     assert 'The call of save id="' in endpoint.requests[-1].text
 
 
