@@ -31,6 +31,7 @@ class Journal:
         self.entries: Mapping[str, JournalEntry] = {}  # By id, of every node of the checkpoint.
         self.timeline = Timeline()
         self._deferred: list[tuple[str, list[Any]]] = []
+        self._keys: dict[str, str] = {}
 
     def id_for(self, name: str) -> uuid.UUID:
         """An id for a part of this node's work, which is the same after a resume."""
@@ -47,7 +48,7 @@ class Journal:
         """
         if not (self.saver and internals.is_resuming(self._config["configurable"])):
             return []
-        saved = await either(self.saver, "get_tuple", self._checkpoint())
+        saved = await internals.as_first_loaded(self.saver, self._checkpoint())
         entries = entries_of(saved)
         kinds: tuple[str, ...] = ("spent/", "once/", "paused/", "write/", "result/")
         while saved and saved.parent_config and saved.metadata["source"] in ("update", "fork"):
@@ -77,10 +78,10 @@ class Journal:
 
     def __contains__(self, name: str) -> bool:
         """Whether `name` was saved before this resume."""
-        return bool(self.entries) and str(self.id_for(name)) in self.entries
+        return bool(self.entries) and self._key(name) in self.entries
 
     def __getitem__(self, name: str) -> Any:
-        return self.entries[str(self.id_for(name))].value
+        return self.entries[self._key(name)].value
 
     async def put(self, name: str, value: Any, checkpoint: str | None = None) -> None:
         """Save `value`. A name is written once on each branch of the timeline."""
@@ -119,13 +120,19 @@ class Journal:
         except GraphInterrupt as pause:
             ids = [request.id for request in pause.args[0]]
             record = {"answers": answers, "ids": ids, "scope": str(number)}
-            await self.put(f"pause {len(pauses)}/{name}", record)
+            if record not in pauses[-1:]:  # Else it waits as before, while another is answered.
+                await self.put(f"pause {len(pauses)}/{name}", record)
             raise
         await self.put(name, value)
         return value
 
+    def _key(self, name: str) -> str:
+        if name not in self._keys:
+            self._keys[name] = str(self.id_for(name))
+        return self._keys[name]
+
     def _write(self, name: str, value: Any) -> tuple[str, list[Any]]:
-        return _CHANNEL, [name, value, self.timeline.epoch, str(self.id_for(name))]
+        return _CHANNEL, [name, value, self.timeline.epoch, self._key(name)]
 
     def _on_this_branch(self, name: str) -> uuid.UUID:
         return self.id_for(f"{name}@{branch}" if (branch := self.timeline.branch) else name)

@@ -12,7 +12,7 @@ from langgraph.types import StateSnapshot
 from mullover.parsing.text import clip
 from mullover.runtime.concurrency.modes import either
 from mullover.runtime.durability.journal import entries_of
-from mullover.runtime.durability.timeline import appended
+from mullover.runtime.durability.progress import Pauses
 from mullover.runtime.graph import internals
 from mullover.runtime.running.node_run import NodeRun
 from mullover.state.costs import with_costs
@@ -38,7 +38,9 @@ async def save_progress(run: NodeRun, pause: GraphInterrupt) -> None:
             pause.args = (together(pause.args[0]),)
         ids = [request.id for request in pause.args[0]]
         progress = {"ids": ids, "steps": steps, "at": at, "usage": run.budget.usage()}
-        await run.journal.append("paused", progress)
+        pauses = Pauses(run.journal.entries.values())
+        base = next((each for each in reversed(pauses.entries) if each.name in run.journal), None)
+        await run.journal.append("paused", progress | pauses.stored(steps, base))
     run.session.paused.append(progress)
 
 
@@ -62,9 +64,9 @@ async def state_with_progress(
     saver = internals.checkpointer(config.get("configurable", {}), graph.checkpointer)
     if not (state.interrupts and saver):
         return state
-    saved = entries_of(await either(saver, "get_tuple", state.config))
-    latest = max((entry.epoch for entry in saved if entry.name.startswith("paused/")), default=0)
-    paused = appended((entry for entry in saved if entry.epoch == latest), "paused")
+    pauses = Pauses(entries_of(await either(saver, "get_tuple", state.config)))
+    latest = max((entry.epoch for entry in pauses.entries), default=0)
+    paused = [e.value | {"steps": pauses.steps(e)} for e in pauses.entries if e.epoch == latest]
     return state._replace(values=with_progress(state.values, paused)) if paused else state
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import DeltaChannel
-from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from mullover.runtime.concurrency.modes import either
 from mullover.runtime.durability.whole_history import whole_histories
@@ -74,17 +74,22 @@ class RecentThreads:
         return partial(self._read, str(keys.get("thread_id")))
 
     async def _read(
-        self, thread: str, saver: BaseCheckpointSaver[Any], at: RunnableConfig, keys: Sequence[str]
+        self,
+        thread: str,
+        saver: BaseCheckpointSaver[Any],
+        at: RunnableConfig,
+        saved: CheckpointTuple | None,
+        keys: Sequence[str],
     ) -> Histories:
         place = at["configurable"]
         # Nested graphs inherit the checkpointer, and have channels of their own.
         if str(place["thread_id"]) != thread or place["checkpoint_ns"] or "messages" not in keys:
-            return await whole_histories(saver, at, keys)
+            return await whole_histories(saver, at, saved, keys)
         last = self._loaded.pop(thread, None)  # So that no other run has it meanwhile.
         last = last if last and last.is_intact() else None
-        found = await _since(last, saver, at, keys) if last else {}
+        found = await _since(last, saver, saved, keys) if last else {}
         if missing := [key for key in keys if key not in found]:
-            found |= await whole_histories(saver, at, missing)
+            found |= await whole_histories(saver, at, saved, missing)
         values = internals.replayed(self._channels, found)
         if len(values.get("messages", ())) >= _LONG:
             loaded = last or _Loaded()
@@ -96,12 +101,14 @@ class RecentThreads:
 
 
 async def _since(
-    last: _Loaded, saver: BaseCheckpointSaver[Any], at: RunnableConfig, keys: Sequence[str]
+    last: _Loaded,
+    saver: BaseCheckpointSaver[Any],
+    saved: CheckpointTuple | None,
+    keys: Sequence[str],
 ) -> Histories:
-    """The histories that start at `last` or after it, if that is a near ancestor of `at`."""
+    """The histories that start at `last` or after it, if that is a near ancestor of `saved`."""
     found: Histories = {}
     writes: dict[str, list[Any]] = {key: [] for key in keys}
-    saved = await either(saver, "get_tuple", at)
     # Further than this, the checkpointer's own search is faster than a query for each checkpoint.
     for _ in range(len(last.values["messages"]) // 2):
         if not saved:

@@ -9,6 +9,7 @@ from langgraph.types import Overwrite
 
 from mullover.parsing.text import as_text
 from mullover.runtime.durability.journal import entries_of
+from mullover.runtime.durability.progress import Pauses
 from mullover.runtime.durability.timeline import JournalEntry, Timeline, appended
 from mullover.runtime.durability.writes import PREFIX, SavedLedger, by_key
 from mullover.runtime.graph import internals
@@ -37,7 +38,8 @@ async def take_over(run: NodeRun, state: Mapping[str, Any], question: BaseMessag
     made = [write for write in ledger.after(told) if write.status != "stopped"]
     calls = [[w.start["text"], outcome_text(run, w)] for w in made if w.start["id"] not in shown]
     if not ledger.size:  # The run has only read, or is from a release that kept no ledger.
-        paused = [step for node in appended(entries, "paused")[-1:] for step in node["steps"]]
+        pauses = Pauses(entries)
+        paused = [step for entry in pauses.entries[-1:] for step in pauses.steps(entry)]
         steps = [step for step in (*state["steps"], *paused) if step["data"].get("id") not in shown]
         calls = recorded_calls(steps, ended=True)
     ledger.new("try", [""], id="", message=True)

@@ -16,10 +16,12 @@ from mullover.runtime.graph.internals import Histories
 
 
 async def whole_histories(
-    saver: BaseCheckpointSaver[Any], at: RunnableConfig, keys: Sequence[str]
+    saver: BaseCheckpointSaver[Any],
+    at: RunnableConfig,
+    saved: CheckpointTuple | None,
+    keys: Sequence[str],
 ) -> Histories:
     found = await internals.histories(saver, at, keys)
-    saved = await either(saver, "get_tuple", at)
     if saved and (key := await _incomplete(saver, saved, found)):
         raise ValueError(
             f"Part of the history of thread {at['configurable']['thread_id']!r} is gone, so "

@@ -23,7 +23,8 @@ Keys = Mapping[str, Any]  # A config's `configurable`.
 # By delta channel, its stored value if any ("seed"), and the "writes" since, oldest first.
 Histories = dict[str, dict[str, Any]]
 ReadHistories = Callable[
-    [BaseCheckpointSaver[Any], RunnableConfig, Sequence[str]], Coroutine[Any, Any, Histories]
+    [BaseCheckpointSaver[Any], RunnableConfig, CheckpointTuple | None, Sequence[str]],
+    Coroutine[Any, Any, Histories],
 ]
 Stored = Callable[[Checkpoint], Checkpoint]
 
@@ -104,9 +105,26 @@ def is_proxy(saver: BaseCheckpointSaver[Any]) -> bool:
     return type(saver) is _Proxy
 
 
+async def as_first_loaded(
+    saver: BaseCheckpointSaver[Any], at: RunnableConfig
+) -> CheckpointTuple | None:
+    """The checkpoint `at`. If the run started from it, it may lack the run's own writes: loading
+    it again would take as long as its journal is."""
+    for first in saver._first if isinstance(saver, _Proxy) else ():
+        if first and _place(first.config) == _place(at):
+            return first
+    return cast(CheckpointTuple | None, await either(saver, "get_tuple", at))
+
+
+def _place(config: RunnableConfig) -> list[str]:
+    keys = config["configurable"]
+    return [str(keys.get(key)) for key in ("thread_id", "checkpoint_ns", "checkpoint_id")]
+
+
 class _Proxy(BaseCheckpointSaver[Any]):
     def __init__(self, saver: BaseCheckpointSaver[Any], read: ReadHistories, store: Stored) -> None:
         self._wrapped, self._read_histories, self._stored = saver, read, store
+        self._first: list[CheckpointTuple | None] = []
 
     def __getattribute__(self, name: str) -> Any:
         """Not `__getattr__`, which the base class's methods would come before."""
@@ -117,6 +135,20 @@ class _Proxy(BaseCheckpointSaver[Any]):
         saver = self._wrapped.with_allowlist(extra_allowlist)
         return _Proxy(saver, self._read_histories, self._stored)
 
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._noted(self._wrapped.get_tuple(config))
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self._noted(await self._wrapped.aget_tuple(config))
+
+    def _noted(self, saved: CheckpointTuple | None) -> CheckpointTuple | None:
+        self._first = self._first or [saved]
+        return saved
+
+    async def _histories(self, at: RunnableConfig, channels: Sequence[str]) -> Histories:
+        saved = await as_first_loaded(self, at)
+        return await self._read_histories(self._wrapped, at, saved, channels)
+
     def put(self, config: RunnableConfig, checkpoint: Checkpoint, *args: Any, **kwargs: Any) -> Any:
         return self._wrapped.put(config, self._stored(checkpoint), *args, **kwargs)
 
@@ -126,16 +158,16 @@ class _Proxy(BaseCheckpointSaver[Any]):
         return await self._wrapped.aput(config, self._stored(checkpoint), *args, **kwargs)
 
     def get_delta_channel_history(self, *, config: RunnableConfig, channels: Sequence[str]) -> Any:
-        return run_blocking(self._read_histories(self._wrapped, config, channels))
+        return run_blocking(self._histories(config, channels))
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Any:
         with setting(mode, "async"):
-            return await self._read_histories(self._wrapped, config, channels)
+            return await self._histories(config, channels)
 
 
-_OWN = {"_wrapped", "_read_histories", "_stored", *vars(_Proxy)}
+_OWN = {"_wrapped", "_read_histories", "_stored", "_first", *vars(_Proxy)}
 
 
 def durability(keys: Keys) -> Any:

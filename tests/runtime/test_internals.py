@@ -180,7 +180,7 @@ def test_a_run_can_read_its_histories_elsewhere(thread, invoke):
     class Log(TypedDict):
         items: Annotated[list, channel]
 
-    async def histories(saver, at, keys):
+    async def histories(saver, at, saved, keys):
         found = await internals.histories(saver, at, keys)
         read.append(internals.replayed({"items": channel}, found))
         return {"items": {"seed": ["ours"], "writes": []}}
