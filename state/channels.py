@@ -1,7 +1,6 @@
 """How the keys of a state take what nodes write."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any, cast
 
 from langchain_core.messages import AnyMessage, convert_to_messages
@@ -9,6 +8,7 @@ from langgraph.channels import DeltaChannel, LastValue
 from langgraph.graph import add_messages
 
 from mullover.state.costs import with_costs
+from mullover.state.message_index import has_any_id
 
 
 class LastWrite(LastValue[Any]):
@@ -61,7 +61,8 @@ def merge(items: dict[str, Any], writes: Sequence[dict[str, Any]]) -> dict[str, 
 
 def merge_messages(messages: list[AnyMessage], writes: Sequence[Any]) -> list[AnyMessage]:
     new = convert_to_messages([m for w in writes for m in (w if isinstance(w, list) else [w])])
-    ids, known = {message.id for message in new}, map(attrgetter("id"), messages)
-    if not new or (all(m.id and m.type != "remove" for m in new) and ids.isdisjoint(known)):
+    # When a thread is loaded, `writes` are of many turns, and a later one may replace an earlier.
+    ids = {message.id for message in new if message.id and message.type != "remove"}
+    if not new or (len(ids) == len(new) and not has_any_id(messages, ids)):
         return cast(list[AnyMessage], messages + new)
     return cast(list[AnyMessage], add_messages(cast(Any, messages), cast(Any, new)))

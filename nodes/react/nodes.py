@@ -31,6 +31,7 @@ from mullover.state import loops
 from mullover.state.attachments import with_text
 from mullover.state.contract import Update
 from mullover.state.examples import Example
+from mullover.state.message_index import answered_call_ids
 from mullover.state.react import Pending, Progress, ReActState
 from mullover.state.turns import CORRECTIONS, REMINDER, correction
 
@@ -255,7 +256,7 @@ def _why_stop(progress: Progress, run: Run) -> str:
 
 def _pending(state: ReActState, run: Run, reply: Reply, move: Move) -> Pending:
     """The turn as history will hold it, with an id for each call that no other call has."""
-    taken = {m.tool_call_id for m in state["messages"] if isinstance(m, ToolMessage)}
+    taken = answered_call_ids(state["messages"])
     for index, call in enumerate(move.calls):
         if not call["id"] or call["id"] in taken:
             call["id"] = run.tools.call_id(str(index))

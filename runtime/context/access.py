@@ -9,6 +9,7 @@ from mullover.runtime.context.memory import SOLE_USER, MemoryCollection
 from mullover.runtime.context.results import is_reference
 from mullover.runtime.middleware.redaction import Redaction
 from mullover.runtime.running.node_run import NodeRun
+from mullover.state.message_index import has_any_id
 from mullover.state.turns import Turn
 
 _NO_OWNER = (
@@ -64,7 +65,7 @@ class History:
         """An id that `name` gets again after a resume, or the `given` one if no message has it."""
         run = self._run
         id_ = given and run.message_id(given)
-        usable = id_ and all(message.id != id_ for message in run.state["messages"])
+        usable = id_ and not has_any_id(run.state["messages"], {id_})
         return id_ if id_ and usable else run.message_id(str(run.journal.id_for(name)))
 
     def memory(self, kind: Literal["lessons", "examples"]) -> MemoryCollection | None:

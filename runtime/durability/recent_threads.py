@@ -20,39 +20,57 @@ from mullover.runtime.durability.whole_history import whole_histories
 from mullover.runtime.graph import internals
 from mullover.runtime.graph.internals import Histories
 from mullover.state.channels import merge, merge_messages
+from mullover.state.message_index import MessageIndex, starts_with
 
 _LONG = 100  # Messages. A checkpointer loads a shorter thread as fast by itself.
 _THREADS = 16
 
 
-class _Loaded:
-    """A thread's values at one checkpoint. Nodes and callers get the same items, and might edit
-    them in place, so each item has a copy to compare with."""
+class _Items:
+    """Those of one value. Nodes and callers get the same items, and might edit them in place, so
+    each item has a copy to compare with."""
 
     def __init__(self) -> None:
-        self.checkpoint = ""
-        self.values: dict[str, Any] = {}
-        self._contents: dict[int, Any] = {}  # By the item's identity.
-        self._copies: dict[int, Any] = {}
+        self._items: list[Any] = []
+        self._contents: list[Any] = []
+        self._copies: list[Any] = []
 
-    def move_to(self, checkpoint: str, values: dict[str, Any]) -> None:
-        items: dict[int, Any] = {}
-        for value in values.values():
-            each = value.values() if isinstance(value, dict) else value
-            items.update(zip(map(id, each), each, strict=True))
-        for key in self._contents.keys() - items.keys():
-            del self._contents[key], self._copies[key]
-        for key in items.keys() - self._contents.keys():
-            if isinstance(item := items[key], BaseMessage):  # Its own `==` is slow.
-                item = vars(item), item.model_extra
-            self._contents[key], self._copies[key] = item, deepcopy(item)
-        self.checkpoint, self.values = checkpoint, values
+    def move_to(self, items: list[Any]) -> None:
+        copied: dict[int, Any] = {}
+        if not starts_with(items, self._items):
+            copied = dict(zip(map(id, self._items), self._copies, strict=True))
+            self._contents, self._copies = [], []
+        for item in items[len(self._contents) :]:
+            # A message's own `==` is slow.
+            content = (vars(item), item.model_extra) if isinstance(item, BaseMessage) else item
+            self._contents.append(content)
+            self._copies.append(copied[id(item)] if id(item) in copied else deepcopy(content))
+        self._items = items
 
     def is_intact(self) -> bool:
         try:
             return self._contents == self._copies
         except Exception:  # An array, say, has no plain `==`. The thread is then loaded anew.
             return False
+
+
+class _Loaded:
+    """A thread's values at one checkpoint."""
+
+    def __init__(self) -> None:
+        self.checkpoint = ""
+        self.values: dict[str, Any] = {}
+        self._items: dict[str, _Items] = {}
+
+    def move_to(self, checkpoint: str, values: dict[str, Any]) -> None:
+        self._items = {key: self._items.get(key) or _Items() for key in values}
+        for key, value in values.items():
+            self._items[key].move_to(list(value.values() if isinstance(value, dict) else value))
+        self.checkpoint, self.values = checkpoint, values
+        self._index = MessageIndex(values["messages"])
+
+    def is_intact(self) -> bool:
+        return all(items.is_intact() for items in self._items.values())
 
 
 class RecentThreads:

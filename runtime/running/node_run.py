@@ -31,6 +31,7 @@ from mullover.runtime.tool_calls.tool import Tool
 from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.state.attachments import Block, attachments_of, content_of
 from mullover.state.contract import Step, Update
+from mullover.state.message_index import system_messages
 from mullover.state.settings import ResolvedSettings, Settings
 from mullover.state.turns import as_prose
 
@@ -227,10 +228,8 @@ class NodeRun:
 
     @cached_property
     def system_messages(self) -> list[BaseMessage]:
-        earlier = (
-            m for run in self.sharing for m in run.state["messages"][: run.state["asked_at"]]
-        )
-        return [message for message in earlier if message.type == "system"]
+        earlier = (run.state["messages"][: run.state["asked_at"]] for run in self.sharing)
+        return [message for messages in earlier for message in system_messages(messages)]
 
     @property
     def attachments(self) -> list[Block]:

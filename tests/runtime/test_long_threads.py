@@ -5,7 +5,13 @@ from contextlib import closing
 from itertools import count
 
 import pytest
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    HumanMessage,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+)
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -127,3 +133,24 @@ def test_a_message_may_hold_what_cannot_be_compared(reader, saver, thread):
 def test_a_message_keeps_its_id_which_notes_refer_to(messages, reader, saver, thread):
     turn(graph := reader(saver), thread, {"messages": messages})
     assert graph.get_state(thread).values["messages"][0].text == "Read"
+
+
+def test_earlier_turns_still_give_their_ids_and_system_messages(serve, saver, thread):
+    endpoint = serve(lambda r: "Read" if r["messages"][-1]["role"] == "tool" else same_id())
+    graph = mullover.react(endpoint.model(), [fetch], checkpointer=saver)
+    first = turn(graph, thread, START | {"messages": [("system", "Be brief."), *HISTORY]})
+    for _ in range(3):
+        messages = turn(graph, thread)["messages"]
+    assert len({m.tool_call_id for m in messages if m.type == "tool"}) == 4
+    assert "Be brief." in endpoint.requests[-1]["messages"][0]["content"]
+    edited = SystemMessage("Be kind.", id=first["messages"][0].id)
+    for given in ({"messages": [edited], "task": "More"}, None):
+        assert turn(graph, thread, given)["messages"][0] == edited
+        system = endpoint.requests[-1]["messages"][0]["content"]
+        assert "Be kind." in system and "Be brief." not in system
+
+
+def same_id():
+    reply = call("fetch", page=0)
+    reply.message["tool_calls"][0]["id"] = "same"
+    return reply
