@@ -6,6 +6,7 @@ from dataclasses import fields, is_dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 from pydantic import BaseModel
@@ -104,7 +105,7 @@ def _described(value: Any, depth: int = 0) -> Any:
 def _source(function: Any) -> str:
     try:
         return inspect.getsource(function)
-    except OSError:  # Typed at a prompt.
+    except (OSError, SyntaxError, TokenError):  # Typed at a prompt, or not from a Python file.
         code = function.__code__
         constants = [item for item in code.co_consts if isinstance(item, _SCALARS)]
         return repr((code.co_code, code.co_names, constants))

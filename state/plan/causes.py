@@ -27,14 +27,18 @@ def empty_sources(failed: list[str], records: list[StepRecord]) -> list[str]:
 
 def repeated_failure(records: list[StepRecord], repairs: list[Any]) -> str:
     """The id of a step that has failed, if the new steps are just those that a repair removed.
-    A call that a person rejected or that was held may be asked for again."""
+    A call that a person rejected or that was held may be asked for again, and a loop that worked
+    for some of its items may be, once."""
     new = [_work(record) for record in records if record["status"] == "pending"]
+    again = False
     for repair in repairs:
         removed = [] if repair["fault"] == "execution" else repair["replaced"]
         failed = [r for r in removed if r["status"] == "failed" and r["tool"]]
         insisting = any(r.keys() & {"rejected", "held"} for r in and_items(removed))
         if failed and not insisting and new == list(map(_work, removed)):
-            return str(failed[0]["id"])
+            if again or all(r["status"] != "done" for r in and_items(failed)):
+                return str(failed[0]["id"])
+            again = True
     return ""
 
 

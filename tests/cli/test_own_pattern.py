@@ -120,7 +120,7 @@ def test_a_pause_is_resumed_from_another_folder_and_outlives_its_file(cli, monke
 
 def test_a_killed_run_repeats_no_finished_call(cli):
     endpoint = cli.model("Sure")
-    process = cli.spawn("run", "Wait", *own("waiter"), "--tool", WAIT)
+    process = cli.spawn("run", "Wait", *own("waiter"), "--tool", WAIT, "--read-only", "wait")
     until(Path("waiting").exists, process)
     process.kill()
     process.wait()

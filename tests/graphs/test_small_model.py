@@ -76,20 +76,39 @@ def test_every_listed_move_of_game24_is_legal(state):
     assert moves and all(game24().apply(state, move) for move in moves)
 
 
-def test_a_plans_schema_lets_a_reference_stand_for_a_number(local):
-    endpoint = local(plan(step("s1", "add", a=20, b=22)), GOOD, "42")
-    assert plan_execute_reflect("local:m", [add]).invoke({"task": "Sum?"})["status"] == "done"
-    steps = endpoint.requests[0]["response_format"]["json_schema"]["schema"]["properties"]["steps"]
-    options = steps["items"]["anyOf"][0]["properties"]["args"]["properties"]["a"]["anyOf"]
-    assert [option["type"] for option in options] == ["integer", "string"]
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "s1 = add(a=20, b=1)\ns2 = add(s1, s1)",
+        "```python\nn = 21\nadd(add(20, 1), b=n)\n```",
+        "s1 = add(20, 1)\ns2 = [add(a=s1, b=n) for n in [21]]\nprint(s2)",
+    ],
+)
+def test_a_plan_is_read_from_lines_of_calls(lines, local):
+    local(lines, GOOD, "42")
+    result = plan_execute_reflect("local:m", [add]).invoke({"task": "Sum?"})
+    assert [step["result"] for step in result["plan"]["steps"]] == [21, 42]
+    assert any("print(s2)" in step["text"] for step in result["steps"]) == ("print" in lines)
 
 
-@pytest.mark.parametrize(("expression", "offered"), [("1 / 2", False), ("1 / 0", True)])
-def test_only_a_step_that_failed_can_be_run_again(expression, offered, local):
-    endpoint = local(plan(step("s1", "calculator", expression=expression)), GOOD)
-    plan_execute_reflect("local:m", [calculator]).invoke({"task": "Go"}, context={"max_replans": 0})
-    fields = endpoint.requests[1]["response_format"]["json_schema"]["schema"]["properties"]
-    assert ("execution" in fields["fault"]["enum"]) == offered
+def test_a_failed_plan_needs_no_review_and_is_not_run_again(local):
+    wrong, right = (f"s1 = calculator('1 / {n}')" for n in (0, 2))
+    endpoint = local(wrong, wrong, right, GOOD, "0.5")
+    result = plan_execute_reflect("local:m", [calculator]).invoke({"task": "Go"})
+    assert (result["status"], result["usage"]["tool_calls"]) == ("done", {"calculator": 2})
+    assert "only repeats the steps in which s1 failed" in endpoint.requests[2].last
+
+
+def test_a_repair_reaches_the_step_that_found_nothing(local):
+    def numbers(kind: str) -> list[int]:
+        """The numbers of a kind."""
+        return [41] if kind == "prime" else []
+
+    plans = (f"s1 = numbers('{kind}')\ns2 = add(s1[0], 1)" for kind in ("primes", "prime"))
+    endpoint = local(*plans, GOOD, "42")
+    result = plan_execute_reflect("local:m", [numbers, add]).invoke({"task": "Go"})
+    assert [step["result"] for step in result["plan"]["steps"]] == [[41], 42]
+    assert "s1 returned nothing" in endpoint.requests[1].last
 
 
 def test_a_reviews_guess_does_not_reach_the_answer(local):

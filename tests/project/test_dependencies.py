@@ -38,6 +38,7 @@ def test_every_import_is_declared():
         for file in (ROOT / folder).rglob("*.py")
         for module in imported(file)
         if module.split(".")[0] not in {*sys.stdlib_module_names, "mullover"}
+        and "guest" not in file.parts  # That code runs in the sandbox, whose build has its imports.
     }
     assert "langgraph.graph" in modules
     sources = {

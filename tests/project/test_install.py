@@ -63,29 +63,11 @@ def test_importing_every_public_name_loads_no_extra():
 
 def test_the_public_names():
     """Each is a promise, so none is added by accident."""
-    assert sorted(mullover.__all__) == [
-        *(
-            "BudgetExceeded",
-            "CompiledPattern",
-            "Entry",
-            "Environment",
-            "Excerpts",
-            "FormatError",
-            "Input",
-        ),
-        *("Limits", "Memory", "ModelError", "Pattern", "Plan", "Problem", "Profile", "Question"),
-        *("Result", "Run", "Settings", "State", "ToolCall", "ToolError", "ToolInfo", "Verdict"),
-        "as_tool",
-        *(
-            "auto",
-            "cascade",
-            "chain_of_thought",
-            "compare",
-            "deliberate",
-            "learn",
-            "Learned",
-            "load_model",
-        ),
-        *("match_judge", "plan_execute_reflect", "program", "react", "reflexion", "rubric_judge"),
-        *("tree_of_thoughts", "tree_to_mermaid", "view", "vote", "with_profile"),
-    ]
+    names = """
+        BudgetExceeded CompiledPattern Entry Environment Excerpts FormatError Input Learned
+        Limits Memory ModelError Pattern Plan Problem Profile Question Result Run Settings State
+        ToolCall ToolError ToolInfo Verdict as_tool auto cascade chain_of_thought compare
+        create_app deliberate learn load_model match_judge plan_execute_reflect program react
+        reflexion rubric_judge tree_of_thoughts tree_to_mermaid view vote with_profile
+    """
+    assert sorted(mullover.__all__) == names.split()

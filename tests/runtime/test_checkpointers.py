@@ -59,8 +59,10 @@ def test_a_whole_thread_is_not_refused(durability, serve, thread):
             graph.update_state(thread, {"messages": [{"role": "ai", "content": "Hi"}]})
         for state in list(graph.get_state_history(thread)):
             fork = graph.update_state(state.config, None, as_node="__copy__")
-            assert graph.invoke(TASK, fork, durability=durability)["__interrupt__"]
-            assert graph.invoke(APPROVE, thread, durability=durability)["answer"] == "42"
+            result = graph.invoke(TASK, fork, durability=durability)
+            if "__interrupt__" in result:  # Unless the unfinished run had made the call.
+                result = graph.invoke(APPROVE, thread, durability=durability)
+            assert result["answer"] == "42"
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

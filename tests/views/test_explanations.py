@@ -38,7 +38,7 @@ A, B, C = step("a"), step("b", needs=["a"]), step("c", needs=["a"])
     [
         ([review("execution", "b"), GOOD], ["kept a retried b"]),
         ([review("plan", "b"), plan(C), GOOD], ["kept a removed b added c"]),
-        ([review("plan", "b"), plan(B), GOOD], ["kept a planned again b"]),
+        ([review("plan", "b"), plan(B | {"depends_on": []}), GOOD], ["kept a planned again b"]),
         ([review("plan", "b"), plan(), GOOD], ["kept a removed b"]),
         ([review("plan", "b"), "?", "?", "?"], ["kept a removed b"]),
         ([review("decomposition"), plan(A, C), GOOD], ["kept a removed b added c"]),

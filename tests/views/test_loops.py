@@ -11,7 +11,7 @@ LOOK = {"steps": [{"id": "all", "tool": "customers"}], "more": True}
 REST = plan(
     step("debt", "balance", customer="${item}") | {"for_each": "${all}", "when": "${item} >= 5"},
     step("few", "balance", customer="${item}") | {"for_each": "${all}", "when": "${item} < 2"},
-    step("never", "balance", customer=1) | {"when": f"${{all[0]}} == '{MARKUP}'"},
+    step("never", "balance", customer=1) | {"when": f"'a' == '{MARKUP}' and ${{all[0]}} == 0"},
 )
 
 

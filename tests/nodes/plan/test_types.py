@@ -59,7 +59,8 @@ def test_type_text(hint, text):
         (list[Customer], {"for_each": "${loop[*][*].id}", "when": "${item.x}"}, "'x' in int"),
         (Node, {"description": "${a.children[0].children[*].x}"}, "'x' in Node{"),
         (Row | None, {"description": "${a.x}"}, "'x' in {day"),
-        (Customer, {"description": "${a.name.x[0]} $${a.x} ${loop[-1].id}"}, ""),
+        (Customer, {"description": "${a.name.x}"}, "'x' in str"),
+        (Customer, {"description": "$${a.x} ${loop[-1].id}"}, ""),
         (Customer | Node, {"for_each": "${a.children}", "when": "${item.children}"}, ""),
         (tuple[int, Customer], {"description": "${a[1].id} ${a[-1].id}"}, ""),
         *[
