@@ -188,6 +188,11 @@ def _practise(
         failed = [trial for trial in trials if not trial.graded]
         if len(failed) == len(trials) and not found:
             raise ValueError(f"No practice run could be graded. {failed[0].remark}")
+        if not found and not any(trial.steps_of("practice") for trial in trials):
+            raise ValueError(
+                "The graph's result has no `steps` of a pattern. Learn from the pattern inside it, "
+                "and build the graph with that pattern's `with_learned`."
+            )
         unfit = 0
         for trial in trials:
             is_right = partial(_is_right, trial, contest.judge)
@@ -196,6 +201,8 @@ def _practise(
             unfit += not example and trial.grade == "correct"
         note = f"After round {number}, {len(found)} of {total} practice tasks have an example."
         note += f" Right runs that were unfinished or relied on a dead end: {unfit}." * bool(unfit)
+        if spent := [trial for trial in trials if trial.result["status"] == "exhausted"]:
+            note += f" {len(spent)} ended exhausted: {spent[0].result['reason'].rstrip('.')}."
         notes.append(note + (f" {len(failed)} failed: {failed[0].remark}" if failed else ""))
     return kinds_first(found.values())
 

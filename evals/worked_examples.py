@@ -10,7 +10,7 @@ from mullover.parsing.answers.matching import matches
 from mullover.parsing.errors import FormatError
 from mullover.parsing.text import clip
 from mullover.state.contract import Step
-from mullover.state.learned import Exchange, LearnedExample, Work
+from mullover.state.learned import Exchange, LearnedExample, Move, Work
 
 # A right answer does not show that their replies were right, or which of them led to it.
 _UNTAUGHT = {"critic", "evaluator", "grader", "output", "proposer", "reflector", "summarizer"}
@@ -65,6 +65,7 @@ def _events(steps: list[Step], *names: str) -> list[dict[str, Any]]:
 
 
 def _work(task: str, steps: list[Step], end: dict[str, Any], chose_well: bool) -> dict[str, Work]:
+    given = f"{task} {end['task']}"
     task, nested = end["task"], Work() if end["task"] == task else Work(task=end["task"])
     replies = defaultdict[str, list[dict[str, Any]]](list)
     for reply in _events(steps, "reply") if chose_well else ():
@@ -82,13 +83,25 @@ def _work(task: str, steps: list[Step], end: dict[str, Any], chose_well: bool) -
         elif turns := _exchange(replies[role], end["answer"]):
             roles[role] = Work(turns=turns)
     if "reason" in end["roles"]:
-        acted = _actions(task, steps)
+        notes = end.get("notes", "")
+        acted = _actions(given, notes, steps)
+        if end["tools"] and not any("tool" in step for step in acted):
+            # It did not look the answer up, but may have read it in a failed call or earlier try.
+            seen = "".join(step["text"] for step in steps if step["kind"] == "observation")
+            _check_sources([end["answer"]], given, notes + seen)
         roles["reason"] = nested | Work(steps=acted, answer=end["answer"])
         roles["reason"] |= tools(step.get("tool") for step in acted)
     if "planner" in replies and any(step["kind"] == "plan" for step in steps):
         plan = _plan(task, steps)
         roles["planner"] = nested | Work(plan=plan) | tools(s.get("tool") for s in plan["steps"])
+        if _was_repaired(steps):  # The answer's prompt lists the steps that were removed.
+            roles.pop("answer", None)
     return dict(sorted(roles.items()))
+
+
+def _was_repaired(steps: list[Step]) -> bool:
+    last_stages = sum(step["kind"] == "plan" and not step["data"].get("more") for step in steps)
+    return last_stages > 1 or any(step["data"].get("status") == "failed" for step in steps)
 
 
 def _exchange(replies: list[dict[str, Any]], answer: str) -> list[Exchange]:
@@ -151,22 +164,23 @@ def _check_sources(values: Iterable[Any], known: str, dropped: str) -> None:
         raise _Misleading
 
 
-def _actions(task: str, steps: list[Step]) -> list[dict[str, Any]]:
+def _actions(task: str, notes: str, steps: list[Step]) -> list[Move]:
+    """`notes` came with the task, such as an earlier try's results. An example has none."""
     results = {step["data"].get("id"): step for step in steps if step["kind"] == "observation"}
-    kept: list[dict[str, Any]] = []
+    kept: list[Move] = []
     thoughts: list[str] = []
-    known, dropped = task, ""
+    known, dropped = task, notes
     for step in steps:
         if step["kind"] == "thought":
             thoughts.append(step["text"])
         elif step["kind"] == "action" and (result := results.get(step["data"]["id"])):
-            call = {"tool": step["data"]["tool"], "args": step["data"]["args"]}
+            call = Move(tool=step["data"]["tool"], args=step["data"]["args"])
             if result["data"]["status"] != "ok" or result["text"] in ("[]", "{}"):
                 dropped += result["text"]
-            elif not any(call.items() <= each.items() for each in kept):
+            elif not any(each | call == each for each in kept):
                 _check_sources(call["args"].values(), known, dropped)
-                thought = {"thought": " ".join(thoughts)} if thoughts else {}
-                kept.append(thought | call | {"observation": clip(result["text"], _RESULT)})
+                thought = Move(thought=" ".join(thoughts)) if thoughts else Move()
+                kept.append(thought | call | Move(observation=clip(result["text"], _RESULT)))
                 known += result["text"]
             thoughts = []
     return [*kept, {"thought": " ".join(thoughts)}] if thoughts else kept

@@ -22,12 +22,20 @@ class Exchange(TypedDict):
 
 
 @with_config(_STRICT)
+class Move(TypedDict, total=False):
+    thought: str
+    tool: str
+    args: dict[str, Any]
+    observation: Any
+
+
+@with_config(_STRICT)
 class Work(TypedDict, total=False):
     """What one role did, without its dead ends: `turns`, or ReAct's `steps`, or a `plan`."""
 
     turns: list[Exchange]
     task: str  # If it is not the example's, as for an agent that did one step of a plan.
-    steps: list[dict[str, Any]]
+    steps: list[Move]
     answer: str
     plan: dict[str, Any]
     tools: dict[str, str]  # Those that it called, each with a digest of its types.
@@ -68,6 +76,14 @@ def read_learned(content: bytes, source: str) -> list[LearnedExample]:
             f"{source} has format {data['format']}, from a newer mullover: upgrade to read it."
         )
     return checked(data["examples"], source)
+
+
+def tools_called(work: Work) -> set[str]:
+    """Also those that someone has written into the file without their types."""
+    planned = work.get("plan", {}).get("steps")
+    steps = [*work.get("steps", ()), *(planned if isinstance(planned, list) else ())]
+    names = (step.get("tool") for step in steps if isinstance(step, dict))
+    return {*work.get("tools", ()), *(name for name in names if name and isinstance(name, str))}
 
 
 def same_task(task: str) -> str:

@@ -17,7 +17,7 @@ from mullover.runtime.model_calls.request import Request
 from mullover.runtime.model_calls.tokens import estimate
 from mullover.runtime.running.node_run import NodeRun
 from mullover.state.attachments import with_text
-from mullover.state.learned import Work, chosen, same_task
+from mullover.state.learned import Work, chosen, same_task, tools_called
 
 SHARE = 0.3  # Of the tokens that a prompt may have.
 ABOUT = (
@@ -75,10 +75,15 @@ async def _learned(run: NodeRun, request: Request, model: Loaded) -> list[BaseMe
             Work(task=example["task"], answer=example.get("answer", ""))
             | example["roles"][request.role]
         )
-        stale = [name for name, types in work.get("tools", {}).items() if tools.get(name) != types]
+        stale = sorted(
+            {name for name, types in work.get("tools", {}).items() if tools.get(name) != types}
+            | (tools_called(work) - tools.keys())
+        )
         try:
             if stale:
                 raise FormatError(f"its tool {', '.join(stale)} has gone or changed")
+            if not (work.get("turns") or (request.example and work.keys() & {"steps", "plan"})):
+                raise FormatError("it has no work in a form that this role takes")
             if messages := _messages(request, work):
                 usable.append(_Shown(example["task"], messages))
         except FormatError as fault:
@@ -101,6 +106,22 @@ def _messages(request: Request, work: Work) -> list[BaseMessage]:
     if not messages and request.example:
         messages = request.example(work)
     return [with_text(messages[0], label + messages[0].text), *messages[1:]] if messages else []
+
+
+def warn_of_unknown_roles(run: NodeRun) -> None:
+    """Examples from another pattern, or under a misspelt role, would do nothing in silence."""
+    examples = run.config["configurable"].get(internals.LEARNED)
+    around = run.outer.config["configurable"].get(internals.LEARNED) if run.outer else None
+    if not examples or examples == around:
+        return
+    known = {part.rpartition(" / ")[2] for part in run.budget.usage()["parts"]}
+    known = known.union(*(each.roles or () for each in run.options.family if each))
+    if roles := sorted({role for example in examples for role in example["roles"]} - known):
+        listed = clip(", ".join(map(repr, roles)), 1000)
+        text = (
+            f"There are learned examples for {listed}, but no call of this pattern had that role."
+        )
+        run.note("warning", text, roles=roles)
 
 
 def _warn(run: NodeRun, role: str, left_out: list[str]) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 from mullover.parsing.text import as_text
+from mullover.runtime.graph import internals
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.tool import Tool
 from mullover.state.turns import WRITTEN
@@ -84,7 +85,8 @@ class Redaction:
     def _of_the_user(self) -> str:
         state = self._run.root.state
         said = (m.text for m in state.get("messages", ()) if m.type == "human")
-        return "\n".join([state.get("goal", ""), *said])
+        examples = self._run.config["configurable"].get(internals.LEARNED, ())
+        return "\n".join([state.get("goal", ""), *said, *(each["task"] for each in examples)])
 
     @cached_property
     def _of_the_builder(self) -> str:

@@ -13,6 +13,7 @@ from mullover.parsing.errors import FormatError
 from mullover.parsing.schemas.typed import Typed
 from mullover.parsing.text import as_text
 from mullover.runtime.concurrency.modes import setting
+from mullover.runtime.context.examples import warn_of_unknown_roles
 from mullover.runtime.context.reading import reader
 from mullover.runtime.environments.tries import START, Tries
 from mullover.runtime.graph import internals
@@ -102,6 +103,7 @@ async def finish(
     ):
         text = f"`once` or `approve` names {unseen}, but the run met no such tool."
         run.note("warning", text, tools=unseen)
+    warn_of_unknown_roles(run)
     _for_learning(run, status, answer)
     streamed = not run.reply_altered and streamed
     id_ = streamed if isinstance(streamed, str) else str(uuid.uuid4())
@@ -143,6 +145,7 @@ def _for_learning(run: NodeRun, status: Status, answer: str) -> None:
             "end",
             status=status,
             task=run.bare_task,
+            notes=run.task.removeprefix(run.bare_task),
             roles=sorted(run.options.roles or ()),
             answer=answer,
             is_try=bool(run.enclosing and run.enclosing.gives_answer),

@@ -2,10 +2,13 @@
 
 import json
 import re
+from typing import TypedDict
 
 import pytest
 from langchain.agents.middleware import PIIMiddleware
-from langgraph.graph import START
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command
 from typer.testing import CliRunner
 
 import mullover
@@ -129,6 +132,54 @@ def test_a_run_that_copies_from_a_dead_end_is_no_example(serve):
     assert "relied on a dead end: 1" in repr(learned)
 
 
+def test_a_repaired_plan_is_kept_without_its_dead_end(serve):
+    wrong = {"steps": [{"id": "s1", "tool": "stock", "args": {"item": "DEAD END"}}]}
+    review = {"score": 0, "fault": "plan", "failed_steps": ["s1"], "feedback": "No such item"}
+    graph = mullover.plan_execute_reflect(serve(wrong, review, planner).model(), [stock])
+    [example] = learn(graph, TASKS[:1], **QUIET).examples
+    assert example["roles"]["planner"]["plan"]["steps"][0]["args"] == {"item": "item1"}
+    assert "DEAD END" not in json.dumps(example)
+
+
+@pytest.mark.parametrize("second_try", [["11"], [call("stock", item="item01"), "11"]])
+def test_a_try_that_copies_from_an_earlier_one_is_no_example(serve, second_try):
+    endpoint = serve("No idea", "It is item01, and there are 11.", *second_try)
+    graph = mullover.reflexion(endpoint.model(), [stock], judge=lambda task, answer: answer == "11")
+    learned = learn(graph, TASKS[:1], rounds=1, **QUIET)
+    assert learned.examples == []
+    assert "relied on a dead end: 1" in repr(learned)
+
+
+def test_a_spent_budget_is_named(serve):
+    graph = mullover.program(serve(python("print(1)")).model(), [stock])
+    learned = learn(graph, TASKS[:1], rounds=1, settings={"max_model_calls": 1}, **QUIET)
+    assert re.search("1 ended exhausted: .*max_model_calls", repr(learned))
+
+
+def test_a_pattern_in_a_users_graph_learns_by_itself(serve):
+    def around(pattern):
+        graph = StateGraph(TypedDict("State", {"task": str, "answer": str}))
+        return graph.add_node("inner", pattern).add_edge(START, "inner").compile()
+
+    endpoint = serve(thinker)
+    pattern = mullover.chain_of_thought(endpoint.model())
+    with pytest.raises(ValueError, match="Learn from the pattern inside it"):
+        learn(around(pattern), TASKS[:1], **QUIET)
+    around(pattern.with_learned(learn(pattern, TASKS[:1], **QUIET))).invoke({"task": TASKS[1][0]})
+    assert is_taught(endpoint.requests[-1])
+
+
+def test_examples_outlast_a_pause_and_stay_out_of_checkpoints(serve, invoke, thread):
+    endpoint, saver = serve(reasoner), InMemorySaver()
+    learned = learn(mullover.react(endpoint.model(), [stock]), TASKS[:1], **QUIET)
+    graph = mullover.react(endpoint.model(), [stock], approve=["stock"], checkpointer=saver)
+    [pause] = invoke(graph.with_learned(learned), TASKS[4][0], thread)["__interrupt__"]
+    resume = Command(resume={pause.id: {"decision": "approve"}})
+    assert invoke(graph.with_learned(learned), resume, thread)["answer"] == "55"
+    assert is_taught(endpoint.requests[-1])
+    assert "item1" not in repr(list(saver.list(thread)))
+
+
 def test_a_measured_task_is_not_its_own_example(serve):
     endpoint = serve(thinker)
     graph = mullover.chain_of_thought(endpoint.model())
@@ -176,6 +227,14 @@ def test_examples_pass_through_middleware(serve):
     assert "ann@example.com" not in endpoint.requests[0].text
 
 
+def test_a_result_that_repeats_an_examples_task_is_redacted_too(serve):
+    endpoint, work = serve("5"), {"steps": [{"tool": "stock", "observation": "ann@example.com"}]}
+    learned = Learned([{"task": "I am ann@example.com", "roles": {"reason": work}}])
+    graph = mullover.react(endpoint.model(), [stock], middleware=[PIIMiddleware("email")])
+    graph.with_learned(learned).invoke({"task": "Hi"})
+    assert endpoint.requests[0].observations == ["[REDACTED_EMAIL]"]
+
+
 def test_writes_need_a_setup_or_an_environment(serve):
     cart = []
 
@@ -198,6 +257,32 @@ def test_writes_need_a_setup_or_an_environment(serve):
     assert len(made.examples) == 1
 
 
+def file_of(role, **work):
+    example = {"task": "An example", "answer": "1", "roles": {role: work}}
+    return json.dumps({"format": 1, "examples": [example]})
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (file_of("reason", steps=[{"tool": "stock", "args": {"item": "item1"}}]), None),
+        (file_of("reason", steps=[{"tool": "gone"}]), "gone has gone"),
+        (file_of("reason"), "no work in a form"),
+        (file_of("resaon", steps=[]), "examples for 'resaon'"),
+        (file_of("programmer", turns=[{"request": "a", "reply": "b"}]), "for 'programmer'"),
+    ],
+)
+def test_an_edited_example_is_shown_or_warned_of(serve, tmp_path, content, warning, nested):
+    (path := tmp_path / "learned.json").write_text(content, "utf-8-sig")
+    endpoint = serve(lambda request: {"score": 1} if request.role == "grader" else "5")
+    graph = mullover.react(endpoint.model(), [stock]).with_learned(path)
+    graph = mullover.reflexion(endpoint.model(), actor=graph) if nested else graph
+    warned = [s["text"] for s in graph.invoke({"task": "Hi"})["steps"] if s["kind"] == "warning"]
+    assert [warning in text for text in warned] == ([True] if warning else [])
+    assert ("An example" in endpoint.requests[0].text) == (not warning)
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -205,6 +290,9 @@ def test_writes_need_a_setup_or_an_environment(serve):
         ("[]", "is not from `learn`"),
         ('{"format": 2, "examples": []}', "newer mullover"),
         ('{"format": 1, "examples": [{"task": "a"}]}', "example 1, at roles"),
+        (file_of("reason", steps=[{"tool": 5}]), "example 1, at roles.reason.steps.0.tool"),
+        (file_of("reason", steps=[{"tool": "stock", "args": [1]}]), "steps.0.args"),
+        (file_of("reason", steps=[{"tol": "stock"}]), "steps.0.tol"),
     ],
 )
 def test_a_bad_file_is_refused(serve, tmp_path, content, cause):
