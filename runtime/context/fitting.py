@@ -79,7 +79,7 @@ async def make_room(request: Request, size: int, summarizer: Summarizer, in_plac
 
 
 def _start(run: NodeRun, request: Request, turn: Turn) -> Start | None:
-    messages, last = rendered(run, request), (turn.results or [turn.message])[-1]
+    messages, last = rendered(run, request), turn.results[-1] if turn.results else turn.message
     ends = [at for at, m in enumerate(messages, 1) if last and last.id and m.id == last.id]
     return Start(messages[: ends[0]], request.tools.tokens) if ends and request.tools else None
 
