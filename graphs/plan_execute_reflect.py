@@ -45,8 +45,8 @@ def plan_execute_reflect(
         review_plan: Pause for a person's decision before each new plan runs.
     """
     model, tools = Model.of(model), list(tools)
-    planning = Planner(model.unless(planner), review_plan)
     running = Executor(executor or react(model, tools))
+    planning = Planner(model.unless(planner), review_plan, running)
     reflecting = Reflector(model.unless(reflector), has_judge=judge is not None)
 
     graph = Pattern(

@@ -5,6 +5,7 @@ import json
 import socket
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -23,6 +24,8 @@ class Reply:
     delay: float = 0
     usage: bool = True
     fault: str = ""  # "drop" the connection, or "cut" the reply in the middle
+    # Called with the text streamed so far, after each piece. It may wait.
+    pace: Callable[[str], object] | None = None
 
 
 @dataclass
@@ -167,12 +170,25 @@ class _Handler(BaseHTTPRequestHandler):
         usage = usage | {"total_tokens": sum(usage.values())} if reply.usage else None
         if request.get("stream"):
             wanted = (request.get("stream_options") or {}).get("include_usage")
+            if reply.pace:
+                return self._send_paced(_events(reply, usage if wanted else None), reply.pace)
             events = "".join(_events(reply, usage if wanted else None))
             return self._send(200, events, {"Content-Type": "text/event-stream"})
         message = {"role": "assistant", **reply.message}
         choice = {"index": 0, "message": message, "finish_reason": reply.finish_reason}
         completion = json.dumps({"model": request["model"], "choices": [choice], "usage": usage})
         return self._send(200, completion, {}, cut=reply.fault == "cut")
+
+    def _send_paced(self, events, pace):
+        self.wfile.write(b"HTTP/1.1 200 X\r\nContent-Type: text/event-stream\r\n")
+        self.wfile.write(b"Connection: close\r\n\r\n")
+        text = ""
+        for event in events:
+            self.wfile.write(event.encode())
+            if '"content": ' in event:
+                text += json.loads(event.removeprefix("data: "))["choices"][0]["delta"]["content"]
+                pace(text)
+        self._hang_up()
 
     def _hang_up(self):
         self.close_connection = True

@@ -61,6 +61,23 @@ class Reader:
                 positional.append(self.value(1))
         return positional, named
 
+    def enter_list(self, key: str) -> None:
+        """Go into the list that starts here, or that the object which starts here has as `key`."""
+        if self._peek() == "{":
+            for _ in self._items("}"):
+                if self._key() == key:
+                    break
+                self.value(1)
+        if self._peek() != "[":
+            raise self._expected("a list")
+        self.at += 1
+
+    def has_element(self) -> bool:
+        """Go on to the next element of a list that has been entered."""
+        if self._peek() in ",，":
+            self.at += 1
+        return self._peek() != "]"
+
     def _peek(self) -> str:
         gap = _GAP.match(self.text, self.at)
         self.at = gap.end() if gap else self.at

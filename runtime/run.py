@@ -15,7 +15,7 @@ from mullover.parsing.errors import FormatError
 from mullover.parsing.schemas.typed import OutputType, Typed
 from mullover.parsing.text import as_text, plain
 from mullover.runtime.concurrency import scheduler
-from mullover.runtime.concurrency.modes import T, Work, call
+from mullover.runtime.concurrency.modes import T, Work, call, result_of
 from mullover.runtime.concurrency.scheduler import K
 from mullover.runtime.context import written_turns
 from mullover.runtime.context.access import History, LongResults
@@ -46,7 +46,7 @@ from mullover.state.contract import Status, Step, Update, Verdict, checked_score
 # With the types that its methods take, give and raise.
 __all__ = [
     "BudgetExceeded", "Entry", "Excerpts", "Judge", "Outcome", "Question", "Reply", "Run",
-    "ToolCall", "ToolError", "ToolInfo", "Tools", "ToolsRefused", "Unfit",
+    "ToolCall", "ToolError", "ToolInfo", "Tools", "ToolsRefused", "Unfit", "result_of",
 ]  # fmt: skip
 
 Schema = TypeVar("Schema")
@@ -353,12 +353,16 @@ class Run:
         start: Callable[[K], Work[T]],
         ended: Callable[[K, T], object],
         alone: Container[K] = (),
+        *,
+        idle: int = 0,
     ) -> None:
         """`gather`, for jobs that others may follow. `start(key)` gives an async function for
         each key in `ready`. `ended(key, result)` may add more keys. A job in `alone` waits
-        for those before it, and holds up those after it."""
+        for those before it, and holds up those after it. `idle` more may run, for jobs that only
+        wait."""
+        limit = self.settings.max_concurrency + idle
         with self._calls.one():
-            await scheduler.schedule(ready, start, ended, self.settings.max_concurrency, alone)
+            await scheduler.schedule(ready, start, ended, limit, alone)
 
     def shown(self, value: Any, limit: int | None = None) -> str:
         """A value as a model should see it: cut to `limit`, by default `max_observation`, and

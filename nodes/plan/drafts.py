@@ -58,6 +58,13 @@ def from_model(
     return Draft(records, ignored, more)
 
 
+def one_step(written: Any, number: int, tools: Tools, ids: set[str]) -> PlanStep:
+    """A step of a reply that is still being written, after the steps `ids`."""
+    given = {"id": f"s{number}"} | written if isinstance(written, dict) else written
+    [step], _ = read_plan({"steps": [given]}, strict=True)
+    return _fitted([_step_respelled(step, ids, strict=True)], tools)[0]
+
+
 def from_user(plan: Mapping[str, Any] | None, tools: Tools, old: list[StepRecord]) -> Draft:
     borrowed = plan_of(record for record in old if record.get("earlier")).steps
     try:
@@ -147,14 +154,19 @@ def _respelled(steps: list[PlanStep], old: list[StepRecord], strict: bool) -> li
     ids = {record["id"] for record in old} | {step.id for step in steps if strict}
     spelled = []
     for step in steps:
-        ids.update(needs := [*step.depends_on, *step.after])
-        needs += [ITEM] if step.for_each else []
-        named = ids | {ITEM} if step.for_each else ids
-        text, args = respelled([step.description, step.args], step.id, named, needs, strict)
-        for_each = respelled(step.for_each, step.id, ids, ids, strict)
-        spelled.append(replace(step, description=text, args=args, for_each=for_each))
+        spelled.append(_step_respelled(step, ids, strict))
         ids.add(step.id)
     return spelled
+
+
+def _step_respelled(step: PlanStep, ids: set[str], strict: bool) -> PlanStep:
+    """`ids` gains the steps that this one says it needs."""
+    ids.update(needs := [*step.depends_on, *step.after])
+    needs += [ITEM] if step.for_each else []
+    named = ids | {ITEM} if step.for_each else ids
+    text, args = respelled([step.description, step.args], step.id, named, needs, strict)
+    for_each = respelled(step.for_each, step.id, ids, ids, strict)
+    return replace(step, description=text, args=args, for_each=for_each)
 
 
 def _fitted(steps: list[PlanStep], tools: Tools) -> list[PlanStep]:

@@ -1,6 +1,6 @@
 """Running a plan. A step starts the moment that its own dependencies have finished."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Container, Coroutine
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -25,12 +25,24 @@ from mullover.state.plan.records import PlanState, reusable
 from mullover.state.plan.reuse import Reusable
 from mullover.state.seen_calls import calls_as_seen
 
+Work = Callable[[], Coroutine[Any, Any, StepRecord]]
+
 
 @dataclass(frozen=True)
 class Executor:
     agent: Subgraph
 
     async def executor(self, state: PlanState, run: Run) -> Update:
+        return await self.run_steps(state, run, (), lambda unit, work: work)
+
+    async def run_steps(
+        self,
+        state: PlanState,
+        run: Run,
+        left_out: Container[str],
+        around: Callable[[Unit, Work], Work],
+    ) -> Update:
+        """`around` may put other work in the place of a unit's own."""
         run.budget.held_back = 1  # For the answer.
         records, tools, shortfall = state["plan"]["steps"], await run.tools.load(), ""
         alone = {
@@ -38,7 +50,8 @@ class Executor:
             for r in records
             if r["status"] not in ("done", "skipped") and run.tools.runs_alone(tools.get(r["tool"]))
         }
-        progress, known = Progress(run, records, alone), Reusable(reusable(state), records)
+        progress = Progress(run, records, alone, left_out)
+        known = Reusable(reusable(state), records)
         tested = {id_ for r in records if "when" in r for id_ in read_as_truth(r["when"])}
 
         def start(id_: str) -> Callable[[], Coroutine[Any, Any, tuple[Unit, StepRecord]]]:
@@ -46,8 +59,11 @@ class Executor:
             what = f"{unit.record['id']}: {unit.record['description'] or unit.record['tool']}"
             run.note("start", what, unit.work, **names(unit.record))
             # Outside the journal, so that a resume hands out the same results.
-            reused = _reused(known, tools, unit)
-            work = partial(self._run_unit, run, tools, unit, reused, id_ in tested)
+            reused = reused_for(known, tools, unit)
+            work: Work = partial(run_unit, run, tools, unit, reused)
+            if not unit.record["tool"]:
+                work = partial(self._run_agent, run, unit, id_ in tested)
+            work = work if reused else around(unit, work)
 
             async def saved() -> tuple[Unit, StepRecord]:
                 return unit, await run.save(unit.work, work)
@@ -55,7 +71,9 @@ class Executor:
             return saved
 
         def ended(_: str, ran: tuple[Unit, StepRecord]) -> None:
-            progress.ended(ran[0], _noted(run, tools, *ran))
+            unit, outcome = ran
+            note_outcome(run, tools, unit.record, unit.work, outcome)
+            progress.ended(unit, {key: value for key, value in outcome.items() if key != "steps"})
 
         try:
             await run.schedule(progress.ready, start, ended, alone)
@@ -68,26 +86,10 @@ class Executor:
             "next": "answer" if shortfall else "reflector",
         }
 
-    async def _run_unit(
-        self, run: Run, tools: Tools, unit: Unit, reused: StepRecord | None, tested: bool
-    ) -> StepRecord:
-        run.budget.check_time()
-        started, (step, needs, results) = run.budget.seconds(), unit
-        try:
-            if step["tool"]:
-                args = tools[step["tool"]].parameters.fit(resolve(step["args"], results))
-            else:
-                task = step_task(run, step, needs, results, tested)
-        except FormatError as fault:
-            outcome = {"status": "failed", "error": f"{WRONG_INPUT}: {fault}"}
-        else:
-            if step["tool"]:
-                outcome = reused or await _call(run, tools, step, args)
-            else:
-                outcome = await self._delegate(run, step, task)
-        seconds = run.budget.seconds() - started
-        outcome = await _stored(run, outcome)
-        return outcome | {"started": round(started, 4), "seconds": round(seconds, 4)}
+    async def _run_agent(self, run: Run, unit: Unit, tested: bool) -> StepRecord:
+        return await _timed(
+            run, lambda: partial(self._delegate, run, unit.record, step_task(run, *unit, tested))
+        )
 
     async def _delegate(self, run: Run, step: StepRecord, task: StepTask) -> StepRecord:
         result = await run.run_graph(
@@ -108,6 +110,36 @@ class Executor:
         return {"status": "done", "result": value, **did}
 
 
+async def run_unit(
+    run: Run, tools: Tools, unit: Unit, reused: StepRecord | None = None
+) -> StepRecord:
+    """The outcome of a unit that has a tool."""
+
+    async def outcome(args: dict[str, Any]) -> StepRecord:
+        return reused or await _call(run, tools, unit.record, args)
+
+    return await _timed(run, lambda: partial(outcome, arguments(tools, unit)))
+
+
+def arguments(tools: Tools, unit: Unit) -> dict[str, Any]:
+    """Raises FormatError if the results that the unit needs do not fit its tool."""
+    return tools[unit.record["tool"]].parameters.fit(resolve(unit.record["args"], unit.results))
+
+
+async def _timed(run: Run, prepare: Callable[[], Work]) -> StepRecord:
+    run.budget.check_time()
+    started = run.budget.seconds()
+    try:
+        work = prepare()
+    except FormatError as fault:
+        outcome = {"status": "failed", "error": f"{WRONG_INPUT}: {fault}"}
+    else:
+        outcome = await work()
+    seconds = run.budget.seconds() - started
+    outcome = await _stored(run, outcome)
+    return outcome | {"started": round(started, 4), "seconds": round(seconds, 4)}
+
+
 async def _stored(run: Run, outcome: StepRecord) -> StepRecord:
     """`outcome` with references in place of its long values."""
     keys = outcome.keys() & {"result", "error", "calls"}
@@ -119,13 +151,13 @@ async def _stored(run: Run, outcome: StepRecord) -> StepRecord:
     return outcome | stored
 
 
-def _reused(known: Reusable, tools: Tools, unit: Unit) -> StepRecord | None:
-    step, needs, results = unit
+def reused_for(known: Reusable, tools: Tools, unit: Unit) -> StepRecord | None:
+    step, needs, _ = unit
     if not known or not step["tool"] or step.get("fresh"):
         return None
     tool = tools[step["tool"]]
     try:
-        args = tool.parameters.fit(resolve(step["args"], results))
+        args = arguments(tools, unit)
     except FormatError:
         return None  # Running the step reports it.
     if not (found := known.take(key := tool.key(args), needs)):
@@ -146,9 +178,9 @@ async def _call(run: Run, tools: Tools, step: StepRecord, args: dict[str, Any]) 
     return {"status": "failed", "error": outcome["value"], **ran}
 
 
-def _noted(run: Run, tools: Tools, unit: Unit, outcome: StepRecord) -> StepRecord:
-    """Record how a step ended, and return what the plan keeps of it."""
-    step, work, whose = unit.record, unit.work, names(unit.record)
+def note_outcome(run: Run, tools: Tools, step: StepRecord, work: str, outcome: StepRecord) -> None:
+    """Record how a step ended. It is not streamed again if `work` names saved work."""
+    whose = names(step)
     if "input" in outcome and not outcome.get("reused"):
         args = shown_args(run, step | outcome)
         run.tools.announce(ToolCall(tools[step["tool"]], args, step["id"], work), **whose)
@@ -156,5 +188,4 @@ def _noted(run: Run, tools: Tools, unit: Unit, outcome: StepRecord) -> StepRecor
     text = run.shown(outcome.get("result", outcome.get("error")))
     data = {key: outcome[key] for key in ("status", "started", "seconds")}
     data |= {key: True for key in ("reused", "held") if outcome.get(key)}
-    run.note("observation", text, work, **whose, tool=step["tool"], **data)
-    return {key: value for key, value in outcome.items() if key != "steps"}
+    run.note("observation", text, work or True, **whose, tool=step["tool"], **data)

@@ -5,6 +5,8 @@ from functools import partial
 from typing import Any
 
 from mullover.nodes.plan.drafts import Draft, Ignored, from_model, from_user, wrong_references
+from mullover.nodes.plan.executor import Executor
+from mullover.nodes.plan.head_start import HeadStart, OnText
 from mullover.nodes.plan.lines import read_lines
 from mullover.nodes.plan.planner_prompt import (
     PLANNER_PROMPT,
@@ -51,6 +53,7 @@ _ANY_PLAN = {"type": "object", "properties": {"steps": {"type": "array"}}, "requ
 class Planner:
     model: ModelLike
     reviewed: bool
+    executor: Executor
 
     async def begin(self, state: PlanState, run: Run) -> Update:
         ready, current = state.get("plan"), PlanRecord(steps=[], repairs=[])
@@ -86,8 +89,21 @@ class Planner:
             return {"shortfall": why, "next": "answer"}
         first = not (current["repairs"] or state["objection"] or goes_on(state))
         run.budget.held_back = 0 if first else 1
+        planning = partial(self._new_plan, state, run)
+        if self.reviewed:
+            return await planning(None)
         try:
-            draft = await self._ask(state, run)
+            tools = await run.tools.load()
+        except BudgetExceeded as spent:
+            return {"shortfall": str(spent), "next": "answer"}
+        return await HeadStart(state, run, tools, _earlier(state, run), self.executor).beside(
+            planning
+        )
+
+    async def _new_plan(self, state: PlanState, run: Run, on_text: OnText | None) -> Update:
+        current, number, found = state["plan"], stage(state), findings(state)
+        try:
+            draft = await self._ask(state, run, on_text)
         except BudgetExceeded as spent:
             return {"shortfall": str(spent), "next": "answer"}
         except FormatError as fault:
@@ -144,13 +160,11 @@ class Planner:
             return {"plan": current, "next": "answer"}
         return {"plan": current, "next": "review" if self.reviewed else "executor"}
 
-    async def _ask(self, state: PlanState, run: Run) -> Draft:
+    async def _ask(self, state: PlanState, run: Run, on_text: OnText | None) -> Draft:
         run.budget.check()
         tools, profile = await run.tools.load(), await run.profile(self.model)
         constrained = profile.constrained and bool(tools)
-        # An id that this task has used no longer names an earlier task's result.
-        used = {r["id"] for r in (*state["plan"]["steps"], *removed(state)) if not r.get("earlier")}
-        earlier = [r for r in earlier_steps(state, run.task) if r["id"] not in used]
+        earlier = _earlier(state, run)
         excerpts, schema = Excerpts(), None if constrained else _ANY_PLAN
         question = Question(
             "planner",
@@ -165,8 +179,15 @@ class Planner:
             takes_examples=constrained,
             preface=preface(tools, constrained),
             example=partial(example_turns, constrained),
+            on_text=None if constrained else on_text,
         )
         return await run.model.ask(question)
+
+
+def _earlier(state: PlanState, run: Run) -> list[StepRecord]:
+    """An id that this task has used no longer names an earlier task's result."""
+    used = {r["id"] for r in (*state["plan"]["steps"], *removed(state)) if not r.get("earlier")}
+    return [r for r in earlier_steps(state, run.task) if r["id"] not in used]
 
 
 def _read(

@@ -52,7 +52,17 @@ class Progress:
     Conditions and lists depend on results alone, so a resume finds them again without a journal.
     """
 
-    def __init__(self, run: Run, records: list[StepRecord], alone: Container[str]) -> None:
+    def __init__(
+        self,
+        run: Run,
+        records: list[StepRecord],
+        alone: Container[str],
+        left_out: Container[str] = (),
+        *,
+        quiet: bool = False,
+    ) -> None:
+        """Steps that are `left_out` stay as they are, with all that must follow them."""
+        self._left_out, self._quiet = left_out, quiet
         self.ready = deque[str]()
         self._run, self._plan = run, plan_of(records)
         self._records = {record["id"]: record for record in records}
@@ -66,6 +76,9 @@ class Progress:
 
     def take(self, id_: str) -> Unit:
         return self._units[id_].popleft()
+
+    def record(self, id_: str) -> StepRecord:
+        return self._records[id_]
 
     def ended(self, unit: Unit, outcome: StepRecord) -> None:
         self._cause = unit.work
@@ -91,6 +104,8 @@ class Progress:
     def _release(self) -> None:
         while ids := self._sorter.get_ready():
             for record in map(self._records.__getitem__, ids):
+                if record["id"] in self._left_out:
+                    continue
                 if record["status"] not in ("pending", "blocked"):
                     self._settle(record)
                     continue
@@ -182,6 +197,8 @@ class Progress:
         return {"started": round(self._run.budget.seconds(), 4), "seconds": 0.0}
 
     def _note(self, record: StepRecord, text: str) -> None:
+        if self._quiet:
+            return
         data = {key: record[key] for key in ("tool", "status", "started", "seconds")}
         self._run.note("observation", text, self._cause, **names(record), **data)
 

@@ -227,6 +227,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         inherited = {} if "thread_id" in own else around
         keys = {**built.get("configurable", {}), **inherited, **own}
         session = Session(keys.get(internals.SESSION), around.get(internals.SESSION))
+        session.has_breakpoints = self._has_breakpoints(kwargs)
         if enclosing := keys.get(internals.ENCLOSING):
             enclosing.entered = True
             if id_ := enclosing.run.journal.timeline.paused_checkpoint(keys["checkpoint_ns"]):
@@ -265,9 +266,12 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
             return config
         return internals.with_keys(config, self._proxy(keys, whole_histories))
 
+    def _has_breakpoints(self, kwargs: Mapping[str, Any]) -> bool:
+        given = kwargs.get("interrupt_before") or kwargs.get("interrupt_after")
+        return bool(given or self.interrupt_before_nodes or self.interrupt_after_nodes)
+
     def _check_ending(self, session: Session, kwargs: Mapping[str, Any]) -> None:
-        breakpoints = kwargs.get("interrupt_before") or kwargs.get("interrupt_after")
-        if breakpoints or self.interrupt_before_nodes or self.interrupt_after_nodes:
+        if self._has_breakpoints(kwargs):
             if session.outermost and not session.stopped:
                 session.connections.hold(between_nodes=True)
             return

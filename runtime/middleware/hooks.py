@@ -59,6 +59,11 @@ def may_change_results(middleware: Middleware) -> bool:
     return isinstance(middleware, PIIMiddleware) or any(_hooks(middleware, "wrap_tool_call"))
 
 
+def may_change_replies(middleware: Middleware) -> bool:
+    """Whether a model's reply may be rewritten, or asked for again."""
+    return any([*_hooks(middleware, "wrap_model_call"), *_hooks(middleware, "after_model")])
+
+
 def _hooks(middleware: Middleware, name: str) -> list[Any]:
     """The sync and the async hook of this name; None for one that is not written."""
     from langchain.agents.middleware import AgentMiddleware

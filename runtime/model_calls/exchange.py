@@ -23,6 +23,7 @@ from mullover.runtime.model_calls.cache_marks import takes_marks, with_marks
 from mullover.runtime.model_calls.caching import keyed
 from mullover.runtime.model_calls.charges import Charge
 from mullover.runtime.model_calls.hidden import Marker, marked, with_handlers
+from mullover.runtime.model_calls.listening import STREAMING, Listener, listener_for
 from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.model_calls.refusals import note_left_out, to_leave_out
 from mullover.runtime.model_calls.reply import Reply, StreamedCalls
@@ -86,13 +87,18 @@ async def _with_retries(
     images, messages = ToolImages(run, chat, traits), with_safe_names(messages)
     while True:
         refused = set(traits.refused)
-        streamed = StreamedCalls()
+        streamed, listener = StreamedCalls(), listener_for(run, request, traits)
         try:
-            send = partial(_send, run, request, chat, traits, images.added_to(messages), streamed)
+            prompt = images.added_to(messages)
+            send = partial(_send, run, request, chat, traits, prompt, streamed, listener)
             reply = Reply.of(await run.budget.in_time(send), streamed.calls())
             return with_own_names(reply, request.tools or ())
         except Exception as error:
-            if not (fault := diagnose(error, traits.provider, traits.sent_back)):
+            fault = diagnose(error, traits.provider, traits.sent_back)
+            if listener and listener.is_refused(error, fault):
+                traits.refused.add(STREAMING)
+                continue
+            if not fault:
                 raise
             if images.dropped_after(error, fault):
                 continue
@@ -120,6 +126,7 @@ async def _send(
     traits: Traits,
     messages: list[BaseMessage],
     streamed: StreamedCalls,
+    listener: Listener | None,
 ) -> AIMessage:
     ours, schema = traits.provider is not None, request.json_schema()
     options: dict[str, Any] = dict(request.options)
@@ -142,7 +149,7 @@ async def _send(
                 chat = chat.bind_tools(tools, **choice)
             except (NotImplementedError, AttributeError):
                 traits.refused.add("tools")
-                return await _send(run, request, chat, traits, messages, streamed)
+                return await _send(run, request, chat, traits, messages, streamed, listener)
     if request.stop and traits.refused.isdisjoint(("stop", "pattern_stop")):
         options["stop"] = list(request.stop)
     if ours and schema and "json_object" not in traits.refused:
@@ -161,6 +168,7 @@ async def _send(
     if takes_marks(chat, traits):
         messages = with_marks(messages, chat, options, grows=request.has_turns)
     handlers = list[BaseCallbackHandler]([streamed] if tools else [])
+    handlers += [listener] if listener else []
     config = _config(run, request, handlers if ours else [StreamedUsage(), *handlers])
     reply = await either(chat, "invoke", messages, config, **options)
     if not isinstance(reply, AIMessage):

@@ -46,6 +46,7 @@ class Question(Generic[T]):
         streams: Whether the reply's tokens go to the user as the answer.
         on_reasoning: Is given what a reasoning model thought first.
         on_fault: Is given why a reply was not used.
+        on_text: Is given a reply's id and each piece of its text, if the model can stream.
     """
 
     role: str
@@ -68,6 +69,7 @@ class Question(Generic[T]):
     streams: bool = False
     on_reasoning: Callable[[str], None] | None = None
     on_fault: Callable[[FormatError], None] | None = None
+    on_text: Callable[[object, str], None] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -70,6 +70,7 @@ class Session:
         # Tools' images by their notes, and the notes whose images a model was not given.
         self.images: dict[str, str] = enclosing.images if enclosing else {}
         self.images_refused: set[tuple[int, str]] = enclosing.images_refused if enclosing else set()
+        self.has_breakpoints = False  # Whether the caller stops it before or after some node.
         self.goes_back = False  # Whether it answers an interrupt that the thread has moved past.
         self.loop, self.resources = EventLoop(), Resources()
         self.readings: list[Reading] = []

@@ -1,6 +1,7 @@
 """`run.tools`."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -12,6 +13,7 @@ from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.middleware.hooks import may_change_results
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.calling import make_call
+from mullover.runtime.tool_calls.once import is_once
 from mullover.runtime.tool_calls.samples import forbid_writes
 from mullover.runtime.tool_calls.tool import Outcome, Tool, ToolCall
 from mullover.runtime.tool_calls.toolbox import Tools
@@ -42,6 +44,26 @@ class ToolAccess:
     def runs_alone(self, tool: Tool | None) -> bool:
         """Whether a call must, or with None, other work that might call a sequential tool."""
         return self._run.runs_alone(tool)
+
+    def may_need_approval(self, tool: Tool) -> bool:
+        return any(level.options.approve.get(tool.name) for level in self._run.levels())
+
+    def may_start_early(self, tool: Tool) -> bool:
+        """Whether a call does no harm if it proves unwanted, and nobody is to look first."""
+        run = self._run
+        special = tool.is_graph or tool.of_client or tool.sequential or is_once(run, tool)
+        watched = self.may_need_approval(tool) or run.session.has_breakpoints
+        return tool.read_only and not (special or watched)
+
+    def slot(self) -> AbstractAsyncContextManager[None]:
+        """A block of which `max_concurrency` run at once, whichever schedule started them."""
+        return self._run.superstep.slots.take("work", self._run.settings.max_concurrency)
+
+    def saved(self, prefix: str) -> list[Any]:
+        """What this node saved before a resume, under the names that start with `prefix`."""
+        journal = self._run.journal
+        names = {entry.name for entry in journal.entries.values() if entry.name.startswith(prefix)}
+        return [journal[name] for name in names if name in journal]
 
     async def new_try(self, name: str = "") -> None:
         """Begin another try at the task, which repeats no write of the tries before it."""
