@@ -190,7 +190,7 @@ class HeadStart:
         self._stale |= self._run.tools.runs_alone(self._tools.get(unit.record["tool"]))
         usable = not self._stale and self._anew.isdisjoint(need["id"] for need in unit.needs)
         if not (call := self._calls.take(unit) if usable else None):
-            self._anew.add(unit.record.get("step", unit.record["id"]))
+            self._anew.add(unit.step_id)
 
         async def either() -> StepRecord:
             if call and (outcome := await result_of(call.outcome)):

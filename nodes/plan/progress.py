@@ -35,6 +35,11 @@ class Unit(NamedTuple):
     results: Mapping[str, Any]  # What its references name.
 
     @property
+    def step_id(self) -> str:
+        """For an item, that of its loop."""
+        return str(self.record.get("step", self.record["id"]))
+
+    @property
     def work(self) -> str:
         """Its name in the journal."""
         return f"step/{self.record['id']}"

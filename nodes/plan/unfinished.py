@@ -58,9 +58,8 @@ class UnfinishedPlan:
             self._open([pending(step) | {"needs": needs, "fresh": written.get("fresh")}])
 
     def ended(self, unit: Unit, outcome: StepRecord) -> None:
-        id_ = unit.record.get("step", unit.record["id"])
-        self._under_way[id_].ended(unit, outcome)
-        self._open(self._freed_by(id_))
+        self._under_way[unit.step_id].ended(unit, outcome)
+        self._open(self._freed_by(unit.step_id))
 
     def _runs_alone(self, tool: str | None) -> bool:
         return self._run.tools.runs_alone(self._tools.get(tool or ""))
@@ -93,5 +92,11 @@ class UnfinishedPlan:
 def _as_given(record: StepRecord) -> StepRecord:
     """A step with its result, which needs no other. A plan with a skipped step has a condition."""
     when = "false" if record["status"] == "skipped" else None
-    alone = {"args": {}, "depends_on": [], "after": [], "for_each": None, "when": when}
-    return record | alone | {"description": "given"}
+    unlinked: StepRecord = {
+        "args": {},
+        "depends_on": [],
+        "after": [],
+        "for_each": None,
+        "when": when,
+    }
+    return record | unlinked | {"description": "given"}

@@ -25,15 +25,21 @@ class Listener(BaseCallbackHandler):
 
     def __init__(self, on_text: Callable[[UUID, str], None]) -> None:
         self._on_text, self._heard = on_text, False
+        self._routes: dict[UUID, str] = {}  # A reply may come both as tokens and as events.
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, run_id: UUID, **_: Any) -> None:
-        self._heard = True
-        self._on_text(run_id, str(chunk.message.text) if hasattr(chunk, "message") else token)
+        self._hear(
+            run_id, "tokens", str(chunk.message.text) if hasattr(chunk, "message") else token
+        )
 
     def on_stream_event(self, event: Any, *, run_id: UUID, **_: Any) -> None:
+        delta = event.get("delta") or {}
+        self._hear(run_id, "events", delta["text"] if delta.get("type") == "text-delta" else "")
+
+    def _hear(self, reply: UUID, route: str, text: str) -> None:
         self._heard = True
-        if (delta := event.get("delta") or {}).get("type") == "text-delta":
-            self._on_text(run_id, delta["text"])
+        if text and self._routes.setdefault(reply, route) == route:
+            self._on_text(reply, text)
 
     def tap_output_iter(self, run_id: UUID, output: Any) -> Any:
         return output

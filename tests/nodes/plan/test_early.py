@@ -289,6 +289,7 @@ def test_an_agent_s_approval_pauses_with_the_plan_in_the_state(make, world, invo
     assert world.calls == Counter("aw")
 
 
+@pytest.mark.filterwarnings("ignore:.*stream_events")
 @pytest.mark.parametrize("mode", ["custom", "messages", "events"])
 def test_steps_start_early_in_a_stream(make, world, mode):
     graph = make([world.reply(CHAIN, "b")], [GOOD], world.tools)[0]
