@@ -83,6 +83,7 @@ class HeadStart:
     async def beside(self, planning: Planning) -> Update:
         """The update of `planning`, with what has run of its plan."""
         listens = any(map(self._run.tools.may_start_early, self._tools.values()))
+        listens &= self._run.settings.max_concurrency > 1  # The planner's call is one of them.
         if saved := self._run.tools.saved(_CHECKED):
             self._run.steps += saved[0]["steps"]
             self._planned(saved[0]["update"], resumed=True)
@@ -94,7 +95,7 @@ class HeadStart:
         else:
             return await planning(None)
         await self._run.schedule(
-            self._jobs, lambda job: job.start(), lambda job, value: job.ended(value), idle=2
+            self._jobs, lambda job: job.start(), lambda job, value: job.ended(value), idle=1
         )
         self._calls.note_unused()
         return self._update

@@ -154,3 +154,25 @@ def test_a_killed_plan_runs_again_only_the_steps_under_way(seed, job, forker, se
     # Under way means holding one of the places, with no dependant started yet.
     assert len(again) <= width
     assert not again & {need for id_ in started for need in needs[id_]}
+
+
+def test_a_plan_that_is_killed_while_it_is_written_keeps_its_finished_calls(job, forker, serve):
+    inputs = {"a": [], "b": ["${a}"], "c": ["${b}"]}
+    steps = [{"id": i, "tool": "work", "args": {"step": i, "inputs": inputs[i]}} for i in inputs]
+    text, killed = json.dumps({"steps": steps}), threading.Event()
+
+    def play(request):
+        if request.role == "planner":
+            return Reply({"content": text}, pace=lambda sent: sent == text and killed.wait(60))
+        return f"result of {request['call']['step']}" if "call" in request else solver(request)
+
+    endpoint = serve(play)
+    kill_at(3, forker, endpoint, TASK, run := job("plan", endpoint))
+    killed.set()
+    result = doomed.run(None, **run)
+    calls = [request["call"] for request in endpoint.requests if "call" in request]
+    assert [made["step"] for made in calls] == ["a", "b", "b", "c"]
+    assert calls[2]["inputs"] == ["result of a"]
+    actions = [step["data"]["id"] for step in result["steps"] if step["kind"] == "action"]
+    assert (result["status"], actions) == ("done", ["a", "b", "c"])
+    assert (result["usage"]["tool_calls"], result["usage"]["model_calls"]) == ({"work": 3}, 4)

@@ -213,8 +213,8 @@ def test_max_concurrency_covers_early_and_later_steps_together(make, world, invo
 
     steps = [step("w", "write"), step("v", "write"), *[step(name) for name in "abcde"]]
     graph = make([world.reply(steps, "ab", MOMENT)], [GOOD], [read_only(work), write])[0]
-    world.check(invoke(graph, "Go", max_concurrency=2))
-    assert (max(peak), len(peak)) == (2, 7)
+    world.check(invoke(graph, "Go", max_concurrency=3))
+    assert (world.early, max(peak), len(peak)) == (["a", "b"], 3, 7)  # The planner has a place.
 
 
 def test_a_call_that_is_listed_twice_is_made_twice(make, world):
