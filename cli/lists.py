@@ -8,6 +8,7 @@ import typer
 from mullover.cli.options import DatabaseOption, JsonOption
 from mullover.cli.terminal import one_line, say, say_json, tell
 from mullover.state.settings import SHARED
+from mullover.tools.home import PROMPTS, home
 
 
 def runs(
@@ -25,6 +26,8 @@ def runs(
             for run_id in delete:
                 saved.delete(run_id)
                 tell(f"Deleted run {run_id}.")
+            for file in (home() / PROMPTS).glob("*"):  # It may be that run's.
+                file.unlink()
             return
         rows = []
         for run in saved.all():

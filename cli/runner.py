@@ -14,8 +14,10 @@ from mullover.cli.saved import SavedRuns, thread
 from mullover.cli.saved_run import SavedRun
 from mullover.cli.terminal import say_json, tell
 from mullover.evals.waiting import interruptibly
+from mullover.models.saved_prompts import keeping
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.state.contract import Usage
+from mullover.tools.home import PROMPTS, home
 from mullover.tools.pauses import Pause
 
 _STUCK = (
@@ -32,17 +34,19 @@ class Runner:
         self._output = stdout_to_stderr if as_json else nullcontext
 
     def start(self, run: SavedRun) -> int:
-        graph = self._graph(run)  # First, so that a mistyped option saves nothing.
-        self._saved.put(run)
-        with self._saved.claim(run.id):
-            return self._run(run, graph, {})
+        with keeping(home() / PROMPTS):
+            graph = self._graph(run)  # First, so that a mistyped option saves nothing.
+            self._saved.put(run)
+            with self._saved.claim(run.id):
+                return self._run(run, graph, {})
 
     def follow(self, run: SavedRun, task: str) -> int:
         if not run.ended and self._has_begun(run):
             raise ValueError(f"Run {run.id} has not ended. {self._hint(run)}")
-        graph = self._graph(run)
-        self._begin_next(run, task, self._saved.result(run.id, graph)["usage"])
-        return self._run(run, graph, {})
+        with keeping(home() / PROMPTS):
+            graph = self._graph(run)
+            self._begin_next(run, task, self._saved.result(run.id, graph)["usage"])
+            return self._run(run, graph, {})
 
     def _begin_next(self, run: SavedRun, task: str, last: Usage) -> None:
         run.task, run.status, run.spent = task, "running", run.spent_with(last)

@@ -2,17 +2,20 @@
 
 import atexit
 import importlib.util
+import os
 import secrets
 import sys
 import threading
 from pathlib import Path
 from typing import Any
 
+from mullover.models import saved_prompts
 from mullover.models.errors import ModelError
 from mullover.models.hub import gguf_file
 
 DEFAULT = "HuggingFaceTB/SmolLM3-3B"
 _CONTEXT = 8192
+_SPINS = "1000"
 _BETTER = "set DEEPSEEK_API_KEY, DASHSCOPE_API_KEY or OPENAI_API_KEY, or MULLOVER_MODEL=ollama:NAME"
 
 _servers: dict[str, tuple[Any, str]] = {}
@@ -32,7 +35,8 @@ def serve(name: str) -> tuple[str, str]:
             if name == DEFAULT:
                 note = f"Using {name}, a small model that often errs. For a better one, {_BETTER}."
                 print(note, file=sys.stderr)
-            _servers[name] = _start(gguf_file(name, _BETTER))
+            _servers[name] = server, key = _start(path := gguf_file(name, _BETTER))
+            saved_prompts.restore(server.listening_address, key, path)
         server, key = _servers[name]
     return f"{server.listening_address}/v1", key
 
@@ -44,6 +48,10 @@ def serves(url: str) -> bool:
 
 
 def _start(path: Path) -> tuple[Any, str]:
+    # OpenMP reads this once, as it loads. By default its threads spin for milliseconds, and on a
+    # busy machine they do so while the thread that they wait for has no core.
+    if not os.environ.keys() & {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}:
+        os.environ["GOMP_SPINCOUNT"] = _SPINS
     import xllamacpp
 
     with path.open("rb") as file:
@@ -56,6 +64,7 @@ def _start(path: Path) -> tuple[Any, str]:
     # On a CPU, flash attention halves the speed of writing after a prompt of 1,000 tokens.
     params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     params.verbosity = 0
+    params.slot_save_path = f"{saved_prompts.folder()}{os.sep}" if saved_prompts.is_on() else ""
     params.ui = False
     # The server allows any origin, so a web page could reach it if it had no key.
     key = secrets.token_urlsafe()

@@ -16,6 +16,7 @@ from mullover.runtime.graph import internals
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.writing import call_text, outcome_text
 from mullover.state.contract import Update
+from mullover.state.seen_calls import calls_as_seen
 from mullover.state.turns import CALLS, WITHDRAWN, recorded_calls
 
 NOT_RUN = "Not run: it was waiting for the user's decision, and the user's new message withdrew it."
@@ -41,7 +42,8 @@ async def take_over(run: NodeRun, state: Mapping[str, Any], question: BaseMessag
         pauses = Pauses(entries)
         paused = [step for entry in pauses.entries[-1:] for step in pauses.steps(entry)]
         steps = [step for step in (*state["steps"], *paused) if step["data"].get("id") not in shown]
-        calls = recorded_calls(steps, ended=True)
+        in_code = any(step["kind"] == "code" for step in steps)
+        calls = calls_as_seen(steps) if in_code else recorded_calls(steps, ended=True)
     ledger.new("try", [""], id="", message=True)
     for id_, pause in waiting.items():
         is_call = _is_call(pause) and "why" not in pause

@@ -20,7 +20,7 @@ def earlier_calls(run: NodeRun, steps: Iterable[Step]) -> str:
     """For a prompt: the latest tool calls among `steps` with their outcomes, or ""."""
     calls = recorded_calls(steps)
     lines = [
-        " -> ".join(" ".join(run.results.shown(text, _LENGTH).split()) for text in call)
+        " -> ".join(run.results.shown(text, _LENGTH).strip() for text in call)
         for call in calls[-_CALLS_SHOWN:]
     ]
     if older := calls[:-_CALLS_SHOWN]:

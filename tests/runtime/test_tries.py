@@ -1,6 +1,7 @@
 """Trying again never repeats a write."""
 
 import asyncio
+import json
 import threading
 import uuid
 
@@ -12,6 +13,7 @@ from langgraph.graph import START
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command, RetryPolicy
 
+import mullover
 from harness.endpoint import Error, call, calls
 from harness.plans import GOOD, plan, review, step
 from mullover import (
@@ -492,3 +494,16 @@ def test_an_approve_function_may_take_the_runtime(user, status, do, serve, invok
     inner = react(serve(script_for("react")).model(), [do])
     graph = cascade(inner, approve={"do": rule}, settings=App, checkpointer=InMemorySaver())
     assert invoke(graph, "Book", thread, user=user)["status"] == status
+
+
+def test_a_retry_sees_the_last_attempts_code_as_written(serve):
+    code = "def f():\n    return 1"
+
+    def save(text: str) -> str:
+        """Save a file."""
+        return text
+
+    endpoint = serve(call("save", text=code), "Saved.", "Return 2.", "Done.")
+    graph = mullover.reflexion(endpoint.model(), [save], judge=lambda task, answer: False)
+    graph.invoke({"task": "Write f"}, context={"max_attempts": 2})
+    assert f"{json.dumps(code)}) -> {code}" in endpoint.requests[-1].last
