@@ -1,14 +1,16 @@
-"""A plan as lines of calls, as in LLMCompiler (Kim et al., 2023), which a small model writes well:
+"""A plan from the calls in a short program, which a small model writes far better than JSON:
 
-    s1 = find_member(name="Ida")
-    s2 = [get_book(book_id=item["id"]) for item in s1["loans"] if item["late"]]
+    member = find_member("Ida")
+    for loan in member["loans"]:
+        book = get_book(loan["id"])
 
 The text is parsed, and never run.
 """
 
 import ast
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 from mullover.parsing.errors import FormatError
@@ -20,60 +22,130 @@ from mullover.runtime.run import Tools
 _FENCE = re.compile(r"```(?:py|python)?\n(.*?)(?:```|\Z)", re.S)
 _REFERENCE = re.compile(r"\$\{([^{}]+)\}")
 _LONGEST = 20_000
+_LIST = "the list"  # No variable can have this name.
+_CHANGING = ("append", "extend", "insert", "pop", "remove", "reverse", "sort", "update")
 
 
 def read_lines(text: str, tools: Tools, known: Collection[str]) -> tuple[dict[str, Any], list[str]]:
-    """The plan, and the lines that are left out of it because they call no tool. `known` are the
+    """The plan, and the lines that it does not hold in full, such as sums. `known` are the
     ids of steps that have run."""
     code = match[1] if (match := _FENCE.search(text)) else text
     if len(code) > _LONGEST:
         raise FormatError("it is too long")
     reader = _Reader(tools, known)
     try:
-        for statement in ast.parse(code.strip()).body:
+        for statement in _Fields().visit(ast.parse(code.strip())).body:
             reader.statement(statement)
     except (SyntaxError, RecursionError, MemoryError):
-        raise FormatError("each line must be one call, as in s1 = tool(argument=value)") from None
+        raise FormatError("it is not valid Python") from None
     return {"steps": reader.steps}, reader.left_out
+
+
+class _Fields(ast.NodeTransformer):
+    """Reads `record.get("key")` as `record["key"]`, which fails the step if there is none."""
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        match self.generic_visit(node):
+            case ast.Call(ast.Attribute(whole, "get"), [ast.Constant(str()) as key, *_]):
+                return ast.Subscript(whole, key, ast.Load())
+        return node
 
 
 class _Reader:
     def __init__(self, tools: Tools, known: Collection[str]) -> None:
         self._tools = {python_name(name): tool for name, tool in tools.items()}
         self._names: dict[str, Any] = {id_: f"${{{id_}}}" for id_ in known}
+        self._lists: dict[str, Any] = {}  # For each variable of a loop, all of its values.
         self.steps: list[dict[str, Any]] = []
         self.left_out: list[str] = []
 
-    def statement(self, node: ast.stmt) -> None:
-        target = node.targets[0] if isinstance(node, ast.Assign) else None
-        name = target.id if isinstance(target, ast.Name) else ""
-        if self._calls_a_tool(node):
-            if not isinstance(node, ast.Assign | ast.Expr):
-                raise FormatError(
-                    "a plan has no blocks. To call a tool for each element, write "
-                    "s2 = [tool(argument=item) for item in s1]"
-                )
-            value = self._value(node.value, name)
-        elif name and isinstance(node, ast.Assign) and self._is_plain(node.value):
-            value = self._value(node.value)
-        else:
-            self.left_out.append(ast.unparse(node))
-            self._names.pop(name, None)
+    def statement(self, node: ast.stmt, tests: Sequence[ast.expr] = ()) -> None:
+        """`tests` are those of the `if` blocks around it, in a loop."""
+        name = getattr(node.targets[0], "id", "") if isinstance(node, ast.Assign) else ""
+        calls = self._calls_a_tool(node)
+        if calls and isinstance(node, ast.For) and isinstance(node.target, ast.Name):
+            self._check(not node.orelse and not any(map(_jumps, node.body)) and not tests)
+            outer, listed = self._lists, self._per_item(node.iter, "", ())
+            nested = bool(self._loop_names(node.iter))
+            self._check(isinstance(listed, str) or not nested)
+            self._lists = outer | {node.target.id: f"{listed[:-1]}[*]}}" if nested else listed}
+            for inner in node.body:
+                self.statement(inner)
+            for local in self._lists.keys() - outer.keys():
+                self._names.pop(local, None)
+            self._lists = outer
             return
-        self._names[name] = value
+        if calls and isinstance(node, ast.If):
+            self._check(bool(self._lists) and not node.orelse and not self._calls_a_tool(node.test))
+            for inner in node.body:
+                self.statement(inner, [*tests, node.test])
+            return
+        self._check(not calls or isinstance(node, ast.Assign | ast.AugAssign | ast.Expr))
+        value = getattr(node, "value", None) if name or isinstance(node, ast.Expr) else None
+        if value and self._is_whole(value, tests):
+            known = self._lists if self._loop_names(value) else self._names
+            known[name] = self._per_item(value, name, tests)
+            return
+        for part in self._parts(node):
+            self._per_item(part, "", tests)
+        self.left_out.append(ast.unparse(node))
+        for each in ast.walk(node):  # What it computes is not known to later lines.
+            if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store):
+                self._names.pop(each.id, None)
+            elif isinstance(each, ast.Call) and isinstance(each.func, ast.Attribute):
+                method, owner = each.func.attr, getattr(each.func.value, "id", "")
+                self._names.pop(owner if method in _CHANGING else "", None)
+
+    def _check(self, is_plan: bool) -> None:
+        if not is_plan:
+            raise FormatError("make each call on a line of its own, or in a plain `for` loop")
+
+    def _is_whole(self, node: ast.expr, tests: Sequence[ast.expr]) -> bool:
+        """Whether a plan can hold all of it."""
+        count = len(self.steps)
+        try:
+            self._per_item(node, "", tests)
+        except FormatError:
+            return False
+        finally:
+            del self.steps[count:]
+        return True
+
+    def _parts(self, node: ast.AST) -> Iterator[ast.expr]:
+        """The calls and lists of calls in a sum or a comparison."""
+        if not self._calls_a_tool(node):
+            return
+        self._check(not isinstance(node, ast.IfExp | ast.BoolOp | ast.Lambda | ast.comprehension))
+        if isinstance(node, ast.ListComp | ast.GeneratorExp | ast.SetComp):
+            first, *more = node.generators
+            if self._calls_a_tool(node.elt):
+                yield from (ast.ListComp(part, node.generators) for part in self._parts(node.elt))
+            else:
+                self._check(not any(map(self._calls_a_tool, [*first.ifs, *more])))
+                yield from self._parts(first.iter)
+        elif isinstance(node, ast.Call) and self._is_call(node):
+            yield node
+        else:
+            for child in ast.iter_child_nodes(node):
+                yield from self._parts(child)
+
+    def _loop_names(self, *nodes: ast.expr) -> set[str]:
+        return {getattr(n, "id", "") for node in nodes for n in ast.walk(node)} & self._lists.keys()
+
+    def _per_item(self, node: ast.expr, name: str, tests: Sequence[ast.expr]) -> Any:
+        """Its value or, if it names a variable of a loop, the list of its values."""
+        if not (names := self._loop_names(node)):
+            self._check(not (tests or (self._lists and self._calls_a_tool(node))))
+            return self._value(node, name)
+        self._check(len(names | self._loop_names(*tests)) == 1)
+        self._names[_LIST] = self._lists[each := names.pop()]
+        return self._loop(name, node, each, ast.Name(_LIST), list(tests))
 
     def _calls_a_tool(self, node: ast.AST) -> bool:
         return any(self._is_call(each) for each in ast.walk(node))
 
     def _is_call(self, node: ast.AST) -> bool:
         return isinstance(node, ast.Call) and getattr(node.func, "id", "") in self._tools
-
-    def _is_plain(self, node: ast.expr) -> bool:
-        try:
-            self._value(node)
-        except FormatError:
-            return False
-        return True
 
     def _value(self, node: ast.expr, name: str = "") -> Any:
         """A constant or a reference. A call in it becomes a step, called `name` if it is all."""
@@ -154,7 +226,7 @@ class _Reader:
                 is_reference = isinstance(found, str) and _REFERENCE.fullmatch(found)
                 return ast.Name(found) if is_reference else ast.Constant(found)
 
-        return ast.unparse(References().visit(node))
+        return ast.unparse(References().visit(deepcopy(node)))
 
     def _step(self, name: str, **fields: Any) -> str:
         taken = {ITEM, *(step["id"] for step in self.steps)}
@@ -165,9 +237,13 @@ class _Reader:
         return f"${{{id_}}}"
 
 
+def _jumps(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Break | ast.Continue | ast.Raise) for each in ast.walk(node))
+
+
 def write_lines(steps: list[Mapping[str, Any]]) -> str:
     """Raises FormatError for a plan that lines cannot hold."""
-    lines = []
+    lines, last = [], ""
     for step in steps:
         if not step.get("tool") or (step.get("when") and not step.get("for_each")):
             raise FormatError("its plan has a step that is not a call")
@@ -176,8 +252,8 @@ def write_lines(steps: list[Mapping[str, Any]]) -> str:
         if step.get("for_each"):
             test = _REFERENCE.sub(lambda match: _code(match[0]), step.get("when") or "")
             call = f"[{call} for {ITEM} in {_code(step['for_each'])}{test and f' if {test}'}]"
-        lines.append(f"{step['id']} = {call}")
-    return "\n".join(lines)
+        lines.append(f"{(last := step['id'])} = {call}")
+    return "\n".join(["```python", *lines, f"final_answer({last})", "```"]) if lines else ""
 
 
 def _code(value: Any) -> str:

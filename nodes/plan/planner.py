@@ -112,7 +112,7 @@ class Planner:
         if draft.left_out:
             lines = "\n".join(draft.left_out)
             run.note(
-                "warning", f"These lines of the plan call no tool, and were left out:\n{lines}"
+                "thought", f"The plan has only the calls. The rest is for the answer:\n{lines}"
             )
         update: Update = {"objection": "", "more": draft.more, "stage": number, "findings": found}
         if state["objection"]:

@@ -7,10 +7,10 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from mullover.nodes.plan.lines import write_lines
 from mullover.nodes.plan.report import earlier_report, report
 from mullover.nodes.plan.stages import goes_on, stage, standing
-from mullover.parsing.text import as_text
+from mullover.parsing.text import as_text, clip
 from mullover.runtime.run import Excerpts, Run, Tools
 from mullover.state.learned import Work
-from mullover.state.plan.items import StepRecord
+from mullover.state.plan.items import StepRecord, and_items
 from mullover.state.plan.records import PlanState, reusable, with_status
 from mullover.state.plan.steps import Plan
 from mullover.state.turns import TODAY
@@ -40,12 +40,15 @@ even if they were skipped.
 You will be asked again with them. Use it rather than guess.
 If the task needs no steps, reply {"steps": []}."""
 # For a `constrained` profile. The tools stand beside the task, as in its examples.
-SHORT = "Plan the tool calls that fetch the data for the task. Use only the tools that it needs."
-SHORT_FORM = (
-    "Write one call a line, and nothing else. Later calls may use fields of earlier results. Leave "
-    "sums and comparisons out: they are done afterwards."
+# Asked for a plan, such a model chains all the tools. Asked for a program, it aims at the answer.
+SHORT = (
+    "Solve the task with a short Python program. The functions are already defined: get all data "
+    "by calling them, and never make data up. Leave out optional arguments that the task does not "
+    "give."
 )
-ANOTHER = "Write a different plan, with all of its calls."
+SHORT_FORM = "Reply with one block of code and nothing else. End it with final_answer(value)."
+NOTES = "Notes from an earlier try:"
+_CALLS_SHOWN = 6
 GO_ON = (
     "You asked to see these results before planning on. List only the steps to add, with new ids. "
     'They may refer to the steps above. If nothing is left to do, reply {"steps": []}.'
@@ -73,7 +76,7 @@ def planner_form(tools: Tools, constrained: bool) -> list[str]:
 
 
 def preface(tools: Tools, constrained: bool) -> str:
-    return f"Tools:\n{tools.typed_listing}\n\n" if constrained else ""
+    return f"Functions:\n{tools.typed_listing}\n\n" if constrained else ""
 
 
 def example_turns(constrained: bool, work: Work) -> list[BaseMessage]:
@@ -108,6 +111,11 @@ def _situation(
             FOLLOW_UP,
         ]
     for number, repair in enumerate(current["repairs"]):
+        if constrained and not current["steps"]:  # It copies the steps that it is shown.
+            ran = (r for r in and_items(repair["replaced"]) if r["tool"] and "items" not in r)
+            calls = [_outcome(r) for r in ran if r["status"] in ("done", "failed")]
+            parts.append("\n".join([NOTES, *calls[-_CALLS_SHOWN:], repair["feedback"]]))
+            continue
         tried = report(run, repair["replaced"], excerpts, f"tried {number}")
         parts.append(f"Tried and removed:\n{tried}\nReview: {repair['feedback']}")
     for number, removal in enumerate(state.get("overruled", ())):
@@ -125,7 +133,13 @@ def _situation(
     elif current["steps"]:
         parts += [f"Steps that stay:\n{steps}", REPLACE]
     elif current["repairs"]:
-        parts.append(ANOTHER if constrained else "Write a new plan.")
+        parts += [] if constrained else ["Write a new plan."]
     if not constrained and (reusable(state) or (state["objection"] and current["repairs"])):
         parts.append(REUSE)
     return parts
+
+
+def _outcome(record: StepRecord) -> str:
+    came = record["result"] if record["status"] == "done" else record["error"]
+    args = ", ".join(f"{key}={value!r}" for key, value in record["args"].items())
+    return f"{record['id']} = {record['tool']}({args}) -> {clip(as_text(came), 300)}"

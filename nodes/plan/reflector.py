@@ -43,11 +43,13 @@ LOOPS = (
 )
 # A small model redoes each sum in its head, gets it wrong, and fails the step.
 TRUST = (
-    "A tool's result is right for its arguments: check the calls, and work nothing out yourself."
+    "A tool's result is right for its arguments: check the calls, and work nothing out yourself. "
+    "Counts, sums and comparisons are done afterwards, so the results need only hold the data."
 )
 PASS_MARK = "The pass mark is {score:g}: with a lower score, the work is not accepted."
 IMPOSSIBLE = "part of the task cannot be done"
 _FAULTS = ["none", "execution", "plan", "decomposition", "impossible", "question"]
+_WRONG = "So that argument is wrong. Get the right one from another function first."
 
 
 @dataclass(frozen=True)
@@ -107,9 +109,9 @@ def _plain_failure(records: list[StepRecord]) -> Review | None:
     if not failed or any(record.keys() & {"rejected", "held"} for record in failed):
         return None
     first = next((record for record in failed if "items" not in record), failed[0])
-    why = f"{first['id']} failed, so its tool or its argument is wrong."
+    why = f"{first['id']} failed. {_WRONG}"
     if sources := empty_sources([first["id"]], records):
-        why = f"{sources[0]} returned nothing, so its tool or its argument is wrong."
+        why = f"{sources[0]} returned nothing. {_WRONG}"
     return Review(score=0, fault="decomposition", failed_steps=[], feedback=why)
 
 

@@ -82,6 +82,8 @@ def test_every_listed_move_of_game24_is_legal(state):
         "s1 = add(a=20, b=1)\ns2 = add(s1, s1)",
         "```python\nn = 21\nadd(add(20, 1), b=n)\n```",
         "s1 = add(20, 1)\ns2 = [add(a=s1, b=n) for n in [21]]\nprint(s2)",
+        "x = add(20, 1)\nfinal_answer(2 * add(x, x) - 42)",
+        "x = add(20, 1)\nt = 0\nfor n in [21]:\n    t += add(x, n)",
     ],
 )
 def test_a_plan_is_read_from_lines_of_calls(lines, local):
