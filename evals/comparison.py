@@ -31,11 +31,14 @@ from mullover.models.providers import load_model
 from mullover.parsing.answers.matching import matches
 from mullover.parsing.errors import LineError
 from mullover.runtime.concurrency.modes import run_blocking
+from mullover.runtime.graph.options import options_of, tools_in
 from mullover.runtime.model_calls.model import ModelLike
 from mullover.runtime.nesting.judging import Judge
+from mullover.runtime.tool_calls.tool import Tool
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.state.problem import Problem
 from mullover.state.settings import Settings
+from mullover.tools.environment import Environment
 
 TaskLike = str | tuple[str, object] | Mapping[str, object]
 
@@ -117,9 +120,23 @@ def compare(
         notes.append(f"These patterns take no tools, so they could not act: {', '.join(idle)}.")
     candidates = with_models(candidates)
     grading_model = load_model(grading_model) if isinstance(grading_model, str) else grading_model
-    how = grading_model, settings, workers, fresh, revision, progress
+    if shared := _shared_environments(candidates):
+        notes.append("The runs shared an environment, so they took turns and each was undone.")
+    how = grading_model, settings, workers, fresh, revision, progress, shared
     trials = Contest(judge, setup, user, repeats, *how).run(candidates, listed)
     return Comparison(trials, described(candidates, judge), notes, by)
+
+
+def _shared_environments(candidates: list[Candidate]) -> list[Environment]:
+    """Those in `tools`, or in a graph that is given ready, which a run may change."""
+    tools: list[Tool] = []
+    for each in candidates:
+        if not isinstance(each.pattern, Builder) and (own := options_of(each.pattern)):
+            tools += tools_in(own)
+        for given in each.options.get("tools", ()):
+            if isinstance(given, Environment):
+                tools += (Tool(tool, environment=given) for tool in given.tools)
+    return list(dict.fromkeys(t.environment for t in tools if t.environment and t.may_write))
 
 
 def listed_tasks(

@@ -65,6 +65,8 @@ class Contest:
         judge, setup, user = self.judge, self.setup, self.user
         jobs_of = partial(_jobs, tasks, judge, self.revision, setup, user, self.repeats)
         jobs = list(jobs_of(candidates))
+        if self.restored:  # A judge may look at what a run left, and a saved run leaves nothing.
+            jobs = [replace(job, key=None) for job in jobs]
         results = ResultCache(home() / "comparisons")
         for job in jobs:
             if self.fresh and job.key:
@@ -73,7 +75,7 @@ class Contest:
         if not self.fresh and any("prices" in candidate.settings for candidate in candidates):
             unpriced = jobs_of([_without_prices(c) for c in candidates])
             for at, (job, before) in enumerate(zip(jobs, unpriced, strict=True)):
-                if saved[at] is None and before.key:
+                if saved[at] is None and job.key and before.key:
                     saved[at] = repriced(results.get(before.key), job.candidate)
         pass_score = dict(self.settings or {}).get("pass_score")
         pass_score = DEFAULTS["pass_score"] if pass_score is None else float(pass_score)
@@ -88,8 +90,7 @@ class Contest:
                     partial(job.candidate.graph, job.task, judge),
                     job.candidate.context,
                 )
-                async with restoring(self.restored):
-                    result = await run_trial(build, job.task, context, stopped, setup, user)
+                result = await run_trial(build, job.task, context, stopped, setup, user)
                 if job.key and result["status"] != "error" and not stopped.is_set():
                     results.put(job.key, result)
                 advance()
@@ -97,11 +98,15 @@ class Contest:
             place = job.candidate.label, job.number, job.task
             return Trial(*place, result, *graded[:2], reused, graded[2], job.repeat)
 
+        async def undone(job: _Job) -> Trial:
+            async with restoring(self.restored):
+                return await trial(job, None)
+
         with progress_bar(title, len(jobs), sum(map(bool, saved)), shown=self.progress) as advance:
             try:
-                work = [partial(trial, *pair) for pair in zip(jobs, saved, strict=True)]
                 if self.restored:  # On this thread, so that Ctrl-C too is followed by a restore.
-                    return [run_blocking(each()) for each in work]
+                    return [run_blocking(undone(job)) for job in jobs]
+                work = [partial(trial, *pair) for pair in zip(jobs, saved, strict=True)]
                 return interruptibly(lambda: run_blocking(gather(work, self.workers)))
             finally:
                 stopped.set()

@@ -25,6 +25,7 @@ from mullover.runtime.tool_calls.connections import ToolSource
 from mullover.runtime.tool_calls.tool import Tool
 from mullover.runtime.tool_calls.toolbox import ToolLike
 from mullover.tools.environment import Environment
+from mullover.tools.environments.on_disk import OnDisk
 
 _DEPTH = 8
 _SCALARS = (str, int, float, type(None))
@@ -67,7 +68,8 @@ def _model(model: Any) -> Any:
 
 def _tool(tool: ToolLike) -> Any:
     if isinstance(tool, Environment):
-        return [_tool(each) for each in tool.tools]
+        stamps = tool.stamps() if isinstance(tool, OnDisk) else []
+        return [*map(_tool, tool.tools), *stamps]
     if isinstance(tool, ToolSource):
         with tool.connect() as tools:
             return [_described(vars(tool)), [Tool(each).spec for each in tools]]

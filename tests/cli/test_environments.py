@@ -1,10 +1,12 @@
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from harness.endpoint import call
-from mullover import compare
-from mullover.tools import workspace
+from mullover import compare, react
+from mullover.tools import sqlite, workspace
 from tests.cli.command import ADD
 from tests.tools.test_sqlite import outside, state
 from tests.tools.test_workspace import tree
@@ -94,3 +96,50 @@ def test_a_judge_sees_the_changed_files(serve, tmp_path):
 
     compare(tasks, ["react"], model=model, setup=setup, judge=judge)
     assert seen == [{"a": "1"}]
+
+
+def test_compared_runs_start_alike_and_leave_the_data_as_it_was(cli):
+    outside("shop.db", "CREATE TABLE t (n)")
+    Path("tasks.csv").write_text("task,answer\nAdd one,1\nAdd another,1\n")
+    sql = "INSERT INTO t VALUES (7) RETURNING rowid"
+
+    def actor(request):
+        if request["messages"][-1]["role"] != "tool":
+            return call("query", sql=sql)
+        return "".join(filter(str.isdigit, request.last))
+
+    cli.model(actor)
+    patterns = ("--pattern", "react", "--pattern", "vote(react),samples=2")
+    found = cli.json("compare", "tasks.csv", *patterns, "--sqlite", "shop.db", "--write")
+    assert [figures["correct"] for figures in found["patterns"].values()] == [2, 2]
+    assert state("shop.db")[1] == [[]]
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_shared_folder_is_graded_before_it_is_restored(serve, tmp_path, compiled):
+    (folder := tmp_path / "folder").mkdir()
+    (file := folder / "a").write_text("1")
+    edit = call("edit_file", path="a", old_text="1", new_text="12")
+    model = serve(lambda request: "Done" if request.observations else edit).model()
+    tools = [workspace(folder, write=True)]
+    given = {"patterns": ["react"], "tools": tools, "model": model}
+    given = {"patterns": {"own": react(model, tools)}} if compiled else given
+    for _ in range(2):
+        found = compare(
+            ["Go", "Again"], judge=lambda *_: file.read_text() == "12", revision="1", **given
+        )
+        assert [trial.grade for trial in found.trials] == ["correct"] * 2
+        assert file.read_text() == "1"
+
+
+@pytest.mark.parametrize("kind", ["folder", "DELETE", "WAL"])
+def test_a_saved_result_is_not_reused_once_its_data_has_changed(serve, tmp_path, kind):
+    (folder := tmp_path / "folder").mkdir()
+    with closing(sqlite3.connect(file := folder / "shop.db", isolation_level=None)) as db:
+        db.execute(f"PRAGMA journal_mode = {'WAL' if kind == 'WAL' else 'DELETE'}")
+        db.execute("CREATE TABLE t (n)")
+        tools = [workspace(folder) if kind == "folder" else sqlite(file)]
+        options = {"model": serve("1").model(), "tools": tools}
+        reused = [compare([("Go", 1)], ["react"], **options).reused for _ in range(2)]
+        db.execute("INSERT INTO t VALUES (1)")
+        assert [*reused, compare([("Go", 1)], ["react"], **options).reused] == [0, 1, 0]

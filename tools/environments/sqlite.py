@@ -16,6 +16,7 @@ from mullover.parsing.tables.records import read_table
 from mullover.parsing.text_files import decode
 from mullover.tools.environment import Environment
 from mullover.tools.environments.database_rows import Rows, quoted
+from mullover.tools.environments.on_disk import OnDisk
 from mullover.tools.environments.statements import Statement, Value
 from mullover.tools.environments.undo_log import UndoLog
 from mullover.tools.functions import as_langchain_tool
@@ -57,7 +58,7 @@ def sqlite(path: str | os.PathLike[str], *, write: bool = False) -> Environment:
     tools: list[BaseTool] = [read_only(database.schema), query]
     if write:
         tools.append(read_only(database.read_query))
-    return Environment(tools, database.snapshot, database.restore)
+    return OnDisk(tools, database.snapshot, database.restore, database.files)
 
 
 @dataclass(eq=False)
@@ -100,6 +101,9 @@ class _Database:
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self._log.restore(snapshot["writes"])
+
+    def files(self) -> list[Path]:
+        return [self._file, Path(f"{self._file}-wal")]
 
     def _connect(self) -> sqlite3.Connection:
         uri = f"{self._file.as_uri()}?mode=rw"

@@ -12,6 +12,7 @@ from mullover.parsing.text import plain
 from mullover.tools.environment import Environment
 from mullover.tools.environments.file_text import FileText
 from mullover.tools.environments.folder import Folder
+from mullover.tools.environments.on_disk import OnDisk
 from mullover.tools.environments.undo_log import UndoLog, current_thread
 from mullover.tools.marks import idempotent, read_only
 
@@ -31,7 +32,7 @@ def workspace(folder: str | os.PathLike[str], *, write: bool = False) -> Environ
     tools: list[Any] = [read_only(t) for t in (own.list_files, own.read_file, own.search_files)]
     if write:
         tools += [idempotent(own.write_file), own.edit_file]
-    return Environment(tools, own.snapshot, own.restore)
+    return OnDisk(tools, own.snapshot, own.restore, lambda: Folder(root).walk(root, []))
 
 
 @dataclass(eq=False)
