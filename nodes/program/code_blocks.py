@@ -8,14 +8,18 @@ from typing import NamedTuple
 
 from mullover.parsing.errors import FormatError
 
-_OPENING = re.compile(r"(?<!`)(`{3,})[ \t]*(?:i?python3?|py3?|tool_code)[ \t]*\r?\n", re.IGNORECASE)
+_PYTHON = "(?:i?python3?|py3?|tool_code)"
+_OPENING = re.compile(rf"(?<!`)(`{{3,}})[ \t]*{_PYTHON}[ \t]*\r?\n", re.IGNORECASE)
 _ONE_LINE = re.compile(r"^```(?:python3?|py|tool_code)[ \t]+(\S[^\n]*)```[ \t]*$", re.MULTILINE)
 # Any fence, so that what one with a language holds is passed over; or tags.
 _QUOTED = re.compile(
-    r"(?<!`)(?P<fence>`{3,})(?!`)(?:(?P<language>[^\n`]*)\n)?(?P<fenced>.*?)(?:(?P=fence)|\Z)"
+    r"(?<!`)(?P<fence>`{3,}(?!`)|^~{3,}(?!~))(?:(?P<language>[^\n`]*)\n)?"
+    r"(?P<fenced>.*?)(?:(?P=fence)|\Z)"
     r"|<code>(?P<tagged>.*?)(?:</code>|\Z)",
-    re.DOTALL,
+    re.DOTALL | re.MULTILINE,
 )
+# No language, or Python in a form that does not run, such as `python title="a.py"`.
+_NO_OTHER_LANGUAGE = re.compile(rf"\s*(?:$|[{{.]*{_PYTHON}\b)", re.IGNORECASE)
 _ACTS = ast.Call | ast.Assign | ast.Import | ast.ImportFrom | ast.FunctionDef | ast.For | ast.While
 _FENCES_TRIED = 20
 _UNCLEAR = (
@@ -38,7 +42,7 @@ def find_block(text: str) -> CodeBlock | None:
             return CodeBlock(text[: line.start()], line[1].strip(), text[line.end() :])
         for quoted in _QUOTED.finditer(text):
             code = quoted["fenced"] or quoted["tagged"] or ""
-            if not (quoted["language"] or "").strip() and _may_be_code(code):
+            if _NO_OTHER_LANGUAGE.match(quoted["language"] or "") and _may_be_code(code):
                 raise FormatError(_UNCLEAR)
         return None
     closing = re.compile(rf"(?<!`){opening[1]}`*(?=[ \t]*\r?$)|^{opening[1]}`*", re.MULTILINE)

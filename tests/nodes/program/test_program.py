@@ -73,6 +73,7 @@ def test_what_a_block_is_told(serve, invoke):
         ("  ```Python\r\n  x = 1\r\n  ```\r\n", "x = 1"),
         ("```tool_code\nprint(1)\n```", "print(1)"),
         ("```\n42\n```", None),
+        ("~~~text\nprint(1)\n~~~\nf(1)", None),
         ("```text\nprint(1)\n```\nso f(1)\n```html\n<code>f(1)</code>\n```", None),
         ("Use <code>len</code>:\n```\npip install it\n```", None),
         ("```python print(1)```", "print(1)"),
@@ -93,7 +94,18 @@ def test_a_cut_off_block_never_runs(serve, invoke, finish_reason):
 
 
 @pytest.mark.parametrize(
-    "reply", ["```\npay(1)\n```", "So <code>pay(1)</code>", "```\nx = pay(1)", "```print(pay(1)```"]
+    "reply",
+    [
+        "```\npay(1)\n```",
+        "So <code>pay(1)</code>",
+        "```\nx = pay(1)",
+        "```print(pay(1)```",
+        "~~~python\npay(1)\n~~~",
+        "~~~\npay(1)\n~~~",
+        '```python title="a.py"\npay(1)\n```',
+        "```{python}\npay(1)\n```",
+        "好~~~\n```\npay(1)\n```",
+    ],
 )
 def test_code_that_may_be_meant_to_run_is_asked_for_again(serve, invoke, reply):
     server, made = serve(reply, quoted := "```text\npay(1)\n```"), []
