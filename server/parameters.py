@@ -102,7 +102,8 @@ class Parameters(Part):
     tool_choice: Literal["auto", "none"] = "auto"
     parallel_tool_calls: bool = True
     max_model_calls: Count | None = None
-    max_tokens: Count | None = None
+    max_tokens: Count | None = None  # Of output, as OpenAI's clients mean it.
+    max_total_tokens: Count | None = None  # The setting max_tokens.
     max_seconds: Amount | None = None
     max_cost: Amount | None = None
     # These describe the request, and go to its trace.
@@ -140,7 +141,8 @@ class Parameters(Part):
     ) -> Job:
         budget = self.model_dump(include={"max_model_calls", "max_seconds", "max_cost"})
         limits = [limit for limit in (self.max_tokens, max_tokens) if limit is not None]
-        budget["max_tokens"] = min(limits, default=None)
+        budget["max_output_tokens"] = min(limits, default=None)
+        budget["max_tokens"] = self.max_total_tokens
         functions = [] if self.tool_choice == "none" else functions
         if len({each.name for each in functions or ()}) < len(functions or ()):
             raise invalid("tools", "Two of `tools` have the same name.")

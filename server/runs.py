@@ -11,6 +11,7 @@ import anyio
 from langgraph.types import Command, Interrupt
 
 from mullover.parsing.text import as_text, digest
+from mullover.runtime.graph import internals
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.server.errors import ApiError, explained, invalid
 from mullover.server.jobs import Job, Json, Reply
@@ -180,10 +181,12 @@ class _Turn:
         thread = key_of(job.owner, run.id) if saved else secrets.token_hex(16)
         # System messages that have changed since the start, as in a handoff between agents.
         later = self._system if self._system != run.system else ""
+        budget = dict(run.budget)
+        keys = {"thread_id": thread, internals.MAX_OUTPUT: budget.pop("max_output_tokens", None)}
         chunks: Any = graph.astream(
             given,
-            {"configurable": {"thread_id": thread}, "metadata": {"request": job.metadata}},
-            context=self._pattern.context(job.owner, run.budget, later),
+            {"configurable": keys, "metadata": {"request": job.metadata}},
+            context=self._pattern.context(job.owner, budget, later),
             stream_mode=["custom", "values"],
         )
         waiting: dict[str, Interrupt] = {}

@@ -36,6 +36,7 @@ _OTHER_OPTIONS = "__pregel_mullover_options"
 LEARNED = "__pregel_mullover_learned"
 MEASURED = "__pregel_mullover_measured"  # A task is then never its own example.
 PRACTICE = "__pregel_mullover_practice"  # The round of `learn`, from 1.
+MAX_OUTPUT = "__pregel_mullover_max_output"  # A served request's limit on output tokens.
 CLEAR = "mullover:clear"
 
 

@@ -43,7 +43,11 @@ class Charge:
             reply, ratio = self._largest.get(self._kind, (_FIRST_REPLY // _MARGIN, _MARGIN))
             tokens = Tokens(int(self._size * ratio), max(reply * _MARGIN, _LEAST_REPLY))
             cost = max(offer.cost(self._prices, tokens) or 0 for offer in self._offers)
-            self._likely.amounts = {"max_tokens": tokens.input + tokens.output, "max_cost": cost}
+            self._likely.amounts = {
+                "max_tokens": tokens.input + tokens.output,
+                "max_output_tokens": tokens.output,
+                "max_cost": cost,
+            }
         return self._budget.reserve_call(self.started, self._unpriced, self._likely, may_wait)
 
     def release(self) -> None:

@@ -157,10 +157,14 @@ class Budget:
 
     def _amounts_left(self) -> dict[str, float]:
         usage = self._meter.usage
-        tokens = usage["input_tokens"] + usage["output_tokens"]
+        amounts = {
+            "max_tokens": usage["input_tokens"] + usage["output_tokens"],
+            "max_output_tokens": usage["output_tokens"],
+            "max_cost": usage["cost"],
+        }
         return {
             name: limit - spent
-            for name, spent in (("max_tokens", tokens), ("max_cost", usage["cost"]))
+            for name, spent in amounts.items()
             if (limit := self._limits.get(name)) is not None and spent is not None
         }
 

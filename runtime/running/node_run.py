@@ -99,8 +99,9 @@ class NodeRun:
         timeline = self.outer.journal.timeline if self.outer else None
         self.superstep = await self.session.enter(self.config, self.state, self.journal, timeline)
         around = self.outer.budget if self.outer else None
+        output = {"max_output_tokens": self.config["configurable"].get(internals.MAX_OUTPUT)}
         self.budget: Account = Account(
-            self._resolved.budgets, self.superstep.meter, self.journal, around
+            self._resolved.budgets | output, self.superstep.meter, self.journal, around
         )
         return self
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import openai
 import pytest
 
-from harness.endpoint import INPUT_TOKENS, Error, Reply, call, calls
+from harness.endpoint import INPUT_TOKENS, OUTPUT_TOKENS, Error, Reply, call, calls
 from harness.plans import GOOD, plan, step
 from harness.solver import WITH_TOOLS, solver
 from mullover import cascade, plan_execute_reflect, program, react, reflexion, vote
@@ -91,6 +91,15 @@ def test_a_programs_loop_costs_one_model_call(code, parallel, asked, serve, star
     reply, made = to_the_end(start(program(endpoint.model())), parallel_tool_calls=parallel)
     assert (reply.choices[0].message.content, made) == ("9", asked)
     assert (len(endpoint.requests), reply.usage.prompt_tokens) == (1, INPUT_TOKENS)
+
+
+def test_a_limit_on_output_lasts_over_a_runs_requests(serve, start):
+    client = start(react(serve(shopping).model()))
+    reply, _ = to_the_end(client, max_tokens=3 * OUTPUT_TOKENS)
+    assert reply.choices[0].message.content == "10"
+    messages = with_results(ASK, chat(client, tools=TOOLS, max_tokens=2 * OUTPUT_TOKENS))
+    messages = with_results(messages, chat(client, messages))
+    assert "max_output_tokens" in refusal(chat, client, messages).message
 
 
 def test_a_later_attempt_does_not_have_the_client_write_again(serve, start):

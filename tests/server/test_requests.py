@@ -9,7 +9,7 @@ import httpx
 import pytest
 from pydantic import BaseModel
 
-from harness.endpoint import INPUT_TOKENS, Error, Reply, call
+from harness.endpoint import INPUT_TOKENS, OUTPUT_TOKENS, Error, Reply, call
 from harness.solver import build, solver
 from mullover import Settings, cascade, chain_of_thought, create_app, react, reflexion
 from mullover.tools import calculator
@@ -155,7 +155,26 @@ def test_a_request_lowers_the_budget_and_never_raises_it(where, serve, start):
         endpoint.requests.clear()
         assert refusal(chat, client, extra_body=body).status_code == 422
         assert len(endpoint.requests) == calls
-    assert "max_tokens" in refusal(chat, client, max_completion_tokens=1).message
+    assert "max_tokens (1)" in refusal(chat, client, extra_body={"max_total_tokens": 1}).message
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_openais_token_limits_count_only_output(nested, serve, start):
+    endpoint = serve(
+        lambda request: adding(request) if "How much?" in request.text else looping(request)
+    )
+    graph = react(endpoint.model(), [calculator])
+    client, limit = start(cascade(graph) if nested else graph), 2 * OUTPUT_TOKENS
+    assert limit < INPUT_TOKENS + OUTPUT_TOKENS
+    for ask in (
+        lambda text: chat(client, [ASK[0] | {"content": text}], max_tokens=limit),
+        lambda text: chat(client, [ASK[0] | {"content": text}], max_completion_tokens=limit),
+        lambda text: client.responses.create(model="m", input=text, max_output_tokens=limit),
+    ):
+        assert ask("How much?").usage.total_tokens > limit
+        endpoint.requests.clear()
+        assert f"max_output_tokens ({limit})" in refusal(ask, "Count on.").message
+        assert len(endpoint.requests) == 2
 
 
 @pytest.mark.parametrize("stream", [False, True])
