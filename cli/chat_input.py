@@ -8,6 +8,7 @@ from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.output import create_output
 
 from mullover.cli.interrupts import Person
+from mullover.parsing.text import whole_text
 from mullover.tools.home import home
 
 
@@ -40,10 +41,20 @@ class Pipe(Person):
     def message(self) -> str:
         if not (line := self._next.pop() if self._next else sys.stdin.readline()):
             raise EOFError
-        return line.removeprefix("\ufeff").rstrip("\r\n")
+        return _decoded(line).removeprefix("\ufeff").rstrip("\r\n")
+
+    def read(self, prompt: str) -> str:
+        return _decoded(super().read(prompt))
 
     def gave_no_decision(self, line: str) -> None:
         """A script cannot see a question, so its line is its next message, and is kept as one."""
         if line:
             self._next.append(line)
             raise EOFError
+
+
+def _decoded(line: str) -> str:
+    """In some locales, stdin gives a surrogate for each byte that it cannot decode."""
+    if whole_text(line) != line:
+        raise ValueError("A line on stdin is in another encoding. Pipe it as UTF-8.")
+    return line

@@ -80,6 +80,17 @@ def test_a_question_left_open_is_asked_again_later(cli):
     assert chat(cli, "--thread", "q", lines=["/resume", "北京"]).stdout == "北京\n"
 
 
+def test_a_line_in_another_encoding_is_refused(cli):
+    endpoint = cli.model(call("ask_user", question="Where?"))
+    command = [sys.executable, "-m", "mullover.cli", "chat", "--tool", "ask_user"]
+    lines = "天气\n".encode() + "北京\n上海\n".encode("gbk")
+    env = os.environ | {"PYTHONIOENCODING": "utf-8:surrogateescape"}
+    ended = subprocess.run(command, input=lines, capture_output=True, env=env)
+    assert (ended.returncode, ended.stderr.count(b"Pipe it as UTF-8")) == (1, 2), ended.stderr
+    assert b"Traceback" not in ended.stderr
+    assert [request.last for request in endpoint.requests] == ["天气"]
+
+
 def test_a_fault_is_told_and_the_chat_goes_on(cli):
     cli.model(Error(401, "no such key"), "Fine")
     ended = chat(cli, lines=["/page", "/pattern nope", "/costs", "One", "Two", "/quit", "Three"])
