@@ -23,11 +23,12 @@ class Family:
     architecture: gguf.MODEL_ARCH
     pre_tokenizer: str
     template: str = ""  # A file beside this one, in place of the repository's chat template.
+    quantization: str = "Q8_0"
 
 
 _FAMILIES = {
     ("llama", 49152): Family(gguf.MODEL_ARCH.LLAMA, "smollm"),
-    ("smollm3", 128256): Family(gguf.MODEL_ARCH.SMOLLM3, "smaug-bpe", "smollm3.jinja"),
+    ("smollm3", 128256): Family(gguf.MODEL_ARCH.SMOLLM3, "smaug-bpe", "smollm3.jinja", "Q4_0"),
 }
 
 
@@ -45,7 +46,7 @@ def family_of(config_file: Path) -> Family:
 
 def convert(folder: Path, target: Path, family: Family, quantization: str | None) -> None:
     config = json.loads((folder / "config.json").read_bytes())
-    quantization = quantization or "Q8_0"  # At 4 bits, more tool calls are wrong.
+    quantization = quantization or family.quantization
     writer = gguf.GGUFWriter(target, gguf.MODEL_ARCH_NAMES[family.architecture], use_temp_file=True)
     writer.add_file_type(gguf.LlamaFileType[f"MOSTLY_{quantization}"])
     _describe_model(writer, config)
