@@ -8,7 +8,6 @@ import typer
 from mullover.cli.options import DatabaseOption, JsonOption
 from mullover.cli.terminal import one_line, say, say_json, tell
 from mullover.state.settings import SHARED
-from mullover.tools.home import PROMPTS, home
 
 
 def runs(
@@ -20,6 +19,7 @@ def runs(
 ) -> None:
     """List the saved runs, newest first, or delete some."""
     from mullover.cli.saved import open_saved
+    from mullover.tools.home import PROMPTS, home
 
     with open_saved(database) as saved:
         if delete:

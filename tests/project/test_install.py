@@ -41,7 +41,7 @@ def test_an_install_outside_the_checkout(source, tmp_path, serve):
     result = json.loads(command("run", "6 times 7?", "--tool", "calculator", "--json"))
     assert result["answer"] == "It is 42"
     if source == "wheel":  # No command may lean on a package that only an extra brings.
-        (tmp_path / "tasks.csv").write_text("task,answer\nSay 42,42\n")
+        (tmp_path / "tasks.csv").write_text("task,answer\n42,42\n")
         assert "1/1" in command("compare", "tasks.csv", "--pattern", "direct", "--html", "all.html")
         assert "It is 42" in command("resume", result["run_id"])
         assert result["run_id"] in command("runs")
