@@ -49,7 +49,7 @@ def practise(agent, model, tools, args):
         model=model,
         tools=tools,
         judge=lambda task, answer, expected: is_right(answer, expected),
-        settings={"max_model_calls": CALLS},
+        settings={"max_model_calls": 3},  # Later calls seldom save a run.
         holdout=0,
         rounds=2,
         workers=args.workers,
