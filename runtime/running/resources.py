@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, cast
 
+from mullover.runtime.concurrency.closing import close_without_waiting
 from mullover.runtime.concurrency.modes import T
 
 
@@ -25,11 +26,7 @@ class Resources:
             return cast(T, self._open[opener])
 
     def close(self) -> None:
-        # One that hangs while it opens must not hold up a run that has run out of time.
-        if self._lock.locked():
-            threading.Thread(target=self._close, daemon=True).start()
-        else:
-            self._close()
+        close_without_waiting(self._lock, self._close)
 
     def _close(self) -> None:
         with self._lock:

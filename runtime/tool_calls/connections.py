@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config
 from langchain_core.tools import BaseTool
 
+from mullover.runtime.concurrency.closing import close_without_waiting
 from mullover.runtime.graph import internals
 from mullover.runtime.tool_calls.held import Held
 from mullover.runtime.tool_calls.tool import Tool
@@ -99,11 +100,7 @@ class Connections:
             self.close()
 
     def close(self) -> None:
-        # One that hangs while it opens must not hold up a run that has run out of time.
-        if self._lock.locked():
-            threading.Thread(target=self._close, daemon=True).start()
-        else:
-            self._close()
+        close_without_waiting(self._lock, self._close)
 
     def _close(self) -> None:
         with self._lock:
