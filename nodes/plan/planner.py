@@ -10,7 +10,6 @@ from mullover.nodes.plan.head_start import HeadStart, OnText
 from mullover.nodes.plan.lines import read_lines
 from mullover.nodes.plan.planner_prompt import (
     PLANNER_PROMPT,
-    SHORT,
     example_turns,
     planner_form,
     planner_text,
@@ -42,6 +41,7 @@ from mullover.state.plan.records import (
     with_status,
 )
 from mullover.state.plan.reuse import remembered
+from mullover.state.short_program import SHORT
 from mullover.tools.pauses import pause
 
 REJECTED = "the user rejected the plan"

@@ -13,6 +13,7 @@ from mullover.state.learned import Work
 from mullover.state.plan.items import StepRecord, and_items
 from mullover.state.plan.records import PlanState, reusable, with_status
 from mullover.state.plan.steps import Plan
+from mullover.state.short_program import NOTES, SHORT_FORM
 from mullover.state.turns import TODAY
 
 PLANNER_PROMPT = (
@@ -39,15 +40,6 @@ even if they were skipped.
 "more": true means that you need these results, such as a schema or a search, to plan the rest. \
 You will be asked again with them. Use it rather than guess.
 If the task needs no steps, reply {"steps": []}."""
-# For a `constrained` profile. The tools stand beside the task, as in its examples.
-# Asked for a plan, such a model chains all the tools. Asked for a program, it aims at the answer.
-SHORT = (
-    "Solve the task with a short Python program. The functions are already defined: get all data "
-    "by calling them, and never make data up. Leave out optional arguments that the task does not "
-    "give."
-)
-SHORT_FORM = "Reply with one block of code and nothing else. End it with final_answer(value)."
-NOTES = "Notes from an earlier try:"
 _CALLS_SHOWN = 6
 GO_ON = (
     "You asked to see these results before planning on. List only the steps to add, with new ids. "
@@ -132,8 +124,8 @@ def _situation(
         parts += [FAILED] if with_status(current["steps"], "failed") else []
     elif current["steps"]:
         parts += [f"Steps that stay:\n{steps}", REPLACE]
-    elif current["repairs"]:
-        parts += [] if constrained else ["Write a new plan."]
+    elif current["repairs"] and not constrained:
+        parts.append("Write a new plan.")
     if not constrained and (reusable(state) or (state["objection"] and current["repairs"])):
         parts.append(REUSE)
     return parts

@@ -24,6 +24,7 @@ from mullover.state.plan.records import (
     with_status,
 )
 from mullover.state.plan.steps import read_id
+from mullover.state.short_program import WRONG_CALL
 
 REFLECTOR_PROMPT = "Review a plan that has run. Are its results enough to answer the task rightly?"
 FORM = """Reply with one JSON object:
@@ -49,7 +50,6 @@ TRUST = (
 PASS_MARK = "The pass mark is {score:g}: with a lower score, the work is not accepted."
 IMPOSSIBLE = "part of the task cannot be done"
 _FAULTS = ["none", "execution", "plan", "decomposition", "impossible", "question"]
-_WRONG = "So that argument is wrong. Get the right one from another function first."
 
 
 @dataclass(frozen=True)
@@ -109,9 +109,9 @@ def _plain_failure(records: list[StepRecord]) -> Review | None:
     if not failed or any(record.keys() & {"rejected", "held"} for record in failed):
         return None
     first = next((record for record in failed if "items" not in record), failed[0])
-    why = f"{first['id']} failed. {_WRONG}"
+    why = f"{first['id']} failed. {WRONG_CALL}"
     if sources := empty_sources([first["id"]], records):
-        why = f"{sources[0]} returned nothing. {_WRONG}"
+        why = f"{sources[0]} returned nothing. {WRONG_CALL}"
     return Review(score=0, fault="decomposition", failed_steps=[], feedback=why)
 
 

@@ -9,6 +9,7 @@ import re
 from mullover.nodes.program.execution import Execution
 from mullover.parsing.text import clip
 from mullover.state.program import ProgramState, Setback
+from mullover.state.short_program import NOTES, WRONG_CALL
 
 NO_CALL = "The answer did not come from the functions. Call them to get the data."
 NOTHING = "The answer is None, so the code did not find the value. Look for it in another way."
@@ -17,7 +18,6 @@ EMPTY = (
     "values above: an id of one kind is not an id of another."
 )
 CAUGHT = "The answer came after a call that failed."
-WRONG_CALL = "So that argument is wrong. Get the right one from another function first."
 
 _CALLS_SHOWN = 6
 _EMPTY_ANSWERS = ("0", "0.0", "[]", "{}")
@@ -52,4 +52,4 @@ def setback(state: ProgramState, execution: Execution | None, why: str) -> Setba
 
 
 def notes(setback: Setback) -> str:
-    return "\n".join(["Notes from an earlier try:", *setback["calls"], setback["why"]])
+    return "\n".join([NOTES, *setback["calls"], setback["why"]])

@@ -20,6 +20,7 @@ from mullover.runtime.run import Run
 from mullover.state import loops
 from mullover.state.contract import Update
 from mullover.state.program import Pending, ProgramState
+from mullover.state.short_program import SHORT, SHORT_FORM
 
 ROLE = "programmer"
 _STRIKES = 3
@@ -122,7 +123,7 @@ async def _ask(state: ProgramState, run: Run, prompt: str = "", notes: str = "")
     earlier = f" {earlier}" if run.history.earlier_turns() else ""
     if (await run.profile()).constrained:
         preface = prompts.PREFACE.format(functions=functions.listing or "(none)")
-        return await ask(system=prompts.SHORT, form=prompts.SHORT_FORM + earlier, preface=preface)
+        return await ask(system=SHORT, form=SHORT_FORM + earlier, preface=preface)
     return await ask(system=prompts.PROGRAMMER, form=prompts.form(functions.signatures, earlier))
 
 

@@ -27,12 +27,6 @@ order.
 
 {signatures}"""
 # For a `constrained` profile. The functions stand beside the task, as in its example.
-SHORT = (
-    "Solve the task with a short Python program. The functions are already defined: get all data "
-    "by calling them, and never make data up. Leave out optional arguments that the task does not "
-    "give."
-)
-SHORT_FORM = "Reply with one block of code and nothing else. End it with final_answer(value)."
 PREFACE = "Functions:\n{functions}\n\nTask: "
 LAST_WORD = (
     "You cannot run code any more. Give your best final answer from what you have so far, with no "
