@@ -3,11 +3,12 @@
 LangChain has no public hook for that, so the names with an underscore here are langchain-openai's.
 """
 
+import asyncio
 import json
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from copy import copy
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import openai
@@ -27,6 +28,7 @@ from pydantic_core import to_json
 from mullover.models import extra_fields
 from mullover.models.connections import Completions, PerLoop
 from mullover.models.errors import BadResponse, FailedResponse
+from mullover.models.shared_prompts import is_sample, sample
 from mullover.models.short_path import post
 from mullover.models.traits import OPTIONAL, Traits, is_claude_at_a_gateway
 from mullover.models.usage import RunningUsage
@@ -103,7 +105,13 @@ class Corrections(_Chat):
         if not (self.root_client and (body := self._plain_body(messages, stop, kwargs))):
             return _unless_failed(super()._generate(messages, stop, run_manager, **kwargs))
         with _langchain_errors():
-            return self._create_chat_result(post(self.root_client, body))
+            return self._create_chat_result(self._post(body))
+
+    def _post(self, body: dict[str, Any]) -> Any:
+        if not is_sample(body):
+            return post(self.root_client, body)
+        send = partial(self.root_client.post, "chat/completions", cast_to=object)
+        return sample(lambda body: send(body=body), self.traits.url, body)
 
     async def _agenerate(
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
@@ -111,6 +119,8 @@ class Corrections(_Chat):
         if not (body := self._plain_body(messages, stop, kwargs)):
             return _unless_failed(await super()._agenerate(messages, stop, run_manager, **kwargs))
         with _langchain_errors():
+            if is_sample(body):
+                return self._create_chat_result(await asyncio.to_thread(self._post, body))
             return self._create_chat_result(await post(self.root_async_client, body))
 
     def _plain_body(

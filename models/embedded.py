@@ -12,6 +12,7 @@ from typing import Any
 from mullover.models import saved_prompts
 from mullover.models.errors import ModelError
 from mullover.models.hub import gguf_file
+from mullover.models.shared_prompts import REPLY, SLOTS
 
 DEFAULT = "HuggingFaceTB/SmolLM3-3B"
 _CONTEXT = 8192
@@ -59,7 +60,8 @@ def _start(path: Path) -> tuple[Any, str]:
             raise ModelError(f"{path} is not a GGUF file.")
     params = xllamacpp.CommonParams()
     params.model.path = str(path)
-    params.n_ctx = _CONTEXT
+    params.n_parallel, params.kv_unified, params.kv_unified_per_slot = SLOTS, True, _CONTEXT
+    params.n_ctx = _CONTEXT + (SLOTS - 1) * REPLY
     params.cache_ram_mib = 2048  # Keeps each role's prompt, so that a change of role is cheap.
     # On a CPU, flash attention halves the speed of writing after a prompt of 1,000 tokens.
     params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED

@@ -17,6 +17,7 @@ from mullover.models.errors import ModelError
 from mullover.models.integrations import integrations, load_integration
 from mullover.models.profile import Profile
 from mullover.models.server_window import in_ollamas_cloud, ollamas_default
+from mullover.models.shared_prompts import QUEUED
 from mullover.models.traits import Traits, known_refusals, name_of
 
 _RETRIES = 4
@@ -106,6 +107,7 @@ def load_model(
             raise ValueError("A local: model takes no base_url or api_key; name a provider.")
         base_url, api_key = embedded.serve(name)
         kwargs.setdefault("timeout", 1800)
+        kwargs["extra_body"] = QUEUED | (kwargs.get("extra_body") or {})
     else:
         base_url, api_key = _endpoint(provider, base_url, api_key)
     if provider == "ollama" and not in_ollamas_cloud(base_url, name):

@@ -165,6 +165,8 @@ async def _send(
     varied = request.varied or run.varies
     if varied and traits.profile.greedy and not getattr(chat, "temperature", None):
         options.setdefault("temperature", 0.7)
+    if traits.provider == "local" and (run.in_vote or request.varied) and not listener:
+        options["stream"] = False  # Only whole replies can be written side by side.
     if takes_marks(chat, traits):
         messages = with_marks(messages, chat, options, grows=request.has_turns)
     handlers = list[BaseCallbackHandler]([streamed] if tools else [])
