@@ -8,12 +8,17 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import ModelCallLimitMiddleware, ToolRetryMiddleware
 
 import mullover
-from benchmarks import library_tasks, live, practice_tasks, tuning_tasks
+from benchmarks import library_tasks, live, practice_tasks, tuning_clinic, tuning_tasks
 from mullover.parsing.answers.matching import matches
 from mullover.tools import read_only
 
 CALLS = 7
-SETS = {"library": library_tasks, "haulage": practice_tasks, "tuning": tuning_tasks}
+SETS = {
+    "library": library_tasks,
+    "haulage": practice_tasks,
+    "tuning": tuning_tasks,
+    "clinic": tuning_clinic,
+}
 
 
 def is_right(answer, expected):

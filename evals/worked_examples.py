@@ -94,6 +94,10 @@ def _work(task: str, steps: list[Step], end: dict[str, Any], chose_well: bool) -
     if "planner" in replies and any(step["kind"] == "plan" for step in steps):
         plan = _plan(task, steps)
         roles["planner"] = nested | Work(plan=plan) | tools(s.get("tool") for s in plan["steps"])
+        for code in [step["text"] for step in steps if step["kind"] == "code"][-1:]:
+            seen = "".join(step["text"] for step in steps if step["kind"] == "observation")
+            _check_sources(_arguments(list(ast.walk(ast.parse(code)))), task, seen)
+            roles["planner"] |= Work(code=code) | called
         if _was_repaired(steps):  # The answer's prompt lists the steps that were removed.
             roles.pop("answer", None)
     return dict(sorted(roles.items()))

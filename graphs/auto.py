@@ -18,7 +18,7 @@ from mullover.graphs.tree_of_thoughts import tree_of_thoughts
 from mullover.graphs.vote import vote
 from mullover.nodes.auto import AGREEMENT, Auto
 from mullover.nodes.cascade import Cascade
-from mullover.nodes.program.build import check_installed
+from mullover.nodes.program.build import is_installed
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
@@ -47,7 +47,10 @@ def auto(
     """
     model, tools = Model.of(model), list(tools)
     ladder = _ladder(model, tools, judge)
-    nodes = Auto(ladder, judged=judge is not None, missing=_missing())
+    # A pattern whose extra is not installed keeps its node: without it, LangGraph would take a
+    # stored run that stopped there for finished.
+    missing = frozenset(() if is_installed() else ["program"])
+    nodes = Auto(ladder, judged=judge is not None, missing=missing)
     rungs = Cascade(ladder, usable=nodes.worth_moving_to)
     graph = Pattern(
         model=model,
@@ -64,16 +67,6 @@ def auto(
     graph.add_conditional_edges("choose", itemgetter("pattern"), list(ladder))
     add_rungs(graph, rungs)
     return graph.compile()
-
-
-def _missing() -> frozenset[str]:
-    """Patterns whose extra is not installed. They keep their node: without it, LangGraph would
-    take a stored run that stopped there for finished."""
-    try:
-        check_installed()
-    except ImportError:
-        return frozenset({"program"})
-    return frozenset()
 
 
 def _ladder(model: Model, tools: list[ToolLike], judge: Judge | None) -> dict[str, Subgraph]:

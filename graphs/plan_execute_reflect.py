@@ -10,10 +10,13 @@ from langgraph.graph import START
 from mullover.graphs.react import react
 from mullover.graphs.shared import SharedWithTools, builder
 from mullover.nodes.plan.answer import answer
+from mullover.nodes.plan.computing import Computer
 from mullover.nodes.plan.executor import Executor
 from mullover.nodes.plan.planner import Planner
 from mullover.nodes.plan.reflector import Reflector
 from mullover.nodes.plan.stages import after_executor
+from mullover.nodes.program.build import is_installed
+from mullover.nodes.program.dry_run import dry_run
 from mullover.runtime.graph.compiled import CompiledPattern
 from mullover.runtime.graph.options import Subgraph
 from mullover.runtime.model_calls.model import Model, ModelLike
@@ -46,8 +49,9 @@ def plan_execute_reflect(
     """
     model, tools = Model.of(model), list(tools)
     running = Executor(executor or react(model, tools))
-    planning = Planner(model.unless(planner), review_plan, running)
-    reflecting = Reflector(model.unless(reflector), has_judge=judge is not None)
+    computer = Computer(dry_run) if is_installed() else None
+    planning = Planner(model.unless(planner), review_plan, running, computer)
+    reflecting = Reflector(model.unless(reflector), judge is not None, computer)
 
     graph = Pattern(
         model=model,

@@ -48,4 +48,5 @@ class Profile:
 @cache
 def _examples() -> dict[str, list[tuple[str, str]]]:
     roles = tomllib.loads(Path(__file__).with_name("examples.toml").read_text("utf-8"))
+    roles["planner"] = roles["programmer"]
     return {role: [(t["request"], t["reply"]) for t in turns] for role, turns in roles.items()}

@@ -26,6 +26,15 @@ def has_reference(value: Any) -> bool:
     return isinstance(value, str) and any(not m[1] for m in _REFERENCE.finditer(value))
 
 
+def literal(value: Any) -> Any:
+    """What `resolve` makes `value` of, even if it has text that looks like a reference."""
+    if isinstance(value, dict):
+        return {key: literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(literal, value))
+    return _REFERENCE.sub(r"$\g<0>", value) if isinstance(value, str) else value
+
+
 def is_one_reference(text: str) -> bool:
     return bool((whole := _REFERENCE.fullmatch(text)) and not whole[1])
 

@@ -38,6 +38,7 @@ class Work(TypedDict, total=False):
     steps: list[Move]
     answer: str
     plan: dict[str, Any]
+    code: str  # The program that a small model wrote as its plan.
     tools: dict[str, str]  # Those that it called, each with a digest of its types.
 
 

@@ -46,7 +46,7 @@ async def answer(judge: Judge | None, typed: bool, state: PlanState, run: Run) -
     if question := _question(state):  # There is nothing yet to judge, or to fit to a type.
         text = question
         shortfall = f"the user must first answer: {question}" if judge or typed else ""
-    direct = "" if shortfall or question else await _direct(state, run)
+    direct = "" if shortfall or question else state.get("computed") or await _direct(state, run)
     try:
         text = direct or await _write(state, run, is_answer=not judge)
         if judge and not shortfall:

@@ -32,12 +32,18 @@ NOTHING_TO_SEE = (
 Ignored = dict[str, list[str]]  # Unknown keys, by step.
 
 
+class WrongReference(FormatError):
+    """A plan refers to a field that cannot exist."""
+
+
 @dataclass(frozen=True)
 class Draft:
     records: list[StepRecord]
     ignored: Ignored
     more: bool
     left_out: Sequence[str] = ()  # Lines of a reply that are no steps.
+    is_program: bool = False
+    code: str = ""  # The reply's program, if it is to run on the results.
 
 
 def from_model(
@@ -52,7 +58,7 @@ def from_model(
     old = _second_tries([*kept, *_borrowed(new, kept, earlier)], new)
     records = _records(_joined(old, new), old, fresh)
     if faults := wrong_references(run, tools, records, {step.id for step in new}):
-        raise FormatError("; ".join(faults))
+        raise WrongReference("; ".join(faults))
     if (more := wants_more(reply)) and not with_status(records, "pending"):
         raise FormatError(NOTHING_TO_SEE)
     return Draft(records, ignored, more)

@@ -4,14 +4,14 @@
     for loan in member["loans"]:
         book = get_book(loan["id"])
 
-The text is parsed, and never run.
+Here the text is only parsed.
 """
 
 import ast
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 from mullover.parsing.errors import FormatError
 from mullover.parsing.references import ITEM
@@ -26,19 +26,37 @@ _LIST = "the list"  # No variable can have this name.
 _CHANGING = ("append", "extend", "insert", "pop", "remove", "reverse", "sort", "update")
 
 
-def read_lines(text: str, tools: Tools, known: Collection[str]) -> tuple[dict[str, Any], list[str]]:
-    """The plan, and the lines that it does not hold in full, such as sums. `known` are the
-    ids of steps that have run."""
-    code = match[1] if (match := _FENCE.search(text)) else text
+class Lines(NamedTuple):
+    plan: dict[str, Any]
+    left_out: list[str]  # The lines that the plan does not hold in full, such as sums.
+    code: str  # Empty unless it is to run on the plan's results.
+
+
+def read_lines(text: str, tools: Tools, known: Collection[str], may_run: bool = False) -> Lines:
+    """`known` are the ids of steps that have run. If the code may run, the plan ends with `more`
+    at the first line that it cannot hold."""
+    code = (match[1] if (match := _FENCE.search(text)) else text).strip()
     if len(code) > _LONGEST:
         raise FormatError("it is too long")
-    reader = _Reader(tools, known)
+    reader, more = _Reader(tools, known), False
     try:
-        for statement in _Fields().visit(ast.parse(code.strip())).body:
-            reader.statement(statement)
+        module = _Fields().visit(ast.parse(code))
+        names = [node for node in ast.walk(module) if isinstance(node, ast.Name)]
+        own = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        may_run = may_run and all(name.id in own or name.id not in known for name in names)
+        for statement in module.body:
+            count = len(reader.steps)
+            try:
+                reader.statement(statement)
+            except FormatError:
+                if not (more := may_run):
+                    raise
+                del reader.steps[count:]
+                break
     except (SyntaxError, RecursionError, MemoryError):
         raise FormatError("it is not valid Python") from None
-    return {"steps": reader.steps}, reader.left_out
+    plan: dict[str, Any] = {"steps": reader.steps}
+    return Lines(plan | {"more": True} if more else plan, reader.left_out, code if may_run else "")
 
 
 class _Fields(ast.NodeTransformer):
@@ -54,6 +72,7 @@ class _Fields(ast.NodeTransformer):
 class _Reader:
     def __init__(self, tools: Tools, known: Collection[str]) -> None:
         self._tools = {python_name(name): tool for name, tool in tools.items()}
+        self._writers = {name for name, tool in tools.items() if tool.may_write}
         self._names: dict[str, Any] = {id_: f"${{{id_}}}" for id_ in known}
         self._lists: dict[str, Any] = {}  # For each variable of a loop, all of its values.
         self.steps: list[dict[str, Any]] = []
@@ -233,7 +252,13 @@ class _Reader:
         id_, number = name, len(self.steps)
         while not id_ or id_ in taken or (id_ != name and id_ in self._names):
             id_ = f"s{(number := number + 1)}"
-        self.steps.append({"id": id_, **fields})
+        # As in the program, a call that may write comes after those above, and before those below.
+        above = [step["id"] for step in self.steps]
+        writes = [at for at, step in enumerate(self.steps) if step["tool"] in self._writers][-1:]
+        needs = [above[at] for at in writes]
+        if fields["tool"] in self._writers:
+            needs = above[sum(writes) :]
+        self.steps.append({"id": id_, **fields} | ({"depends_on": needs} if needs else {}))
         return f"${{{id_}}}"
 
 

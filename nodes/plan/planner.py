@@ -4,7 +4,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from mullover.nodes.plan.drafts import Draft, Ignored, from_model, from_user, wrong_references
+from mullover.nodes.plan.computing import Computer, program_of, with_calls
+from mullover.nodes.plan.drafts import (
+    Draft,
+    Ignored,
+    WrongReference,
+    from_model,
+    from_user,
+    wrong_references,
+)
 from mullover.nodes.plan.executor import Executor
 from mullover.nodes.plan.head_start import HeadStart, OnText
 from mullover.nodes.plan.lines import read_lines
@@ -46,6 +54,8 @@ from mullover.tools.pauses import pause
 
 REJECTED = "the user rejected the plan"
 EDITED = "The user edited the plan."
+_TRIES = 3
+_COMPUTED_STAGES = 50  # They cost no model call, so `max_stages` is not their limit.
 _ANY_PLAN = {"type": "object", "properties": {"steps": {"type": "array"}}, "required": ["steps"]}
 
 
@@ -54,6 +64,7 @@ class Planner:
     model: ModelLike
     reviewed: bool
     executor: Executor
+    computer: Computer | None  # None without the sandbox.
 
     async def begin(self, state: PlanState, run: Run) -> Update:
         ready, current = state.get("plan"), PlanRecord(steps=[], repairs=[])
@@ -67,6 +78,8 @@ class Planner:
             "more": False,
             "stage": 1,
             "findings": [],
+            "program": None,
+            "computed": "",
             "next": "planner",
         }
         if ready is not None:
@@ -81,6 +94,17 @@ class Planner:
         if state["next"] == "ready":
             await _warn(run, current, state.get("ignored", {}))
             return self._planned(run, current, state.get("more", False))
+        ran = None
+        if goes_on(state) and self.computer and state.get("program"):
+            ran = await self.computer.compute(state, run)
+            if not (ran and ran["missing"]):
+                return {"more": False, "next": "executor"}  # Which leads to the review.
+        if ran and number <= _COMPUTED_STAGES:
+            current = current | {"steps": with_calls(current["steps"], ran)}
+            return self._planned(run, current, True) | {"stage": number}
+        if ran:
+            why = f"the planner's program had more calls to make after {_COMPUTED_STAGES} stages"
+            return {"shortfall": why, "next": "answer"}
         if goes_on(state) and number > (limit := run.settings.max_stages):
             why = f"max_stages ({limit}) was reached, and the planner had more to plan"
             return {"shortfall": why, "next": "answer"}
@@ -109,12 +133,20 @@ class Planner:
         except FormatError as fault:
             return {"shortfall": f"the planner gave no valid plan: {fault}", "next": "answer"}
         _note_ignored(run, draft.ignored)
-        if draft.left_out:
+        if draft.code:
+            run.note("code", draft.code, block=len(current["repairs"]) + 1)
+        elif draft.left_out:
             lines = "\n".join(draft.left_out)
             run.note(
                 "thought", f"The plan has only the calls. The rest is for the answer:\n{lines}"
             )
         update: Update = {"objection": "", "more": draft.more, "stage": number, "findings": found}
+        update |= {"program": program_of(draft.code, run), "computed": ""}
+        if draft.is_program and current["repairs"] and not current["steps"]:
+            # A whole new program is another try, and the ledger says which writes it may repeat.
+            await run.tools.new_try()
+            writers = {name for name, tool in (await run.tools.load()).items() if tool.may_write}
+            update["reusable"] = [each for each in reusable(state) if each["tool"] not in writers]
         if state["objection"]:
             why = f"The user turned the plan down: {state['objection']}"
             stay = {record["id"] for record in standing(state)}
@@ -122,6 +154,8 @@ class Planner:
         elif redone := _dropped(current["steps"], draft.records):
             why = "The planner had them run again."
             update["overruled"] = _with_removal(state, redone, why)
+        if draft.code and not draft.records:  # Its calls are found by running it.
+            return update | {"plan": current | {"steps": []}, "next": "executor"}
         if not with_status(draft.records, "pending"):
             if goes_on(state):
                 update["next"] = "executor"  # Nothing is new, so there is nothing to approve.
@@ -138,6 +172,7 @@ class Planner:
             if decision.decision == "edit":
                 draft = from_user(decision.plan, tools, current["steps"])
                 edited = {"plan": current | {"steps": draft.records}, "more": draft.more}
+                edited["program"] = None
                 edited |= _overruled(state, _dropped(current["steps"], draft.records), EDITED)
                 return edited | {"ignored": draft.ignored, "next": "executor"}
             if decision.decision == "approve":
@@ -166,12 +201,14 @@ class Planner:
         constrained = profile.constrained and bool(tools)
         earlier = _earlier(state, run)
         excerpts, schema = Excerpts(), None if constrained else _ANY_PLAN
+        refused: list[str] = []
+        read = partial(_read, state, run, tools, earlier, constrained, bool(self.computer), refused)
         question = Question(
             "planner",
-            partial(planner_text, state, run, tools, earlier, excerpts, constrained),
+            partial(planner_text, state, run, tools, earlier, excerpts, constrained, refused),
             SHORT if constrained else PLANNER_PROMPT,
             planner_form(tools, constrained),
-            partial(_read, state, run, tools, earlier, constrained),
+            read,
             self.model,
             schema,
             tools,
@@ -181,7 +218,17 @@ class Planner:
             example=partial(example_turns, constrained),
             on_text=None if constrained else on_text,
         )
-        return await run.model.ask(question)
+        if not constrained:
+            return await run.model.ask(question)
+        while True:  # Afresh, since a small model that is shown its reply writes it again.
+            varied = len(refused) + len(state["plan"]["repairs"]) > 1
+            try:
+                return await run.model.ask(replace(question, varied=varied), tries=1)
+            except FormatError as fault:
+                run.note("correction", f"The plan could not be used: {fault}.")
+                refused.append(f"{fault}.")
+                if len(refused) == _TRIES:
+                    raise
 
 
 def _earlier(state: PlanState, run: Run) -> list[StepRecord]:
@@ -191,18 +238,34 @@ def _earlier(state: PlanState, run: Run) -> list[StepRecord]:
 
 
 def _read(
-    state: PlanState, run: Run, tools: Tools, earlier: list[StepRecord], lines: bool, text: str
+    state: PlanState,
+    run: Run,
+    tools: Tools,
+    earlier: list[StepRecord],
+    lines: bool,
+    may_run: bool,
+    refused: list[str],
+    text: str,
 ) -> Draft:
-    kept, left_out = standing(state), list[str]()
-    if lines and not unfenced(text).startswith(("{", "[{")):
-        plan, left_out = read_lines(text, tools, [record["id"] for record in (*kept, *earlier)])
+    kept, left_out, code = standing(state), list[str](), ""
+    if lines := lines and not unfenced(text).startswith(("{", "[{")):
+        known = [record["id"] for record in (*kept, *earlier)]
+        plan, left_out, code = read_lines(text, tools, known, may_run and not kept)
+        if not plan["steps"] and plan.get("more"):
+            return Draft([], {}, True, is_program=True, code=code)
         if not plan["steps"] and (state["plan"]["repairs"] or left_out):
             raise FormatError("it calls no tool")
         text = as_text(plan)
-    draft = from_model(text, run, tools, kept, earlier)
+    try:
+        draft = from_model(text, run, tools, kept, earlier)
+    except WrongReference:
+        if not (code and refused) or any(tools[step["tool"]].may_write for step in plan["steps"]):
+            raise
+        # Types have not convinced it. Run one call at a time, it fails with real values to show.
+        return Draft([], {}, True, is_program=True, code=code)
     if id_ := repeated_failure(draft.records, state["plan"]["repairs"]):
         raise FormatError(f"it only repeats the steps in which {id_} failed. Try another way")
-    return replace(draft, left_out=left_out)
+    return replace(draft, left_out=left_out, is_program=lines, code=code if draft.records else "")
 
 
 def _dropped(old: list[StepRecord], new: list[StepRecord]) -> list[StepRecord]:

@@ -1,5 +1,6 @@
 """What the planner is told: the form of a plan, the tools, and where the work stands."""
 
+from collections.abc import Sequence
 from datetime import date
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
@@ -74,8 +75,9 @@ def preface(tools: Tools, constrained: bool) -> str:
 def example_turns(constrained: bool, work: Work) -> list[BaseMessage]:
     if not (plan := work.get("plan")):
         return []
-    steps = Plan.from_dict(plan).to_dict()["steps"]
-    reply = write_lines(steps) if constrained else as_text(plan)
+    steps, reply = Plan.from_dict(plan).to_dict()["steps"], as_text(plan)
+    if constrained:
+        reply = f"```python\n{work['code']}\n```" if "code" in work else write_lines(steps)
     return [HumanMessage(f"Task: {work['task']}"), AIMessage(reply)] if reply else []
 
 
@@ -86,8 +88,10 @@ def planner_text(
     earlier: list[StepRecord],
     excerpts: Excerpts,
     constrained: bool,
+    refused: Sequence[str] = (),
 ) -> str:
     parts = [run.history.stated_task, *_situation(state, run, earlier, excerpts, constrained)]
+    parts += ["\n".join([NOTES, *dict.fromkeys(refused)])] if refused else []
     if not constrained and stage(state) >= run.settings.max_stages:
         parts.append(LAST_STAGE)
     return preface(tools, constrained) + "\n\n".join(parts)

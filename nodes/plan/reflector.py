@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from mullover.nodes.plan.computing import Computer
 from mullover.nodes.plan.report import results
 from mullover.parsing.answers.scores import score_of
 from mullover.parsing.errors import FormatError
@@ -48,6 +49,7 @@ TRUST = (
     "Counts, sums and comparisons are done afterwards, so the results need only hold the data."
 )
 PASS_MARK = "The pass mark is {score:g}: with a lower score, the work is not accepted."
+COMPUTED = "Every step has finished, and the program has computed an answer from the results."
 IMPOSSIBLE = "part of the task cannot be done"
 _FAULTS = ["none", "execution", "plan", "decomposition", "impossible", "question"]
 
@@ -56,14 +58,23 @@ _FAULTS = ["none", "execution", "plan", "decomposition", "impossible", "question
 class Reflector:
     model: ModelLike
     has_judge: bool
+    computer: Computer | None
 
     async def reflector(self, state: PlanState, run: Run) -> Update:
         run.budget.held_back = 1  # For the answer.
+        ran = await self.computer.compute(state, run) if self.computer else None
+        if ran and ran["error"]:
+            review = Review(score=0, fault="decomposition", failed_steps=[], feedback=ran["error"])
+            return repair(state, run, noted(run, review))
+        computed = ran["answer"] if ran else ""
+        return await self._reviewed(state, run, computed) | {"computed": computed}
+
+    async def _reviewed(self, state: PlanState, run: Run, computed: str) -> Update:
         records = state["plan"]["steps"]
         failed = with_status(records, "failed")
         judged = self.has_judge and not failed
         try:
-            review = await self._review(state, run)
+            review = await self._review(state, run, computed)
         except (BudgetExceeded, FormatError) as fault:
             why = (
                 str(fault)
@@ -81,7 +92,9 @@ class Reflector:
             return repair(state, run, review)
         return {"shortfall": _given_up(state, run), "next": "answer"}
 
-    async def _review(self, state: PlanState, run: Run) -> Review:
+    async def _review(self, state: PlanState, run: Run, computed: str) -> Review:
+        if computed and (await run.profile(self.model)).guarded:
+            return Review(score=1, fault="none", failed_steps=[], feedback=COMPUTED)
         run.budget.check()
         records, profile = state["plan"]["steps"], await run.profile(self.model)
         mark = PASS_MARK.format(score=run.settings.pass_score)

@@ -34,8 +34,12 @@ class NotBuilt(RuntimeError):
     """The cache has no build, or one that is damaged or for another processor."""
 
 
+def is_installed() -> bool:
+    return all(map(find_spec, _PACKAGES))
+
+
 def check_installed() -> None:
-    if not all(map(find_spec, _PACKAGES)):
+    if not is_installed():
         raise ImportError(
             'The pattern `program` needs its sandbox: pip install "mullover[program]"'
         )

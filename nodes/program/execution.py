@@ -55,7 +55,7 @@ async def execute(state: ProgramState, run: Run, code: str) -> Execution:
     count, sandbox.blocks = sandbox.blocks or 0, None
     try:
         try:
-            outcome = await _drive(session, code, functions, host, run)
+            outcome = await drive(session, code, functions, host, run)
         except Stopped as stop:
             if str(stop) != DIVERGED:
                 with suppress(Stopped):  # It adds the calls of a try that went further.
@@ -85,31 +85,31 @@ async def _restore(
     blocks, session = state.get("blocks", []), sandbox.session
     try:
         if not session or sandbox.blocks != len(blocks):
-            session = await _start(sandbox, state, run, functions)
+            session = await start(sandbox, state["seed"], run, functions)
             for block in blocks:
                 await _replay(session, block, functions, run)
         await session.unwind()
     except Stopped:
         sandbox.blocks = 0
-        return await _start(sandbox, state, run, functions), True
+        return await start(sandbox, state["seed"], run, functions), True
     sandbox.blocks = len(blocks)
     return session, False
 
 
-async def _start(sandbox: Sandbox, state: ProgramState, run: Run, functions: Functions) -> Session:
+async def start(sandbox: Sandbox, seed: str, run: Run, functions: Functions) -> Session:
     settings = run.settings
     bounds = Bounds(settings.max_code_seconds, settings.max_code_memory, settings.max_code_output)
-    start = partial(sandbox.start, [*functions, *OWN], state["seed"], bounds)
+    session = partial(sandbox.start, [*functions, *OWN], seed, bounds)
     with suppress(NotBuilt):
-        return await start()
+        return await session()
     with run.budget.off_the_clock():
         await asyncio.to_thread(build)
-    return await start()
+    return await session()
 
 
 async def _replay(session: Session, block: Block, functions: Functions, run: Run) -> None:
     await session.unwind()
-    outcome = await _drive(
+    outcome = await drive(
         session, block["code"], functions, host := Replay(block["responses"]), run
     )
     await host.end()
@@ -117,7 +117,7 @@ async def _replay(session: Session, block: Block, functions: Functions, run: Run
         raise Stopped(DIVERGED)
 
 
-async def _drive(
+async def drive(
     session: Session, code: str, functions: Functions, host: Live | Replay, run: Run
 ) -> Outcome:
     """A pause or a spent budget is raised here, and so never reaches the code."""

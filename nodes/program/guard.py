@@ -9,18 +9,12 @@ import re
 from mullover.nodes.program.execution import Execution
 from mullover.parsing.text import clip
 from mullover.state.program import ProgramState, Setback
-from mullover.state.short_program import NOTES, WRONG_CALL
+from mullover.state.short_program import NOTES, WRONG_CALL, doubt_about
 
 NO_CALL = "The answer did not come from the functions. Call them to get the data."
-NOTHING = "The answer is None, so the code did not find the value. Look for it in another way."
-EMPTY = (
-    "A call returned nothing, or the answer is empty. Check each argument and field against the "
-    "values above: an id of one kind is not an id of another."
-)
 CAUGHT = "The answer came after a call that failed."
 
 _CALLS_SHOWN = 6
-_EMPTY_ANSWERS = ("0", "0.0", "[]", "{}")
 _CODE = re.compile(r"^(Traceback \(most recent|  ).*\n", re.MULTILINE)  # It copies even one line.
 
 
@@ -29,11 +23,9 @@ def doubt(state: ProgramState, execution: Execution | None) -> str:
     responses = execution.block["responses"] if execution and execution.block else []
     if any("error" in response for response in responses):
         return CAUGHT
-    if execution and execution.outcome.answer in ("null", "None"):
-        return NOTHING
-    found_nothing = any(response.get("value", 0) in ([], {}, "", None) for response in responses)
-    if responses and execution and (found_nothing or execution.outcome.answer in _EMPTY_ANSWERS):
-        return EMPTY
+    values = [response["value"] for response in responses]
+    if execution and (said := doubt_about(execution.outcome.answer, values)):
+        return said
     worked = (block for block in state.get("blocks", ()) if block["ending"] == "ok")
     return "" if responses or any(block["responses"] for block in worked) else NO_CALL
 
@@ -47,8 +39,12 @@ def setback(state: ProgramState, execution: Execution | None, why: str) -> Setba
         if responses and "error" in responses[-1]:
             why = WRONG_CALL
         elif execution.outcome.error:
-            why = clip(_CODE.sub("", execution.outcome.error), 2000)
+            why = without_code(execution.outcome.error)
     return Setback(calls=[*dict.fromkeys(reversed(calls))][:_CALLS_SHOWN][::-1], why=why)
+
+
+def without_code(error: str) -> str:
+    return clip(_CODE.sub("", error), 2000)
 
 
 def notes(setback: Setback) -> str:

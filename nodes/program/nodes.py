@@ -20,7 +20,7 @@ from mullover.runtime.run import Run
 from mullover.state import loops
 from mullover.state.contract import Update
 from mullover.state.program import Pending, ProgramState
-from mullover.state.short_program import SHORT, SHORT_FORM
+from mullover.state.short_program import NO_ANSWER, SHORT, SHORT_FORM, times_doubted
 
 ROLE = "programmer"
 _STRIKES = 3
@@ -82,6 +82,9 @@ class Program:
         if outcome.error:
             mark = digest(pending["code"], outcome.error.rstrip().rpartition("\n")[2])
             return update | _failed(state, run, pending["reply"], text, mark, execution)
+        if not outcome.printed and (await run.profile()).guarded:
+            mark = digest(pending["code"])
+            return update | _failed(state, run, pending["reply"], NO_ANSWER, mark, execution)
         mark = _WORKED + digest(pending["code"], text)
         text += f"\n\n{prompts.SAME_OUTPUT}" if mark in state.get("seen", ()) else ""
         return update | {"messages": _turn(run, pending["reply"], text), "seen": [mark]}
@@ -97,7 +100,8 @@ class Program:
     ) -> Update:
         """End the run, unless the answer is turned down. `output` is that of the `execution`."""
         mark = _DOUBTED + digest(answer)
-        doubt = "" if self.judge or mark in state.get("seen", ()) else guard.doubt(state, execution)
+        doubt = "" if self.judge else guard.doubt(state, execution)
+        doubt = doubt if state.get("seen", []).count(mark) < times_doubted(doubt) else ""
         if doubt and await run.list_tools() and (await run.profile()).guarded:
             run.note("correction", doubt, answer=answer)
             return _failed(state, run, reply, doubt, mark, execution)

@@ -21,10 +21,16 @@ REASON_PROMPT = (
     "result. Answer in the language of the task."
 )
 NO_TOOLS = "Solve the task step by step. Answer in the language of the task."
-# Asked to work step by step, a small model describes its calls and does not make them.
+# Asked to think first, a small model describes its look-ups, or says that it cannot make them.
 SHORT = (
     "Use the tools for facts and arithmetic, with no text before a call. As soon as a tool's "
     "result gives the answer, reply with it in one sentence, in the language of the task."
+)
+# With only a calculator, the task holds all its facts, and a call at once would skip the reasoning.
+THINK_FIRST = (
+    "Think first: work through the task step by step. Call a tool whenever you need a hard "
+    'calculation. End with one short sentence that starts "The answer is", in the language of the '
+    "task."
 )
 PARALLEL = (
     "The tool calls of one reply run in parallel, so make a call that depends on another in a "
@@ -46,7 +52,9 @@ def question(
     examples_text, today = shown and f"Examples:\n\n{shown}", TODAY.format(day=date.today())
     form = protocol.instructions() if protocol.tools else protocol.how_to_answer()
     parts = form, _advice(protocol), examples_text, today
-    own = SHORT if protocol.profile.constrained and protocol.native else REASON_PROMPT
+    own = REASON_PROMPT
+    if protocol.profile.constrained and protocol.native:
+        own = THINK_FIRST if protocol.tools.keys() <= {"calculator", "read_result"} else SHORT
     own = own if protocol.tools else NO_TOOLS
     how |= {"has_turns": True, "gives_answer": True, "takes_examples": protocol.constrained}
     how["example"] = partial(_learned_turns, protocol)

@@ -59,6 +59,8 @@ class PlanState(State):
     more: bool  # Whether the planner goes on once the plan's steps have run.
     stage: int  # Counted from 1.
     findings: list[str]  # A digest of the calls and results after each stage.
+    program: dict[str, Any] | None  # The `code` that the plan was read from, with `seed` and `now`.
+    computed: str  # Its answer.
     review: Review | None
     best_score: float  # The judge's, for `answer`.
     objection: str  # Why a person turned the plan down.

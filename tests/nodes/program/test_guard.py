@@ -37,6 +37,23 @@ def test_an_answer_that_rests_on_no_result_counts_only_if_it_comes_again(doubtfu
     assert ending(serve(doubtful).model()) == ("done", False, 1)
 
 
+def test_an_answer_from_a_call_that_found_nothing_counts_only_the_third_time(serve):
+    def orders(customer_id: str) -> list[str]:
+        """A customer's orders."""
+        return []
+
+    server = serve(block("final_answer(len(orders('Ann')))"))
+    result = program(small(server), [orders]).invoke({"task": "How many?"})
+    assert (result["status"], result["answer"], len(server.requests)) == ("done", "0", 3)
+    assert "orders(customer_id='Ann') -> []\nA call returned nothing" in server.requests[1].last
+
+
+def test_a_block_that_shows_nothing_gets_a_fresh_start(serve):
+    server = serve(block("if price(1) > 99:\n    final_answer(1)"), RIGHT)
+    assert program(small(server), shop([])).invoke({"task": "Price?"})["answer"] == "20"
+    assert "price(item=1) -> 10" in server.requests[1].last and "99" not in server.requests[1].text
+
+
 def test_an_answer_may_rest_on_an_earlier_block_or_need_no_tool(serve):
     server = serve(block("print(price(2))"), "It is 20.")
     assert program(small(server), shop([])).invoke({"task": "Price?"})["status"] == "done"
