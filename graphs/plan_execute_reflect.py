@@ -14,7 +14,7 @@ from mullover.nodes.plan.computing import Computer
 from mullover.nodes.plan.executor import Executor
 from mullover.nodes.plan.planner import Planner
 from mullover.nodes.plan.reflector import Reflector
-from mullover.nodes.plan.stages import after_executor
+from mullover.nodes.plan.stages import following
 from mullover.nodes.program.build import is_installed
 from mullover.nodes.program.dry_run import dry_run
 from mullover.runtime.graph.compiled import CompiledPattern
@@ -70,15 +70,15 @@ def plan_execute_reflect(
     graph.add_node("reflector", reflecting.reflector)
     graph.add_node("answer", partial(answer, judge, shared.get("output_type") is not None))
 
-    following = itemgetter("next")
+    chosen = itemgetter("next")
     graph.add_edge(START, "planner")
     graph.add_conditional_edges(
-        "planner", following, [*(["review"] if review_plan else []), "executor", "answer"]
+        "planner", chosen, [*(["review"] if review_plan else []), "executor", "answer"]
     )
     if review_plan:
         graph.add_node("review", planning.review)
-        graph.add_conditional_edges("review", following, ["executor", "planner", "answer"])
-    graph.add_conditional_edges("executor", after_executor, ["reflector", "planner", "answer"])
+        graph.add_conditional_edges("review", chosen, ["executor", "planner", "answer"])
+    graph.add_conditional_edges("executor", following, ["reflector", "planner", "answer"])
     graph.add_conditional_edges("reflector", following, ["answer", "executor", "planner"])
-    graph.add_conditional_edges("answer", following, ["executor", "planner"] if judge else [])
+    graph.add_conditional_edges("answer", chosen, ["executor", "planner"] if judge else [])
     return graph.compile()

@@ -16,6 +16,7 @@ from mullover.parsing.text import digest
 SLOTS = 4
 REPLY = 1024  # The tokens that each further slot has room for.
 QUEUED = {"id_slot": 0}
+_OWN = {"n", "logprobs", "seed"}  # A request with one of these is sent as it is.
 Body = dict[str, Any]
 
 
@@ -30,7 +31,7 @@ _lock = threading.Lock()
 
 
 def is_sample(body: Body) -> bool:
-    fits = (body.get("max_tokens") or REPLY + 1) <= REPLY and not body.keys() & {"n", "logprobs"}
+    fits = (body.get("max_tokens") or REPLY + 1) <= REPLY and not body.keys() & _OWN
     return "id_slot" in body and bool(body.get("temperature")) and fits
 
 

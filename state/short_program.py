@@ -33,13 +33,18 @@ class DryRun(TypedDict):
     missing: list[dict[str, Any]]  # The calls that it went on to, each with `tool` and `args`.
 
 
-def doubt_about(answer: str, results: list[Any]) -> str:
-    """Why an answer may come from a look-up that found nothing."""
-    if any(result in ([], {}, "", None) for result in results):
+def found_nothing(result: Any, may_write: bool) -> bool:
+    """A call that writes may well have nothing to say."""
+    return result in (([],) if may_write else ([], {}, "", None))
+
+
+def doubt_about(answer: str, empty: list[bool]) -> str:
+    """Why an answer may come from a look-up that failed. `empty` has an item for each call."""
+    if any(empty):
         return EMPTY_RESULT
     if answer in ("null", "None"):
         return NOTHING
-    return EMPTY_ANSWER if results and answer in _EMPTY_ANSWERS else ""
+    return EMPTY_ANSWER if empty and answer in _EMPTY_ANSWERS else ""
 
 
 def times_doubted(doubt: str) -> int:

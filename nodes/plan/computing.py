@@ -17,7 +17,7 @@ from mullover.runtime.run import Run
 from mullover.state.plan.items import StepRecord, and_items
 from mullover.state.plan.records import PlanState, pending, with_status
 from mullover.state.plan.steps import PlanStep
-from mullover.state.short_program import DryRun, doubt_about, times_doubted
+from mullover.state.short_program import DryRun, doubt_about, found_nothing, times_doubted
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ class Computer:
 
         work = partial(self.dry_run, run, await run.list_tools(), look_up=look_up, **program)
         ran: DryRun = await run.call("program", work, save="computed")
-        if ran["answer"] and (doubt := doubt_about(ran["answer"], values)):
+        empty = [found_nothing(result_of(run, r), tools[r["tool"]].may_write) for r in calls]
+        if ran["answer"] and (doubt := doubt_about(ran["answer"], empty)):
             said = f"The answer was {run.shown(ran['answer'], 200)}. {doubt}"
             earlier = [repair["feedback"] for repair in state["plan"]["repairs"]]
             if earlier.count(said) < times_doubted(doubt):

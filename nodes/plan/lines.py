@@ -47,7 +47,7 @@ def read_lines(text: str, tools: Tools, known: Collection[str], may_run: bool = 
         for statement in module.body:
             count = len(reader.steps)
             try:
-                reader.statement(statement)
+                reader.line(statement)
             except FormatError:
                 if not (more := may_run):
                     raise
@@ -77,6 +77,22 @@ class _Reader:
         self._lists: dict[str, Any] = {}  # For each variable of a loop, all of its values.
         self.steps: list[dict[str, Any]] = []
         self.left_out: list[str] = []
+
+    def line(self, node: ast.stmt) -> None:
+        """A line that is left out might end the program or change a value, so a plan holds no
+        write beside or after one. Nor one in a loop with other calls, which it would reorder."""
+        count, last = len(self.steps), node
+        match node:
+            case ast.Expr(ast.Call(ast.Name("final_answer"), [value])) if self._is_whole(value, ()):
+                node = ast.Expr(value)
+        self.statement(node)
+        new = [step["tool"] for step in self.steps[count:]]
+        reordered = isinstance(node, ast.For) and len(new) > 1
+        if not self._writers.isdisjoint(new) and (self.left_out or reordered):
+            raise FormatError(
+                "make each call that changes something on a plain line, before any sum"
+            )
+        self.left_out += [ast.unparse(last)] if last is not node else []
 
     def statement(self, node: ast.stmt, tests: Sequence[ast.expr] = ()) -> None:
         """`tests` are those of the `if` blocks around it, in a loop."""
@@ -111,6 +127,7 @@ class _Reader:
         for each in ast.walk(node):  # What it computes is not known to later lines.
             if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store):
                 self._names.pop(each.id, None)
+                self._lists.pop(each.id, None)
             elif isinstance(each, ast.Call) and isinstance(each.func, ast.Attribute):
                 method, owner = each.func.attr, getattr(each.func.value, "id", "")
                 self._names.pop(owner if method in _CHANGING else "", None)

@@ -55,7 +55,7 @@ from mullover.tools.pauses import pause
 REJECTED = "the user rejected the plan"
 EDITED = "The user edited the plan."
 _TRIES = 3
-_COMPUTED_STAGES = 50  # They cost no model call, so `max_stages` is not their limit.
+_COMPUTED_STAGES = 200  # They cost no model call, so `max_stages` is not their limit.
 _ANY_PLAN = {"type": "object", "properties": {"steps": {"type": "array"}}, "required": ["steps"]}
 
 
@@ -97,7 +97,8 @@ class Planner:
         ran = None
         if goes_on(state) and self.computer and state.get("program"):
             ran = await self.computer.compute(state, run)
-            if not (ran and ran["missing"]):
+            # After a person's edit, the model plans the rest.
+            if not ran["missing"] if ran else with_status(current["steps"], "failed"):
                 return {"more": False, "next": "executor"}  # Which leads to the review.
         if ran and number <= _COMPUTED_STAGES:
             current = current | {"steps": with_calls(current["steps"], ran)}
@@ -142,8 +143,8 @@ class Planner:
             )
         update: Update = {"objection": "", "more": draft.more, "stage": number, "findings": found}
         update |= {"program": program_of(draft.code, run), "computed": ""}
-        if draft.is_program and current["repairs"] and not current["steps"]:
-            # A whole new program is another try, and the ledger says which writes it may repeat.
+        if draft.is_program and (current["repairs"] or current["steps"]):
+            # A new program is another try, and the ledger says which writes it may repeat.
             await run.tools.new_try()
             writers = {name for name, tool in (await run.tools.load()).items() if tool.may_write}
             update["reusable"] = [each for each in reusable(state) if each["tool"] not in writers]

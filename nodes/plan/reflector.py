@@ -66,6 +66,8 @@ class Reflector:
         if ran and ran["error"]:
             review = Review(score=0, fault="decomposition", failed_steps=[], feedback=ran["error"])
             return repair(state, run, noted(run, review))
+        if ran and ran["missing"]:  # Calls that its text did not show.
+            return {"more": True, "next": "reflector"}
         computed = ran["answer"] if ran else ""
         return await self._reviewed(state, run, computed) | {"computed": computed}
 

@@ -10,7 +10,7 @@ def goes_on(state: PlanState) -> bool:
     return state["next"] == "reflector" and state.get("more", False)
 
 
-def after_executor(state: PlanState) -> str:
+def following(state: PlanState) -> str:
     return "planner" if goes_on(state) else state["next"]
 
 

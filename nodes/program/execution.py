@@ -43,6 +43,7 @@ class Execution:
     forgot: bool = False  # Whether the earlier blocks could not be replayed.
     strayed: bool = False  # Whether it took another path than before a resume.
     unconfirmed: list[str] = field(default_factory=list)  # For the state.
+    empty: list[bool] = field(default_factory=list)  # Which results had nothing in them.
 
 
 async def execute(state: ProgramState, run: Run, code: str) -> Execution:
@@ -75,7 +76,7 @@ async def execute(state: ProgramState, run: Run, code: str) -> Execution:
     if outcome.error:
         responses = (each for one in [*state.get("blocks", ()), block] for each in one["responses"])
         outcome.error = explain(outcome.error, (each.get("value") for each in responses))
-    return Execution(outcome, host.made, block, forgot, unconfirmed=host.unconfirmed)
+    return Execution(outcome, host.made, block, forgot, False, host.unconfirmed, host.empty)
 
 
 async def _restore(

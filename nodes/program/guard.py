@@ -23,8 +23,7 @@ def doubt(state: ProgramState, execution: Execution | None) -> str:
     responses = execution.block["responses"] if execution and execution.block else []
     if any("error" in response for response in responses):
         return CAUGHT
-    values = [response["value"] for response in responses]
-    if execution and (said := doubt_about(execution.outcome.answer, values)):
+    if execution and (said := doubt_about(execution.outcome.answer, execution.empty)):
         return said
     worked = (block for block in state.get("blocks", ()) if block["ending"] == "ok")
     return "" if responses or any(block["responses"] for block in worked) else NO_CALL

@@ -10,6 +10,7 @@ from mullover.nodes.program.interpreter import Stopped
 from mullover.parsing.text import as_text, clip, digest
 from mullover.runtime.run import Run, ToolError
 from mullover.state.program import Response
+from mullover.state.short_program import found_nothing
 
 DIVERGED = "it took another path when it was run again to resume it"
 _MADE_BEFORE = (
@@ -27,6 +28,7 @@ class Live:
         self._unledgered: list[str] = []
         self.responses: list[Response] = []
         self.made: list[str] = []  # Each tool call, and what came of it.
+        self.empty: list[bool] = []  # For each result, whether its call found nothing.
         self._slept = 0.0
         self._held: dict[str, ToolError] = {}
 
@@ -38,7 +40,7 @@ class Live:
         if self.unconfirmed:
             await self._hold_unconfirmed(key, calls)
         results = await run.gather([self._call(call) for call in calls], return_errors=True)
-        errors = []
+        errors, tools = [], await run.tools.load()
         for call, result in zip(calls, results, strict=True):
             if isinstance(result, ToolError):
                 self._held |= {digest(call): result} if result.held else {}
@@ -48,6 +50,8 @@ class Live:
                 )
             else:
                 self.made.append(f"{call} -> {clip(as_text(result), 200)}")
+                writes = call.tool in tools and tools[call.tool].may_write
+                self.empty.append(found_nothing(result, writes))
         if not errors:
             return self._kept(Response(key=key, value=results if parallel else results[0]))
         count = f" ({len(errors)} of the {len(calls)} calls failed; the others succeeded)"

@@ -8,7 +8,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from harness.plans import GOOD
-from mullover import Profile, Verdict, learn, plan_execute_reflect, with_profile
+from mullover import Profile, Verdict, learn, plan_execute_reflect, program, with_profile
 from mullover.tools import read_only
 
 TASK = {"task": "Look it up."}
@@ -49,7 +49,11 @@ def shop(made):
         made.append(amount)
         return amount
 
-    return [list_orders, get_order, describe, pay]
+    def send(to: str) -> None:
+        """Send a letter."""
+        made.append(to)
+
+    return [list_orders, get_order, describe, pay, send]
 
 
 def planning(serve, *programs, **options):
@@ -100,6 +104,61 @@ def test_without_the_sandbox_the_model_does_the_sums(serve, monkeypatch):
     monkeypatch.setattr("mullover.nodes.program.build._PACKAGES", ["absent_package"])
     graph, endpoint, _ = planning(serve, TOTAL)
     assert graph.invoke(TASK)["answer"] == "Written" and "70" in endpoint.requests[-1].last
+
+
+SMALL = 'order = get_order("A")\n'
+EACH = 'for id in list_orders("C1"):\n    total = get_order(id)["total"]\n'
+
+
+@pytest.mark.parametrize(
+    ("code", "paid"),
+    [
+        (f'{SMALL}if order["total"] < 9:\n    final_answer("small")\npay(1)', []),
+        (f'{SMALL}assert order["total"] > 9\npay(1)', []),
+        (f'{SMALL}order["total"] = 10\nfinal_answer(pay(order["total"]))', [10]),
+        (f'{EACH}    if total > 9:\n        pay(total)\n        final_answer("one")', [70]),
+        (f'{EACH}    total = total * 2\n    pay(total)\nfinal_answer("all")', [10, 140, 22]),
+        ("final_answer(any(pay(n) for n in [1, 2, 3]))", [1]),
+        (f"{SMALL}final_answer(sum(map(pay, [1, 2])))", [1, 2]),
+        ("final_answer(pay(1))\npay(2)", [1]),
+    ],
+)
+def test_only_the_writes_that_the_program_would_make_are_made(code, paid, serve):
+    graph, _, made = planning(serve, code)
+    graph.invoke(TASK)
+    assert [each for each in made if isinstance(each, int)] == paid
+
+
+def test_without_the_sandbox_a_write_after_a_condition_is_refused(serve, monkeypatch):
+    monkeypatch.setattr("mullover.nodes.program.build._PACKAGES", ["absent_package"])
+    graph, _, made = planning(serve, f'{SMALL}assert order["total"] > 9\npay(1)')
+    assert graph.invoke(TASK)["status"] == "exhausted" and not made
+    graph, _, made = planning(serve, "final_answer(pay(1))")
+    assert graph.invoke(TASK)["status"] == "done" and made == [1]
+
+
+@pytest.mark.parametrize("pattern", [plan_execute_reflect, program])
+def test_a_write_that_returns_nothing_is_no_cause_for_doubt(pattern, serve):
+    endpoint = serve('```python\nsend("Ann")\nfinal_answer("sent")\n```')
+    graph = pattern(with_profile(endpoint.model(), Profile.small()), shop([]))
+    assert graph.invoke(TASK)["answer"] == "sent" and len(endpoint.requests) == 1
+
+
+def test_a_program_written_after_an_objection_repeats_no_write(serve, thread):
+    codes = (f'pay(5)\npay({amount})\nfinal_answer("both")' for amount in ("1 + 2", "4"))
+    graph, _, made = planning(serve, *codes, review_plan=True, checkpointer=InMemorySaver())
+    graph.invoke(TASK, thread)
+    for decision in ("approve", "reject", "approve"):
+        result = graph.invoke(Command(resume={"decision": decision, "feedback": "Pay 4"}), thread)
+    assert (result["status"], made) == ("done", [5, 4])
+
+
+def test_after_an_edit_the_model_plans_the_rest(serve, thread):
+    codes = 'pay(5)\nsend("A" + "nn")\nfinal_answer("both")', 'send("Ann")'
+    graph, _, made = planning(serve, *codes, approve=["pay"], checkpointer=InMemorySaver())
+    graph.invoke(TASK, thread)
+    result = graph.invoke(Command(resume={"decision": "edit", "args": {"amount": 2}}), thread)
+    assert (result["status"], made) == ("done", [2, "Ann"])
 
 
 def test_a_write_keeps_its_place_among_the_calls(serve):
@@ -157,10 +216,11 @@ def test_a_program_with_a_wrong_field_never_writes(serve):
     assert graph.invoke(TASK)["status"] == "exhausted" and not made
 
 
-def test_endless_calls_end(serve):
+def test_endless_calls_end(serve, monkeypatch):
+    monkeypatch.setattr("mullover.nodes.plan.planner._COMPUTED_STAGES", 8)
     graph, _, made = planning(serve, 'while True:\n    get_order("A")')
     result = graph.invoke(TASK)
-    assert result["status"] == "exhausted" and "stages" in result["reason"] and len(made) < 50
+    assert result["status"] == "exhausted" and "stages" in result["reason"] and len(made) < 8
 
 
 def test_a_judge_gets_the_computed_answer_and_its_feedback_reaches_the_planner(serve):
