@@ -1,19 +1,39 @@
-"""Reflexion beside plain retries on GSM8K, with an exact judge and the same number of calls."""
+"""Reflexion beside plain retries, with an exact judge and the same number of calls.
 
-import json
+On GSM8K the judge says only that an answer is wrong. Without a file, each task is to use eight
+words in one sentence, and the judge says which are missing. Those words are model-written.
+"""
+
+import random
+import re
 from functools import partial
 from pathlib import Path
 
 import mullover
-from benchmarks import live
+from benchmarks import gsm8k, live
+from mullover.graphs.direct import direct
 
-CALLS = 3  # Three attempts, or an attempt, a lesson and another attempt.
+CALLS = 3
+WORDS = """anchor bakery candle drummer engine feather glacier hammock island jacket kettle ladder
+magnet napkin orchard pencil quarry ribbon saddle tunnel umbrella violin wallet yogurt zipper borrow
+climb forget polish whisper"""
 
 
-def solve(model, row):
+def sentence(seed):
+    words = random.Random(seed).sample(WORDS.split(), 8)
+
+    def judge(task, answer):
+        missing = [word for word in words if not re.search(rf"\b{word}", answer, re.I)]
+        said = f"The sentence lacks these words: {', '.join(missing)}." if missing else ""
+        return mullover.Verdict(float(not missing), said)
+
+    return f"Write one sentence that uses all of these words: {', '.join(words)}.", judge
+
+
+def solve(actor, model, case):
     """Both start from the same first attempt, so only what follows a failure differs."""
-    task, judge = row["question"], mullover.match_judge(row["answer"].rpartition("####")[2].strip())
-    result = mullover.reflexion(model, judge=judge).invoke(
+    task, judge = case
+    result = mullover.reflexion(model, actor=actor(model), judge=judge).invoke(
         {"task": task}, context={"max_attempts": CALLS, "max_model_calls": CALLS}
     )
     live.show(result["status"] == "done", task[:40], result)
@@ -21,7 +41,7 @@ def solve(model, row):
         s["data"]["score"] for s in [s for s in result["steps"] if s["kind"] == "review"][:1]
     )
     # Sampled, or a plain retry would only repeat itself.
-    plain = mullover.chain_of_thought(model.model_copy(update={"temperature": 0.7}))
+    plain = actor(model.model_copy(update={"temperature": 0.7}))
     retries = (
         plain.invoke({"task": task}, context={"max_model_calls": 1}) for _ in range(CALLS - 1)
     )
@@ -34,10 +54,13 @@ def solve(model, row):
 
 def main():
     options = live.parser(__doc__, (), count=30)
-    options.add_argument("file", type=Path, help="GSM8K, as JSON lines")
+    options.add_argument("file", type=Path, nargs="?", help="GSM8K, as JSON lines")
     args = options.parse_args()
-    rows = [json.loads(line) for line in args.file.read_bytes().splitlines()[: args.count]]
-    results = live.run_all(partial(solve, live.model(args)), rows, args.workers)
+    actor, cases = direct, list(map(sentence, range(args.count)))
+    if args.file:
+        actor, rows = mullover.chain_of_thought, gsm8k.problems(args.file)[: args.count]
+        cases = [(task, mullover.match_judge(expected)) for task, expected in rows]
+    results = live.run_all(partial(solve, actor, live.model(args)), cases, args.workers)
     for name in results[0]:
         print(f"{name}: {live.share([result[name] for result in results])}")
 

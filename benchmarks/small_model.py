@@ -94,6 +94,11 @@ def main():
         results = live.run_all(each, suite.TASKS[: args.count], args.workers)
         wrong = sum(r["status"] == "done" and not r["right"] for r in results)
         print(f"{name}: {live.share([r['right'] for r in results])} right, {wrong} wrong but done")
+        if name == "plan":
+            reviews = (
+                [s for s in r["steps"] if s["kind"] == "review"] for r in results if r["right"]
+            )
+            print(f"  {sum(len(each) > 1 for each in reviews)} of them were saved by a repair")
         kinds = Counter(r["kind"] for r in results if r["right"])
         print(f"  {live.cost(results)}; right by kind: {dict(kinds)}", flush=True)
 

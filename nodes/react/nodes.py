@@ -70,8 +70,8 @@ class ReAct:
         protocol, reply = await self._ask(state, run)
         progress = progress | {"turns": progress["turns"] + 1}
         asked = any(fault == CALL_OR_ANSWER for _, fault in progress["mistakes"])
-        try:
-            move = protocol.read(reply, asked)
+        try:  # A small model repeats its reply whatever it meant.
+            move = protocol.read(reply, asked and not protocol.profile.guarded)
         except FormatError as fault:
             text, data = ("", {"stopped": reply.cut}) if reply.blocked else (reply.text, {})
             why = f"The reply could not be used: {fault}"

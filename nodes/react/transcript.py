@@ -27,10 +27,10 @@ SHORT = (
     "result gives the answer, reply with it in one sentence, in the language of the task."
 )
 # With only a calculator, the task holds all its facts, and a call at once would skip the reasoning.
+# Given the words to end with, the model writes only those.
 THINK_FIRST = (
-    "Think first: work through the task step by step. Call a tool whenever you need a hard "
-    'calculation. End with one short sentence that starts "The answer is", in the language of the '
-    "task."
+    "Think first: work through the task step by step. Call a tool whenever you need a fact or a "
+    "hard calculation. End with the answer in one sentence, in the language of the task."
 )
 PARALLEL = (
     "The tool calls of one reply run in parallel, so make a call that depends on another in a "

@@ -40,10 +40,12 @@ class Resume:
         if input is not None and not isinstance(input, Command):  # A new message.
             await turn.take()
             return input
-        before = await turn.latest()
+        # An answer by id cannot reach another pause, which spares a load of the whole journal.
+        exact = input and internals.is_by_id(input.resume) and not keys.get("checkpoint_id")
+        before = None if exact else await turn.latest()
         await turn.take()
         saved = await turn.latest()
-        input = self._resumed(input, saved if turn.relieved else before, saved)
+        input = self._resumed(input, saved if exact or turn.relieved else before, saved)
         if saved and isinstance(input, Command) and input.resume is not None:
             await self._check_not_withdrawn(graph, input.resume, saved)
             if session.goes_back:

@@ -4,6 +4,7 @@ import pytest
 
 from mullover import Profile, chain_of_thought, react, with_profile
 from mullover.testing import scripted_model
+from mullover.tools import calculator
 
 ARGS = '{"code": "x"}'
 OBJECT = f'{{"name": "execute", "arguments": {ARGS}}}'
@@ -95,3 +96,25 @@ def test_a_small_model_may_leave_out_the_tags(after, calls):
     result = react(model, [execute]).invoke({"task": "Go"})
     assert (result["answer"], result["usage"]["tool_calls"]) == ("Done.", {"execute": calls})
     assert ("ticket 7" in str(result["steps"])) == (calls == 1)
+
+
+def test_a_small_model_that_repeats_a_call_as_text_has_not_answered():
+    def execute(code: str) -> str:
+        """Run code."""
+        raise AssertionError(code)
+
+    model = with_profile(scripted_model(lambda request: f"It is {OBJECT}"), Profile.small())
+    result = react(model, [execute]).invoke({"task": "Go"})
+    assert (result["status"], result["usage"]["tool_calls"]) == ("exhausted", {})
+
+
+@pytest.mark.parametrize("thinks", [True, False])
+def test_a_small_model_thinks_first_if_it_has_only_a_calculator(thinks, serve):
+    def look_up(name: str) -> str:
+        """Look a name up."""
+        return name
+
+    tools = [calculator] if thinks else [calculator, look_up]
+    endpoint = serve("It is 4.")
+    react(with_profile(endpoint.model(), Profile.small()), tools).invoke({"task": "2 + 2?"})
+    assert ("Think first" in endpoint.requests[0].text) == thinks
