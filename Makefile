@@ -52,12 +52,11 @@ bench-acting: .venv/with-dev
 
 bench-model: .venv/with-dev
 	$(BIN)/pip install -q --no-deps bfcl-eval==2026.3.23
-	for name in small_model bfcl game24_live tree_scores_live acting_live; do $(BIN)/python -m benchmarks.$$name $(LIVE) || exit; done
+	for name in small_model bfcl game24_live tree_scores_live acting_live retries; do $(BIN)/python -m benchmarks.$$name $(LIVE) || exit; done
 	$(BIN)/python -m benchmarks.retries $(DATA)/gsm8k-200.jsonl $(LIVE)
+	$(BIN)/python -m benchmarks.gsm8k $(DATA)/gsm8k-200.jsonl $(LIVE)
 	$(BIN)/python -m benchmarks.context_live
-	$(BIN)/mullover compare $(DATA)/gsm8k-200.jsonl --limit 30 $(LIVE) --fresh --max-model-calls 5 \
-		--pattern direct --pattern cot --pattern react --tool calculator
-	$(BIN)/mullover compare $(DATA)/gsm8k-200.jsonl --limit 30 $(LIVE) --fresh --max-model-calls 5 --pattern program
+	$(BIN)/python -m benchmarks.embedded
 
 constraints: .venv/with-dev
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --extra bench --universal \

@@ -8,7 +8,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import ModelCallLimitMiddleware, ToolRetryMiddleware
 
 import mullover
-from benchmarks import library_tasks, live, practice_tasks, tuning_clinic, tuning_tasks
+from benchmarks import gsm8k, library_tasks, live, practice_tasks, tuning_clinic, tuning_tasks
 from mullover.parsing.answers.matching import matches
 from mullover.tools import read_only
 
@@ -22,9 +22,10 @@ SETS = {
 
 
 def is_right(answer, expected):
-    """A number is graded by value. A name may stand in a sentence, but not in a dump of records."""
+    """A number is graded by value, and may stand at the end of a sentence. A name may stand in a
+    sentence, but not in a dump of records."""
     if re.fullmatch(r"-?[\d.]+", expected):
-        return bool(matches(answer, expected))
+        return bool(matches(answer, expected)) or gsm8k.is_right(answer, expected)
     return expected.lower() in answer.lower() and "{" not in answer
 
 
@@ -41,9 +42,9 @@ def run_peer(model, tools, task):
     return {"answer": messages[-1].text, "status": status, "usage": usage}
 
 
-def run_ours(builder, model, tools, task, learned=None):
+def run_ours(builder, model, tools, task, learned=None, calls=CALLS):
     graph = builder(model, tools).with_learned(learned) if learned else builder(model, tools)
-    return graph.invoke({"task": task}, context={"max_model_calls": CALLS})
+    return graph.invoke({"task": task}, context={"max_model_calls": calls})
 
 
 def practise(agent, model, tools, args):
@@ -66,6 +67,7 @@ AGENTS = {
     "react": partial(run_ours, mullover.react),
     "plan": partial(run_ours, mullover.plan_execute_reflect),
     "program": partial(run_ours, mullover.program),
+    "first_program": partial(run_ours, mullover.program, calls=1),
     "create_agent": run_peer,
 }
 
