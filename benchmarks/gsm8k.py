@@ -24,7 +24,7 @@ def problems(file):
 
 
 def is_right(answer, expected):
-    """The last but one may be it, as in "$64 for the 16 glasses", so either of the last two counts."""
+    """Either of the last two numbers counts, as in "$64 for the 16 glasses"."""
     numbers = re.findall(r"-?\d+(?:\.\d+)?", answer.replace(",", ""))
     return any(abs(float(n) - float(expected.replace(",", ""))) < 1e-6 for n in numbers[-2:])
 

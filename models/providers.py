@@ -107,7 +107,8 @@ def load_model(
             raise ValueError("A local: model takes no base_url or api_key; name a provider.")
         base_url, api_key = embedded.serve(name)
         kwargs.setdefault("timeout", 1800)
-        kwargs["extra_body"] = QUEUED | (kwargs.get("extra_body") or {})
+        if embedded.serves(base_url):
+            kwargs["extra_body"] = QUEUED | (kwargs.get("extra_body") or {})
     else:
         base_url, api_key = _endpoint(provider, base_url, api_key)
     if provider == "ollama" and not in_ollamas_cloud(base_url, name):
