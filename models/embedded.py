@@ -65,6 +65,7 @@ def _start(path: Path) -> tuple[Any, str]:
     params.cache_ram_mib = 2048  # Keeps each role's prompt, so that a change of role is cheap.
     # On a CPU, flash attention halves the speed of writing after a prompt of 1,000 tokens.
     params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
+    # N-gram speculation stays off: on two cores, checking its drafts costs more than they save.
     params.verbosity = 0
     params.slot_save_path = f"{saved_prompts.folder()}{os.sep}" if saved_prompts.is_on() else ""
     params.ui = False
