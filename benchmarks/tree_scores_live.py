@@ -17,7 +17,8 @@ KINDS = {
     "colour": "purple yellow green blue beige crimson",
     "country": "Peru Kenya Norway Japan Canada Egypt",
 }
-SEARCH = {"max_depth": 3, "branches": 3, "beam_width": 1, "min_score": 0, "scoring": "vote"}
+# A beam of one cannot go back, so only the scores decide.
+SEARCH = {"strategy": "beam", "beam_width": 1, "max_depth": 3, "min_score": 0, "scoring": "vote"}
 
 
 def case(seed):

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -29,6 +30,7 @@ ANSWER_PROMPT = (
 EVALUATOR_PROMPT = "You are a strict evaluator."
 SCORE_FORM = 'Reply in JSON, with a whole number from 0 (hopeless) to 10 (sure): {"score": 0}'
 VOTE_FORM = 'Reply in JSON, with the number of the best candidate: {"best": 1}'
+NAMED_VOTE_FORM = 'Reply in JSON, with the candidate that suits the task best: {"best": "..."}'
 _VOTE = re.compile(
     r"(?:best|choice|candidate|option|vote|最好|最佳|选)\D{0,20}(\d{1,4})\b", re.I | re.A
 )
@@ -94,13 +96,15 @@ class Questions:
 
     def vote(self, siblings: list[TreeNode]) -> Question[float]:
         parent = self.nodes[siblings[0]["parent"] or 0]
-        listed = "\n".join(f"{n}. {node['thought']}" for n, node in enumerate(siblings, 1))
+        thoughts = [node["thought"] for node in siblings]
+        listed = "\n".join(f"{n}. {thought}" for n, thought in enumerate(thoughts, 1))
+        form, best = VOTE_FORM, {"type": "integer", "minimum": 1, "maximum": len(siblings)}
+        if self.constrained:  # A small model picks a number no better than by chance.
+            listed = "\n".join(f"- {thought}" for thought in thoughts)
+            form, best = NAMED_VOTE_FORM, {"enum": thoughts}
         text = f"{self._situation(parent)}\n\nCandidates for the next step:\n{listed}"
-        schema = schemas.closed(best={"type": "integer", "minimum": 1, "maximum": len(siblings)})
-        read = partial(_read_vote, len(siblings))
-        return self._question(
-            "evaluator", text, EVALUATOR_PROMPT, VOTE_FORM, read=read, schema=schema
-        )
+        schema, read = schemas.closed(best=best), partial(_read_vote, thoughts)
+        return self._question("evaluator", text, EVALUATOR_PROMPT, form, read=read, schema=schema)
 
     def _situation(self, node: TreeNode) -> str:
         path = path_to(self.nodes, node["id"])
@@ -148,7 +152,10 @@ def _read_thoughts(count: int, exact: bool, text: str) -> list[Proposal]:
     return distinct if exact else distinct[:count]
 
 
-def _read_vote(count: int, text: str) -> float:
+def _read_vote(thoughts: list[str], text: str) -> float:
+    with suppress(FormatError, ValueError):
+        return thoughts.index(find_object(text, "best")["best"])
+    count = len(thoughts)
     votes = _VOTE.findall(text) or re.findall(r"\A\W*+(\d{1,4})\W*+\Z", text)
     if not votes or not 1 <= int(votes[-1]) <= count:
         raise FormatError(f"it names no candidate from 1 to {count}")

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from harness.plans import GOOD, plan, step
 from harness.solver import add
-from mullover import plan_execute_reflect, react, reflexion, tree_of_thoughts
+from mullover import Problem, plan_execute_reflect, react, reflexion, tree_of_thoughts
 from mullover.models import embedded
 from mullover.tools import calculator, game24
 
@@ -142,3 +142,18 @@ def test_a_listing_of_tools_holds_what_each_argument_means(protocol, serve):
     server = serve({"answer": "No."})
     react(server.model(), [ship], protocol=protocol).invoke({"task": "Ship?"})
     assert "Send a parcel. weight: In grams, not kilos." in server.requests[0].text
+
+
+def test_it_votes_by_naming_a_candidate(local):
+    endpoint = local({"best": "2 pears"})
+    problem = Problem(
+        start=lambda task: "",
+        apply=lambda state, thought: f"{state}{thought};",
+        solved=lambda state: state == "2 pears;nail;",
+        propose=lambda state: ["nail"] if state else ["saw", "hammer", "2 pears"],
+    )
+    search = {"strategy": "beam", "beam_width": 1, "max_depth": 2, "scoring": "vote"}
+    result = tree_of_thoughts("local:m", problem=problem).invoke({"task": "Go"}, context=search)
+    schema = endpoint.requests[0]["response_format"]["json_schema"]["schema"]
+    assert result["status"] == "done"
+    assert schema["properties"]["best"]["enum"] == ["saw", "hammer", "2 pears"]
