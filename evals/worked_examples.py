@@ -87,20 +87,22 @@ def _work(task: str, steps: list[Step], end: dict[str, Any], chose_well: bool) -
         acted = _actions(given, notes, steps)
         if end["tools"] and not any("tool" in step for step in acted):
             # It did not look the answer up, but may have read it in a failed call or earlier try.
-            seen = "".join(step["text"] for step in steps if step["kind"] == "observation")
-            _check_sources([end["answer"]], given, notes + seen)
+            _check_sources([end["answer"]], given, notes + _observed(steps))
         roles["reason"] = nested | Work(steps=acted, answer=end["answer"])
         roles["reason"] |= tools(step.get("tool") for step in acted)
     if "planner" in replies and any(step["kind"] == "plan" for step in steps):
         plan = _plan(task, steps)
         roles["planner"] = nested | Work(plan=plan) | tools(s.get("tool") for s in plan["steps"])
         for code in [step["text"] for step in steps if step["kind"] == "code"][-1:]:
-            seen = "".join(step["text"] for step in steps if step["kind"] == "observation")
-            _check_sources(_arguments(list(ast.walk(ast.parse(code)))), task, seen)
+            _check_sources(_arguments(list(ast.walk(ast.parse(code)))), task, _observed(steps))
             roles["planner"] |= Work(code=code) | called
         if _was_repaired(steps):  # The answer's prompt lists the steps that were removed.
             roles.pop("answer", None)
     return dict(sorted(roles.items()))
+
+
+def _observed(steps: list[Step]) -> str:
+    return "".join(step["text"] for step in steps if step["kind"] == "observation")
 
 
 def _was_repaired(steps: list[Step]) -> bool:
@@ -199,6 +201,6 @@ def _plan(task: str, steps: list[Step]) -> dict[str, Any]:
         for step in plan["steps"]
     ]
     if plan is not plans[0]:
-        seen = "".join(step["text"] for step in steps if step["kind"] == "observation")
+        seen = _observed(steps)
         _check_sources((v for step in listed for v in step.get("args", {}).values()), task, seen)
     return {"steps": listed} | ({"more": True} if plan.get("more") else {})

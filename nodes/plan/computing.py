@@ -9,6 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import Any
 
 from mullover.nodes.plan.report import result_of
@@ -27,14 +28,16 @@ class Computer:
     async def compute(self, state: PlanState, run: Run) -> DryRun | None:
         """None without a program, or if its calls have failed or a person has changed them."""
         records, program = state["plan"]["steps"], state.get("program")
+        if not program or with_status(records, "failed"):
+            return None
         calls = [record for record in and_items(records) if "call" in record]
-        edited = any("note" in record and not record.get("reused") for record in calls)
-        if not program or with_status(records, "failed") or edited:
+        if any("note" in record and not record.get("reused") for record in calls):
             return None
         tools, results = await run.tools.load(), defaultdict[str, deque[Any]](deque)
-        for record in calls:
-            results[record["call"]].append(result_of(run, record))
-        values = [value for each in results.values() for value in each]
+        values, empty = [result_of(run, record) for record in calls], []
+        for record, value in zip(calls, values, strict=True):
+            results[record["call"]].append(value)
+            empty.append(found_nothing(value, tools[record["tool"]].may_write))
 
         def look_up(name: str, args: dict[str, Any]) -> Any:
             if not (left := results.get(key := tools[name].key(tools[name].parameters.fit(args)))):
@@ -43,7 +46,6 @@ class Computer:
 
         work = partial(self.dry_run, run, await run.list_tools(), look_up=look_up, **program)
         ran: DryRun = await run.call("program", work, save="computed")
-        empty = [found_nothing(result_of(run, r), tools[r["tool"]].may_write) for r in calls]
         if ran["answer"] and (doubt := doubt_about(ran["answer"], empty)):
             said = f"The answer was {run.shown(ran['answer'], 200)}. {doubt}"
             earlier = [repair["feedback"] for repair in state["plan"]["repairs"]]
@@ -61,7 +63,6 @@ def program_of(code: str, run: Run) -> dict[str, Any] | None:
 
 def with_calls(records: list[StepRecord], ran: DryRun) -> list[StepRecord]:
     taken = {record["id"] for record in records}
-    numbers = range(len(records) + 1, 2 * len(records) + len(ran["missing"]) + 1)
-    ids = (f"s{number}" for number in numbers if f"s{number}" not in taken)
+    ids = (f"s{number}" for number in count(len(records) + 1) if f"s{number}" not in taken)
     steps = (PlanStep(next(ids), "", c["tool"], literal(c["args"])) for c in ran["missing"])
     return [*records, *map(pending, steps)]

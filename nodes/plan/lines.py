@@ -270,11 +270,11 @@ class _Reader:
         while not id_ or id_ in taken or (id_ != name and id_ in self._names):
             id_ = f"s{(number := number + 1)}"
         # As in the program, a call that may write comes after those above, and before those below.
-        above = [step["id"] for step in self.steps]
-        writes = [at for at, step in enumerate(self.steps) if step["tool"] in self._writers][-1:]
-        needs = [above[at] for at in writes]
+        writes = [at for at, step in enumerate(self.steps) if step["tool"] in self._writers]
         if fields["tool"] in self._writers:
-            needs = above[sum(writes) :]
+            needs = [step["id"] for step in self.steps[max(writes, default=0) :]]
+        else:
+            needs = [self.steps[at]["id"] for at in writes[-1:]]
         self.steps.append({"id": id_, **fields} | ({"depends_on": needs} if needs else {}))
         return f"${{{id_}}}"
 

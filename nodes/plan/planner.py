@@ -94,18 +94,8 @@ class Planner:
         if state["next"] == "ready":
             await _warn(run, current, state.get("ignored", {}))
             return self._planned(run, current, state.get("more", False))
-        ran = None
-        if goes_on(state) and self.computer and state.get("program"):
-            ran = await self.computer.compute(state, run)
-            # After a person's edit, the model plans the rest.
-            if not ran["missing"] if ran else with_status(current["steps"], "failed"):
-                return {"more": False, "next": "executor"}  # Which leads to the review.
-        if ran and number <= _COMPUTED_STAGES:
-            current = current | {"steps": with_calls(current["steps"], ran)}
-            return self._planned(run, current, True) | {"stage": number}
-        if ran:
-            why = f"the planner's program had more calls to make after {_COMPUTED_STAGES} stages"
-            return {"shortfall": why, "next": "answer"}
+        if goes_on(state) and (update := await self._computed_stage(state, run)):
+            return update
         if goes_on(state) and number > (limit := run.settings.max_stages):
             why = f"max_stages ({limit}) was reached, and the planner had more to plan"
             return {"shortfall": why, "next": "answer"}
@@ -124,6 +114,23 @@ class Planner:
         return await HeadStart(state, run, tools, _earlier(state, run), self.executor).beside(
             planning
         )
+
+    async def _computed_stage(self, state: PlanState, run: Run) -> Update | None:
+        """The calls that the plan's program goes on to. None if the model is to plan the rest, as
+        it does after a person's edit."""
+        if not (self.computer and state.get("program")):
+            return None
+        current, number = state["plan"], stage(state)
+        ran = await self.computer.compute(state, run)
+        if not ran and not with_status(current["steps"], "failed"):
+            return None
+        if not (ran and ran["missing"]):
+            return {"more": False, "next": "executor"}  # Which leads to the review.
+        if number > _COMPUTED_STAGES:
+            why = f"the planner's program had more calls to make after {_COMPUTED_STAGES} stages"
+            return {"shortfall": why, "next": "answer"}
+        current = current | {"steps": with_calls(current["steps"], ran)}
+        return self._planned(run, current, True) | {"stage": number}
 
     async def _new_plan(self, state: PlanState, run: Run, on_text: OnText | None) -> Update:
         current, number, found = state["plan"], stage(state), findings(state)

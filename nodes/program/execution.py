@@ -76,7 +76,9 @@ async def execute(state: ProgramState, run: Run, code: str) -> Execution:
     if outcome.error:
         responses = (each for one in [*state.get("blocks", ()), block] for each in one["responses"])
         outcome.error = explain(outcome.error, (each.get("value") for each in responses))
-    return Execution(outcome, host.made, block, forgot, False, host.unconfirmed, host.empty)
+    return Execution(
+        outcome, host.made, block, forgot, unconfirmed=host.unconfirmed, empty=host.empty
+    )
 
 
 async def _restore(
