@@ -29,7 +29,7 @@ from mullover.models import extra_fields
 from mullover.models.connections import Completions, PerLoop
 from mullover.models.errors import BadResponse, FailedResponse
 from mullover.models.shared_prompts import is_sample, sample
-from mullover.models.short_path import post
+from mullover.models.short_path import Prepared, post
 from mullover.models.traits import OPTIONAL, Traits, is_claude_at_a_gateway
 from mullover.models.usage import RunningUsage
 
@@ -79,6 +79,7 @@ class Corrections(_Chat):
 
     if TYPE_CHECKING:
         traits: Traits
+        prepared: Prepared | None
 
     @property
     def server(self) -> str:
@@ -109,7 +110,7 @@ class Corrections(_Chat):
 
     def _post(self, body: dict[str, Any]) -> Any:
         if not is_sample(body):
-            return post(self.root_client, body)
+            return post(self.root_client, body, self.prepared)
         send = partial(self.root_client.post, "chat/completions", cast_to=object)
         return sample(lambda body: send(body=body), self.traits.url, body)
 
@@ -121,7 +122,7 @@ class Corrections(_Chat):
         with _langchain_errors():
             if is_sample(body):
                 return self._create_chat_result(await asyncio.to_thread(self._post, body))
-            return self._create_chat_result(await post(self.root_async_client, body))
+            return self._create_chat_result(await post(self.root_async_client, body, self.prepared))
 
     def _plain_body(
         self, messages: list[BaseMessage], stop: Any, kwargs: dict[str, Any]
@@ -219,6 +220,7 @@ class Corrections(_Chat):
 
 class CompatibleChat(Corrections, ChatOpenAI):
     traits: Traits = Field(default_factory=Traits, exclude=True, repr=False)
+    prepared: Any = Field(default=None, exclude=True, repr=False)
 
 
 @cache
@@ -233,8 +235,9 @@ def _corrected_class(kind: type[BaseChatOpenAI]) -> type:
     return type(kind.__name__, (Corrections, kind), body)
 
 
-def adopt(chat: BaseChatOpenAI, traits: Traits) -> BaseChatOpenAI:
-    """A corrected copy of `chat`. Retries move to the caller, who knows the deadline."""
+def adopt(chat: BaseChatOpenAI, traits: Traits, *, prepare: bool = False) -> BaseChatOpenAI:
+    """A corrected copy of `chat`. Retries move to the caller, who knows the deadline.
+    `prepare` says that its requests may be `Prepared`."""
     traits.url = str(chat.root_async_client.base_url)
     fields: dict[str, Any] = {"traits": traits}
     fields["require_finish_signal"] = chat.require_finish_signal is not False
@@ -251,6 +254,8 @@ def adopt(chat: BaseChatOpenAI, traits: Traits) -> BaseChatOpenAI:
     if chat.root_client:
         fields["root_client"] = chat.root_client.with_options(**options)
         fields["client"] = fields["root_client"].chat.completions
+    if type(chat) is ChatOpenAI:
+        fields["prepared"] = Prepared(fields["root_client"]) if prepare else None
     root = chat.root_async_client.with_options(**options)
     shared = chat.http_async_client is not None
     fields["root_async_client"] = root if shared else PerLoop(root)

@@ -1,9 +1,10 @@
-"""The async side of a client: connections for each event loop, kept cheap under load."""
+"""A client's connections. Each event loop has its own, kept cheap under load."""
 
 import asyncio
 import threading
-from collections.abc import AsyncGenerator
-from functools import cache
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
+from functools import cache, lru_cache
 from typing import Any
 
 import httpx2
@@ -12,6 +13,13 @@ import openai
 # A pool looks at all its connections twice for each request, so many small ones beat a large one.
 _POOL_SIZE = 8
 _ssl_context = cache(httpx2.create_ssl_context)
+_Client = tuple[openai.AsyncOpenAI, httpx2.AsyncClient]  # With its pool of connections.
+
+
+@lru_cache(32)
+def sync_client(server: str) -> httpx2.Client:
+    """One for each server, since a service may load its model anew for each request."""
+    return openai.DefaultHttpxClient(verify=_ssl_context())
 
 
 class PerLoop:
@@ -26,43 +34,50 @@ class PerLoop:
         if name.startswith("_"):
             raise AttributeError(name)
         try:
-            loop = asyncio.get_running_loop()
+            asyncio.get_running_loop()
         except RuntimeError:
             return getattr(self._template, name)
+        return getattr(self._pools().clients[0], name)
+
+    async def post(self, path: str, **options: Any) -> Any:
+        with self.lend() as (client, _):
+            return await client.post(path, **options)
+
+    @contextmanager
+    def lend(self) -> Iterator[_Client]:
+        """A client that has room for one more request."""
+        if not (pools := self._pools()).free:
+            pools.add()
+        client = pools.free.pop()
+        try:
+            yield client
+        finally:
+            pools.free.append(client)
+
+    def _pools(self) -> "_Pools":
+        loop = asyncio.get_running_loop()
         with self._lock:
             if loop not in self._loops:
                 self._loops = {k: v for k, v in self._loops.items() if not k.is_closed()}
                 self._loops[loop] = _Pools(self._template)
-            pools = self._loops[loop]
-        return getattr(pools if name == "post" else pools.clients[0], name)
+            return self._loops[loop]
 
 
 class _Pools:
-    """One event loop's clients, each with a pool of connections."""
+    """One event loop's clients."""
 
     def __init__(self, template: openai.AsyncOpenAI) -> None:
         self._template = template
         self.clients: list[openai.AsyncOpenAI] = []
-        self._free: list[
-            openai.AsyncOpenAI
-        ] = []  # A client, once for each request it has room for.
-        self._add()
+        self.free: list[_Client] = []  # Each once for every request that it has room for.
+        self.add()
         self._closer = self._close_with_loop()
         self._started = asyncio.ensure_future(anext(self._closer))
 
-    async def post(self, path: str, **options: Any) -> Any:
-        if not self._free:
-            self._add()
-        client = self._free.pop()
-        try:
-            return await client.post(path, **options)
-        finally:
-            self._free.append(client)
-
-    def _add(self) -> None:
+    def add(self) -> None:
         pool = openai.DefaultAsyncHttpxClient(verify=_ssl_context())
-        self.clients.append(self._template.with_options(http_client=pool))
-        self._free += self.clients[-1:] * _POOL_SIZE
+        self.clients.append(client := self._template.with_options(http_client=pool))
+        self.free += [(client, pool)] * _POOL_SIZE
 
     async def _close_with_loop(self) -> AsyncGenerator[None]:
         # A loop has no shutdown hook, but asyncio.run closes the generators that it has started.

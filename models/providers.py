@@ -20,6 +20,11 @@ from mullover.models.server_window import in_ollamas_cloud, ollamas_default
 from mullover.models.shared_prompts import QUEUED
 from mullover.models.traits import Traits, known_refusals, name_of
 
+# Keywords of ChatOpenAI that change how or where a request is sent.
+_TRANSPORT = {
+    *("client", "async_client", "root_client", "root_async_client"),
+    *("http_client", "http_async_client", "http_socket_options", "default_query"),
+}
 _RETRIES = 4
 _PROFILE = "_mullover_profile"  # On a model of another class, which has no traits.
 _SMALL_REPLY = 512  # Tokens. A small model can repeat itself until its window is full.
@@ -121,7 +126,7 @@ def load_model(
     chat = ChatOpenAI(model=name, base_url=base_url, api_key=api_key, **kwargs)  # type: ignore[arg-type]
     if chat.temperature is None and kwargs.get("temperature") is not None:
         chat.temperature = float(kwargs["temperature"])  # LangChain drops it by the model's name.
-    return adopt(chat, traits)
+    return adopt(chat, traits, prepare=not (chat.openai_proxy or _TRANSPORT & kwargs.keys()))
 
 
 def is_small(spec: str) -> bool:

@@ -4,8 +4,8 @@ A `size` is in tokens as we estimate them. All else is in the server's tokens.
 """
 
 import math
-from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import Any
 
 from mullover.models.overflow import MOST_FOR_A_REPLY, Overflow
 
@@ -28,7 +28,7 @@ class Window:
     measured_at: int = 0  # The size of the prompt that gave the density.
     asks: int = 0
     settled: bool = False  # Whether there is no use in asking the server again.
-    asking: dict[None, Future[None]] = field(default_factory=dict, repr=False)
+    asking: dict[None, Any] = field(default_factory=dict, repr=False)
 
     def limit(self, window: int, max_tokens: int, max_context: int | None = None) -> int | None:
         """The size that a prompt may have, in `window` unless a refusal has stated another."""

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 
 MAX_NESTING = 50
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_TEXT, _SORTED = json.JSONEncoder(ensure_ascii=False), json.JSONEncoder(sort_keys=True)
 
 # Finds the spans of a text that are to be redacted: no detector would know half of one.
 indivisible: ContextVar[Callable[[str], list[tuple[int, int]]] | None] = ContextVar(
@@ -75,7 +76,7 @@ def _with_strings(value: Any, change: Callable[[str], str]) -> Any:
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else _TEXT.encode(value)
 
 
 def clip(text: str, limit: int) -> str:
@@ -98,4 +99,4 @@ def cut_at(text: str, at: int) -> tuple[int, int]:
 
 
 def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_SORTED.encode(parts).encode()).hexdigest()[:32]

@@ -350,16 +350,16 @@ class Run:
     async def schedule(
         self,
         ready: deque[K],
-        start: Callable[[K], Work[T]],
+        start: Callable[[K], Work[T] | None],
         ended: Callable[[K, T], object],
         alone: Container[K] = (),
         *,
         idle: int = 0,
     ) -> None:
         """`gather`, for jobs that others may follow. `start(key)` gives an async function for
-        each key in `ready`. `ended(key, result)` may add more keys. A job in `alone` waits
-        for those before it, and holds up those after it. `idle` more may run, for jobs that only
-        wait."""
+        each key in `ready`, or None if there is nothing to run. `ended(key, result)` may add more
+        keys. A job in `alone` waits for those before it, and holds up those after it. `idle` more
+        may run, for jobs that only wait."""
         limit = self.settings.max_concurrency + idle
         with self._calls.one():
             await scheduler.schedule(ready, start, ended, limit, alone)

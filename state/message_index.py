@@ -1,7 +1,7 @@
 """Look-ups in a thread's messages that do not pass over a long thread's earlier turns."""
 
 from collections.abc import Sequence
-from operator import is_
+from typing import Any
 from weakref import WeakValueDictionary
 
 from langchain_core.messages import BaseMessage, ToolMessage
@@ -16,7 +16,7 @@ class MessageIndex:
         self.call_ids: set[str] = set()
         self.system: list[BaseMessage] = []
         if messages:
-            known, rest = _split(messages)
+            known, rest = _split(self.messages)
             self.ids = known.ids | {message.id for message in rest}
             self.call_ids = known.call_ids | _call_ids(rest)
             self.system = known.system + _system(rest)
@@ -27,27 +27,35 @@ _NONE = MessageIndex()
 _indexes: WeakValueDictionary[int, MessageIndex] = WeakValueDictionary()  # By their first message.
 
 
-def has_any_id(messages: Sequence[BaseMessage], ids: set[str]) -> bool:
+def has_any_id(messages: list[Any], ids: set[str]) -> bool:
     known, rest = _split(messages)
     return not (ids.isdisjoint(known.ids) and ids.isdisjoint([message.id for message in rest]))
 
 
-def answered_call_ids(messages: Sequence[BaseMessage]) -> set[str]:
+def answered_call_ids(messages: list[Any]) -> set[str]:
     known, rest = _split(messages)
     return known.call_ids | _call_ids(rest)
 
 
-def system_messages(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    known, rest = _split(messages)
-    return known.system + _system(rest)
+def system_messages(messages: list[BaseMessage], end: int) -> list[BaseMessage]:
+    """Those before `end`."""
+    known, _ = _split(messages)
+    if len(known.messages) > end:
+        return _system(messages[:end])
+    return known.system + _system(messages[len(known.messages) : end])
 
 
-def starts_with(items: Sequence[object], start: Sequence[object]) -> bool:
-    """Whether `items` begins with the very objects in `start`."""
-    return len(start) <= len(items) and all(map(is_, start, items))
+def starts_with(messages: list[BaseMessage], start: list[BaseMessage]) -> bool:
+    """Whether `messages` begins with the messages in `start`, or with equal ones."""
+    try:
+        # Lists skip the items that they share without reading them, which in a long thread is
+        # a hundred times as fast as any loop. Two messages that differ have no order.
+        return start <= messages
+    except (TypeError, ValueError):  # The second is from an array in one of them.
+        return False
 
 
-def _split(messages: Sequence[BaseMessage]) -> tuple[MessageIndex, Sequence[BaseMessage]]:
+def _split(messages: list[BaseMessage]) -> tuple[MessageIndex, list[BaseMessage]]:
     known = _indexes.get(id(messages[0])) if messages else None
     if known and starts_with(messages, known.messages):
         return known, messages[len(known.messages) :]

@@ -61,6 +61,12 @@ def together(waiting: Sequence[Interrupt]) -> tuple[Interrupt, ...]:
     return (replace(waiting[0], value=waiting[0].value | listed), *waiting[1:])
 
 
+def is_approval(each: Interrupt, tool: str) -> bool:
+    """Whether it asks about one call of `tool`, and lists no other."""
+    value = each.value if _is_ours(each) else {}
+    return value.get("tool") == tool and len(value["action_requests"]) == 1
+
+
 def _is_ours(each: Interrupt) -> bool:
     return isinstance(each.value, dict) and each.value.keys() >= {"id", "kind", "action_requests"}
 

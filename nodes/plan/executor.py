@@ -54,7 +54,7 @@ class Executor:
         known = Reusable(reusable(state), records)
         tested = {id_ for r in records if "when" in r for id_ in read_as_truth(r["when"])}
 
-        def start(id_: str) -> Callable[[], Coroutine[Any, Any, tuple[Unit, StepRecord]]]:
+        def start(id_: str) -> Callable[[], Coroutine[Any, Any, tuple[Unit, StepRecord]]] | None:
             unit = progress.take(id_)
             what = f"{unit.record['id']}: {unit.record['description'] or unit.record['tool']}"
             run.note("start", what, unit.work, **names(unit.record))
@@ -64,6 +64,10 @@ class Executor:
             if not unit.record["tool"]:
                 work = partial(self._run_agent, run, unit, id_ in tested)
             work = work if reused else around(unit, work)
+            tool = tools.get(unit.record["tool"])
+            if tool and (outcome := run.tools.recall(unit.work, tool)):
+                ended(id_, (unit, outcome))
+                return None
 
             async def saved() -> tuple[Unit, StepRecord]:
                 return unit, await run.save(unit.work, work)

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -98,12 +97,14 @@ class Questions:
         parent = self.nodes[siblings[0]["parent"] or 0]
         thoughts = [node["thought"] for node in siblings]
         listed = "\n".join(f"{n}. {thought}" for n, thought in enumerate(thoughts, 1))
+        read = partial(_read_number, len(thoughts))
         form, best = VOTE_FORM, {"type": "integer", "minimum": 1, "maximum": len(siblings)}
         if self.constrained:  # A small model picks a number no better than by chance.
             listed = "\n".join(f"- {thought}" for thought in thoughts)
             form, best = NAMED_VOTE_FORM, {"enum": thoughts}
+            read = partial(_read_name, thoughts)
         text = f"{self._situation(parent)}\n\nCandidates for the next step:\n{listed}"
-        schema, read = schemas.closed(best=best), partial(_read_vote, thoughts)
+        schema = schemas.closed(best=best)
         return self._question("evaluator", text, EVALUATOR_PROMPT, form, read=read, schema=schema)
 
     def _situation(self, node: TreeNode) -> str:
@@ -152,10 +153,14 @@ def _read_thoughts(count: int, exact: bool, text: str) -> list[Proposal]:
     return distinct if exact else distinct[:count]
 
 
-def _read_vote(thoughts: list[str], text: str) -> float:
-    with suppress(FormatError, ValueError):
-        return thoughts.index(find_object(text, "best")["best"])
-    count = len(thoughts)
+def _read_name(thoughts: list[str], text: str) -> float:
+    """The candidates were shown without numbers, so a number names none."""
+    if (best := as_text(find_object(text, "best").get("best")).strip()) not in thoughts:
+        raise FormatError('its "best" is none of the candidates, word for word')
+    return thoughts.index(best)
+
+
+def _read_number(count: int, text: str) -> float:
     votes = _VOTE.findall(text) or re.findall(r"\A\W*+(\d{1,4})\W*+\Z", text)
     if not votes or not 1 <= int(votes[-1]) <= count:
         raise FormatError(f"it names no candidate from 1 to {count}")

@@ -1,6 +1,7 @@
 """Tools as a reader of replies knows them: by name and parameters."""
 
 import re
+from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
 from mullover.parsing.errors import FormatError
@@ -8,6 +9,7 @@ from mullover.parsing.schemas.arguments import Parameters
 from mullover.parsing.text import clip, digest
 
 
+@lru_cache(1024)
 def safe_name(name: str) -> str:
     """A name that providers take. It depends on no other tool, so it stays the same in a thread."""
     if re.fullmatch(r"[\w-]{1,64}", name, re.A):

@@ -15,7 +15,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, Generic, Literal, TypeVar, cast
 
 from mullover.runtime.concurrency.threads import in_thread
 
@@ -44,13 +44,19 @@ def escaping(*kinds: type[Exception]) -> Iterator[None]:
         raise Escape(error) from None
 
 
-@contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        variable.reset(token)
+class setting(Generic[T]):
+    """A block in which `variable` has `value`. Not a generator: a step enters a dozen."""
+
+    __slots__ = ("_token", "_value", "_variable")
+
+    def __init__(self, variable: ContextVar[T], value: T) -> None:
+        self._variable, self._value = variable, value
+
+    def __enter__(self) -> None:
+        self._token = self._variable.set(self._value)
+
+    def __exit__(self, *_: object) -> None:
+        self._variable.reset(self._token)
 
 
 def blocking() -> bool:
@@ -87,19 +93,42 @@ async def result_of(future: concurrent.futures.Future[T]) -> T:
     return await asyncio.shield(asyncio.wrap_future(future))
 
 
+class Signal:
+    """Something that happens once, for which threads and event loops can both wait. Every call
+    has one and few are waited for, so only a waiter pays for a `Future`."""
+
+    __slots__ = ("_value", "_waiters", "is_set")
+
+    def __init__(self) -> None:
+        self.is_set = False
+        self._value: object = None
+        self._waiters: list[concurrent.futures.Future[None]] = []
+
+    def set(self, value: object = None) -> None:
+        self._value, self.is_set = value, True
+        while self._waiters:
+            self._waiters.pop().set_result(None)
+
+    async def wait(self) -> object:
+        """The value that it was set with."""
+        if not self.is_set:
+            self._waiters.append(woken := concurrent.futures.Future[None]())
+            if not self.is_set:  # Else `set` may have missed this waiter.
+                await result_of(woken)
+        return self._value
+
+
 @asynccontextmanager
-async def one_at_a_time(
-    holders: dict[T, concurrent.futures.Future[None]], key: T
-) -> AsyncIterator[None]:
+async def one_at_a_time(holders: dict[T, Signal], key: T) -> AsyncIterator[None]:
     """A lock on `key` that threads and event loops can share."""
-    mine = concurrent.futures.Future[None]()
+    mine = Signal()
     while (other := holders.setdefault(key, mine)) is not mine:
-        await result_of(other)
+        await other.wait()
     try:
         yield
     finally:
         del holders[key]
-        mine.set_result(None)
+        mine.set()
 
 
 async def call(function: Callable[..., T | Awaitable[T]], *args: Any, **kwargs: Any) -> T:
@@ -129,7 +158,7 @@ class EventLoop:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._loop: concurrent.futures.Future[asyncio.AbstractEventLoop] | None = None
-        self._closed: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self._closed = Signal()
 
     def run(self, work: Work[T]) -> T:
         with self._lock:
@@ -140,8 +169,9 @@ class EventLoop:
             return asyncio.run_coroutine_threadsafe(work(), self._loop.result()).result()
 
     def close(self) -> None:
-        self._closed.set_result(None)
+        self._closed.set()
 
     async def _serve(self, started: concurrent.futures.Future[asyncio.AbstractEventLoop]) -> None:
         started.set_result(asyncio.get_running_loop())
-        await asyncio.wrap_future(self._closed)
+        with setting(mode, "async"):
+            await self._closed.wait()

@@ -1,15 +1,14 @@
 """Work that starts side by side, of which some must run alone."""
 
 from collections.abc import AsyncIterator
-from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from threading import Lock
 
 from langgraph.errors import GraphInterrupt
 
-from mullover.runtime.concurrency.modes import result_of
+from mullover.runtime.concurrency.modes import Signal
 
-Place = Future[object]  # It ends with its owner if the work has paused, and else with None.
+Place = Signal  # It is set with its owner if the work has paused, and else with None.
 
 
 class Order:
@@ -27,7 +26,6 @@ class Order:
     def join(self, alone: bool) -> tuple[Place, list[Place]]:
         """A new place, and those that it has to wait for."""
         place = Place()
-        place.set_running_or_notify_cancel()  # So that a waiter that is cancelled leaves it be.
         with self._lock:
             earlier = list(self._all if alone else self._alone)
             self._all.add(place)
@@ -39,7 +37,7 @@ class Order:
         with self._lock:
             self._all.discard(place)
             self._alone.discard(place)
-        place.set_result(None)
+        place.set()
 
     @asynccontextmanager
     async def take(self, alone: bool, owner: object) -> AsyncIterator[None]:
@@ -47,12 +45,12 @@ class Order:
         place, earlier = self.join(alone)
         try:
             for other in earlier:
-                if await result_of(other) is owner:
+                if await other.wait() is owner:
                     raise GraphInterrupt(())
             yield
         except GraphInterrupt:
-            place.set_result(owner)
+            place.set(owner)
             raise
         finally:
-            if not place.done():
+            if not place.is_set:
                 self.leave(place)

@@ -118,12 +118,13 @@ async def result_within(seconds: float, running: concurrent.futures.Future[T]) -
 
 async def schedule(
     ready: deque[K],
-    start: Callable[[K], Work[T]],
+    start: Callable[[K], Work[T] | None],
     ended: Callable[[K, T], object],
     limit: int,
     alone: Container[K] = (),
 ) -> None:
     """Run the jobs in `ready`, `limit` at once. `ended` gets each result, and may add more jobs.
+    `start` gives None for a job that it has ended itself.
 
     A job that pauses holds up no other, and the pauses are raised as one at the end. After an
     error no job starts, but those under way finish, so that what they cost is saved.
@@ -141,12 +142,15 @@ async def schedule(
                     value = result()
                 else:
                     place, _ = order.join((key := ready.popleft()) in alone)
+                    if not (work := start(key)):
+                        order.leave(place)
+                        continue
                     if pool or ready:
                         together = together if pool else uuid.uuid4().hex[:12]
                         with setting(batch, together):
-                            pool.start((number, key, place), start(key))
+                            pool.start((number, key, place), work)
                         continue
-                    value = await start(key)()  # By itself, it needs no thread or task.
+                    value = await work()  # By itself, it needs no thread or task.
                 ended(key, value)
                 order.leave(place)
             except (Exception, Escape) as error:

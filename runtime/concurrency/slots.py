@@ -4,10 +4,9 @@ import asyncio
 import sys
 import threading
 from collections.abc import AsyncIterator
-from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from mullover.runtime.concurrency.modes import blocking, result_of
+from mullover.runtime.concurrency.modes import Signal, blocking
 
 # For LangGraph's pool, which else has only a few threads. It starts them as they are needed.
 ANY_CONCURRENCY = 10**6
@@ -32,7 +31,7 @@ class Slots:
         self._caller = caller
         self._for_threads: dict[str, threading.Semaphore] = {}
         self._for_tasks: dict[str, asyncio.Semaphore] = {}
-        self._under_way: set[Future[None]] = set()
+        self._under_way: set[Signal] = set()
         self._error: Exception | None = None
 
     @asynccontextmanager
@@ -45,8 +44,8 @@ class Slots:
             else:
                 semaphore = self._for_tasks.setdefault(kind, asyncio.Semaphore(limit))
                 await stack.enter_async_context(semaphore)
-            self._under_way.add(ended := Future[None]())
-            stack.callback(ended.set_result, None)
+            self._under_way.add(ended := Signal())
+            stack.callback(ended.set)
             stack.callback(self._under_way.remove, ended)
             if self._error:
                 raise self._error
@@ -57,4 +56,4 @@ class Slots:
         LangGraph would cancel them as soon as it saw the error."""
         self._error = self._error or error
         for ended in self._under_way.copy():
-            await result_of(ended)
+            await ended.wait()

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from operator import is_
 from typing import Any, NamedTuple, cast
 
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from typing_extensions import TypedDict
 
 from mullover.runtime.context.results import Results
+from mullover.state.message_index import starts_with
 from mullover.state.turns import REMINDER, Turn, turns_after
 
 NOTES = "Notes on what came before, which is no longer shown:"
@@ -46,9 +46,10 @@ class Reading(NamedTuple):
 
     def continues_as(self, messages: list[BaseMessage], compaction: Compaction | None) -> bool:
         count = len(self.messages)
-        kept = len(messages) >= count and all(map(is_, self.messages, messages))
         ends_a_turn = all(message.type != "tool" for message in messages[count : count + 1])
-        return kept and ends_a_turn and compaction == self.compaction
+        return (
+            starts_with(messages, self.messages) and ends_a_turn and compaction == self.compaction
+        )
 
 
 class Conversation:

@@ -9,6 +9,7 @@ import itertools
 import uuid
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -16,12 +17,14 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.errors import GraphInterrupt
 from langgraph.runtime import ExecutionInfo
+from langgraph.types import Interrupt
 
 from mullover.runtime.concurrency.modes import T, Work, either, setting
 from mullover.runtime.durability.timeline import JournalEntry, Timeline
 from mullover.runtime.graph import internals
 
 _CHANNEL = "mullover:journal"
+_NO_TIMELINE = Timeline()
 
 
 class Journal:
@@ -29,17 +32,17 @@ class Journal:
         self._config, self._task, self._sole_answer = config, task, sole_answer
         self.saver = internals.checkpointer(config["configurable"])
         self.entries: Mapping[str, JournalEntry] = {}  # By id, of every node of the checkpoint.
-        self.timeline = Timeline()
+        self.timeline = _NO_TIMELINE
+        self._waiting: dict[str, Interrupt] = {}  # As the last `invoke` left them.
         self._deferred: list[tuple[str, list[Any]]] = []
-        self._keys: dict[str, str] = {}
 
-    def id_for(self, name: str) -> uuid.UUID:
-        """An id for a part of this node's work, which is the same after a resume."""
-        return uuid.uuid5(uuid.NAMESPACE_OID, f"{self._task.task_id}/{name}")
+    def id_for(self, name: str) -> str:
+        """A UUID for a part of this node's work, which is the same after a resume."""
+        return _uuid5(f"{self._task.task_id}/{name}")
 
     def call_id(self, name: str) -> str:
         """`id_for` as the id of a tool call."""
-        return f"call_{self.id_for(name).hex[:24]}"
+        return f"call_{self.id_for(name).replace('-', '')[:24]}"
 
     async def load(self, origin: str | None) -> list[JournalEntry]:
         """The checkpoint's entries, and what the run has spent and done `once` elsewhere.
@@ -50,6 +53,8 @@ class Journal:
             return []
         saved = await internals.as_first_loaded(self.saver, self._checkpoint())
         entries = entries_of(saved)
+        if saved and _ends_with_pause(entries):
+            self._waiting = {each.id: each for each in internals.interrupts(saved)}
         kinds: tuple[str, ...] = ("spent/", "once/", "paused/", "write/", "result/")
         while saved and saved.parent_config and saved.metadata["source"] in ("update", "fork"):
             # `update_state` goes on from its parent's work, and a fork does it again.
@@ -78,10 +83,10 @@ class Journal:
 
     def __contains__(self, name: str) -> bool:
         """Whether `name` was saved before this resume."""
-        return bool(self.entries) and self._key(name) in self.entries
+        return bool(self.entries) and self.id_for(name) in self.entries
 
     def __getitem__(self, name: str) -> Any:
-        return self.entries[self._key(name)].value
+        return self.entries[self.id_for(name)].value
 
     async def put(self, name: str, value: Any, checkpoint: str | None = None) -> None:
         """Save `value`. A name is written once on each branch of the timeline."""
@@ -90,7 +95,7 @@ class Journal:
             with suppress(IndexError):  # Other threads take from the list too.
                 while checkpoint is None:
                     writes.append(self._deferred.pop())
-            place, id_ = self._checkpoint(checkpoint), str(self._on_this_branch(name))
+            place, id_ = self._checkpoint(checkpoint), self._on_this_branch(name)
             await either(self.saver, "put_writes", place, writes, id_)
 
     def defer(self, kind: str, value: Any) -> None:
@@ -108,9 +113,9 @@ class Journal:
             return cast(T, self[name])
         pauses = self._pauses(name)
         if pauses:
-            number = int(pauses[-1].get("scope") or self.id_for(name).int >> 64)
+            number = int(pauses[-1].get("scope") or _scope(self.id_for(name)))
         else:
-            number = self._on_this_branch(name).int >> 64
+            number = _scope(self._on_this_branch(name))
         new = self._new_answers(pauses[-1]["ids"]) if pauses else {}
         answers = [*pauses[-1]["answers"], *new.values()] if pauses else []
         scope = internals.scoped(self._config, number, list(answers), new)
@@ -126,15 +131,20 @@ class Journal:
         await self.put(name, value)
         return value
 
-    def _key(self, name: str) -> str:
-        if name not in self._keys:
-            self._keys[name] = str(self.id_for(name))
-        return self._keys[name]
+    def unanswered(self, name: str) -> Interrupt | None:
+        """The first and only pause of the `durable` work `name`, if this resume answers others."""
+        answers = internals.answers_by_id(self._config["configurable"])
+        if not (self._waiting and answers) or self.timeline.branch:
+            return None
+        match self._pauses(name):
+            case [{"answers": [], "ids": [id_]}] if id_ not in answers:
+                return self._waiting.get(id_)
+        return None
 
     def _write(self, name: str, value: Any) -> tuple[str, list[Any]]:
-        return _CHANNEL, [name, value, self.timeline.epoch, self._key(name)]
+        return _CHANNEL, [name, value, self.timeline.epoch, self.id_for(name)]
 
-    def _on_this_branch(self, name: str) -> uuid.UUID:
+    def _on_this_branch(self, name: str) -> str:
         return self.id_for(f"{name}@{branch}" if (branch := self.timeline.branch) else name)
 
     def _checkpoint(self, id_: str | None = None) -> RunnableConfig:
@@ -158,6 +168,21 @@ class Journal:
         if self._sole_answer:
             internals.take_sole_answer(keys)
         return dict(zip(ids, self._sole_answer, strict=False))
+
+
+@lru_cache(4096)  # Each resume asks for those of all earlier work again.
+def _uuid5(name: str) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, name))
+
+
+def _scope(id_: str) -> int:
+    return int(id_.replace("-", "")[:16], 16)
+
+
+def _ends_with_pause(entries: list[JournalEntry]) -> bool:
+    """If not, the last `invoke` may have been killed after it had acted on an answer."""
+    last = max((entry.epoch for entry in entries), default=0)
+    return any(entry.epoch == last and entry.name.startswith("paused/") for entry in entries)
 
 
 def _inherited(name: str) -> str:

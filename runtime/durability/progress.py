@@ -5,7 +5,9 @@ holds only the `steps` that its `base` lacks. Its `spans` pick the whole list fr
 followed by those.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from mullover.runtime.durability.timeline import JournalEntry
@@ -20,11 +22,11 @@ class Pauses:
         self.entries = list(self._by_id.values())
 
     def steps(self, entry: JournalEntry) -> list[Step]:
-        chain = [entry.value]
-        while "base" in chain[-1]:
-            chain.append(self._by_id[chain[-1]["base"]].value)
-        steps: list[Step] = chain.pop()["steps"]
-        for value in reversed(chain):
+        line = [entry.value]
+        while "base" in line[-1]:
+            line.append(self._by_id[line[-1]["base"]].value)
+        steps: list[Step] = line.pop()["steps"]
+        for value in reversed(line):
             known, steps = steps + value["steps"], []
             for start, stop in value["spans"]:
                 steps += known[start:stop]
@@ -35,11 +37,15 @@ class Pauses:
         if base is None:
             return {"steps": steps}
         earlier = self.steps(base)
-        places = {repr(step): at for at, step in enumerate(earlier)}
+        places = defaultdict[str, list[int]](list)
+        for at, step in enumerate(earlier):
+            places[str(step["text"])].append(at)
         new: list[Step] = []
         spans: list[list[int]] = []
         for step in steps:
-            if (at := places.get(repr(step))) is None:
+            likely = [spans[-1][1]] if spans and spans[-1][1] < len(earlier) else []
+            equal = (at for at in chain(likely, places[str(step["text"])]) if earlier[at] == step)
+            if (at := next(equal, -1)) < 0:
                 at = len(earlier) + len(new)
                 new.append(step)
             if spans and spans[-1][1] == at:

@@ -8,6 +8,7 @@ of truth: what is remembered is used only for a stored checkpoint that descends 
 from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
 from functools import partial
+from operator import is_
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -20,7 +21,7 @@ from mullover.runtime.durability.whole_history import whole_histories
 from mullover.runtime.graph import internals
 from mullover.runtime.graph.internals import Histories
 from mullover.state.channels import merge, merge_messages
-from mullover.state.message_index import MessageIndex, starts_with
+from mullover.state.message_index import MessageIndex
 
 _LONG = 100  # Messages. A checkpointer loads a shorter thread as fast by itself.
 _THREADS = 16
@@ -37,7 +38,7 @@ class _Items:
 
     def move_to(self, items: list[Any]) -> None:
         copied: dict[int, Any] = {}
-        if not starts_with(items, self._items):
+        if len(items) < len(self._items) or not all(map(is_, self._items, items)):
             copied = dict(zip(map(id, self._items), self._copies, strict=True))
             self._contents, self._copies = [], []
         for item in items[len(self._contents) :]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.types import Command
 
@@ -25,7 +26,7 @@ class Resume:
             namespace = keys.get("checkpoint_ns") or ""
             self.turn = Turn(self._saver, str(keys["thread_id"]), namespace, session)
 
-    async def start(self, graph: Any, input: Any) -> Any:
+    async def start(self, graph: Any, input: Any, config: RunnableConfig) -> Any:
         """Wait for the run's turn, and return `input` as it then applies."""
         keys, session, turn = self._keys, self._session, self.turn
         if not turn:
@@ -52,6 +53,7 @@ class Resume:
                 place = {**saved.config["configurable"], "checkpoint_id": keys["checkpoint_id"]}
                 writes = internals.snapshot_writes(place, ("once", "results", "compaction"))
                 await either(self._saver, "put_writes", *writes)
+        internals.load_ahead(config["configurable"], saved)
         return input
 
     async def _check_not_withdrawn(self, graph: Any, answer: Any, saved: CheckpointTuple) -> None:

@@ -19,6 +19,8 @@ class JournalEntry(NamedTuple):
 
     @classmethod
     def read(cls, write_id: str, saved: list[Any]) -> "JournalEntry":
+        if len(saved) == 4:
+            return cls(saved[3], saved[0], saved[1], saved[2])
         # Format 1 has no epochs: its pauses count as earlier than its results.
         missing: list[Any] = [int(not saved[0].startswith("pause ")), write_id]
         name, value, epoch, id_ = (saved + missing)[:4]
@@ -67,4 +69,5 @@ class Timeline:
 
 def appended(entries: Iterable[JournalEntry], kind: str) -> list[Any]:
     """What any node of the checkpoint has appended."""
-    return [entry.value for entry in entries if entry.name.startswith(f"{kind}/")]
+    prefix = f"{kind}/"
+    return [entry.value for entry in entries if entry.name.startswith(prefix)]

@@ -2,13 +2,11 @@
 first call until it ends or pauses. Any other only waits while such a graph has it."""
 
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from mullover.runtime.concurrency.modes import Work, result_of
+from mullover.runtime.concurrency.modes import Signal, Work
 from mullover.runtime.concurrency.order import Order, Place
 from mullover.tools.environment import Environment
 
@@ -32,7 +30,7 @@ async def place_in(order: Order, alone: bool, in_time: InTime) -> Place:
     place, earlier = order.join(alone)
     try:
         for other in earlier:
-            await in_time(partial(result_of, other))
+            await in_time(other.wait)
     except BaseException:
         order.leave(place)
         raise
@@ -44,7 +42,7 @@ class Holds:
 
     def __init__(self) -> None:
         self.within: dict[Environment, Order] = {}
-        self.taking: dict[None, Future[None]] = {}
+        self.taking: dict[None, Signal] = {}
         self._places: list[tuple[Order, Place]] = []
 
     async def take(self, environment: Environment, order: Order, in_time: InTime) -> None:

@@ -114,7 +114,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         input = run_blocking(addressed(self, self._checked(input), config))
         session, resume, view, config = self._prepare(input, config, kwargs)
         try:
-            input = run_blocking(resume.start(self, input))
+            input = run_blocking(resume.start(self, input, config))
             with closing(super().stream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
                 for chunk in chunks:
                     if turn := resume.turn:
@@ -134,7 +134,7 @@ class CompiledPattern(CompiledStateGraph[Any, Settings, Any, Any]):
         session, resume, view, config = self._prepare(input, config, kwargs)
         try:
             with setting(mode, "async"):
-                input = await resume.start(self, input)
+                input = await resume.start(self, input, config)
             async with aclosing(super().astream(input, config, **kwargs)) as chunks:  # type: ignore[type-var]
                 async for chunk in chunks:
                     if turn := resume.turn:

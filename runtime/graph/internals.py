@@ -106,6 +106,12 @@ def is_proxy(saver: BaseCheckpointSaver[Any]) -> bool:
     return type(saver) is _Proxy
 
 
+def load_ahead(keys: Keys, latest: CheckpointTuple | None) -> None:
+    """Have a run with these keys start from `latest`, which was loaded in the run's own turn."""
+    if isinstance(saver := checkpointer(keys), _Proxy) and latest:
+        saver._ahead = [latest]
+
+
 async def as_first_loaded(
     saver: BaseCheckpointSaver[Any], at: RunnableConfig
 ) -> CheckpointTuple | None:
@@ -126,6 +132,7 @@ class _Proxy(BaseCheckpointSaver[Any]):
     def __init__(self, saver: BaseCheckpointSaver[Any], read: ReadHistories, store: Stored) -> None:
         self._wrapped, self._read_histories, self._stored = saver, read, store
         self._first: list[CheckpointTuple | None] = []
+        self._ahead: list[CheckpointTuple] = []
 
     def __getattribute__(self, name: str) -> Any:
         """Not `__getattr__`, which the base class's methods would come before."""
@@ -134,13 +141,19 @@ class _Proxy(BaseCheckpointSaver[Any]):
 
     def with_allowlist(self, extra_allowlist: Any) -> BaseCheckpointSaver[Any]:
         saver = self._wrapped.with_allowlist(extra_allowlist)
-        return _Proxy(saver, self._read_histories, self._stored)
+        proxy = _Proxy(saver, self._read_histories, self._stored)
+        proxy._ahead = self._ahead
+        return proxy
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self._noted(self._wrapped.get_tuple(config))
+        return self._noted(self._loaded(config) or self._wrapped.get_tuple(config))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        return self._noted(await self._wrapped.aget_tuple(config))
+        return self._noted(self._loaded(config) or await self._wrapped.aget_tuple(config))
+
+    def _loaded(self, config: RunnableConfig) -> CheckpointTuple | None:
+        latest, keys = self._ahead.pop() if self._ahead else None, config["configurable"]
+        return None if keys.get("checkpoint_id") or keys.get("checkpoint_ns") else latest
 
     def _noted(self, saved: CheckpointTuple | None) -> CheckpointTuple | None:
         self._first = self._first or [saved]
@@ -168,7 +181,7 @@ class _Proxy(BaseCheckpointSaver[Any]):
             return await self._histories(config, channels)
 
 
-_OWN = {"_wrapped", "_read_histories", "_stored", "_first", *vars(_Proxy)}
+_OWN = {"_wrapped", "_read_histories", "_stored", "_first", "_ahead", *vars(_Proxy)}
 
 
 def durability(keys: Keys) -> Any:

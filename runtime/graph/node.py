@@ -43,7 +43,7 @@ class NodeRunner(Runnable[Any, Any]):
 
     def __init__(self, name: str, body: NodeBody, options: Options, whole: bool = False) -> None:
         self._label, self._body, self._options, self._whole = name, body, options, whole
-        self._run_only = options.run_only
+        self._run_only, self._keys = options.run_only, frozenset(options.state_keys)
         self._arity = min(len(inspect.signature(body).parameters), 2)
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
@@ -147,7 +147,7 @@ class NodeRunner(Runnable[Any, Any]):
         return await run.budget.in_time(partial(run.calls.of_node, watched), _GRACE)
 
     def _check_keys(self, keys: Set[str]) -> None:
-        if unknown := sorted(keys - set(self._options.state_keys)):
+        if unknown := sorted(keys - self._keys):
             raise ValueError(f"The node {self._label} set {unknown}, which the state lacks.")
         if taken := sorted(keys & RUNTIME_KEYS):
             raise ValueError(f"The node {self._label} set {taken}, which only mullover may set.")

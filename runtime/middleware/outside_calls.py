@@ -20,7 +20,6 @@ from mullover.runtime.concurrency.modes import (
     Escape,
     escaping,
     mode,
-    result_of,
     run_blocking,
     setting,
 )
@@ -122,7 +121,7 @@ class OutsideCalls(BaseCallbackHandler):
         try:
             with escaping(BudgetExceeded):
                 while released := charge.reserve(may_wait=may_wait):
-                    await result_of(released)
+                    await released.wait()
         except UnknownPrice as unknown:
             self.escape = Escape(unknown)
             raise self.escape from None

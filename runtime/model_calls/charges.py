@@ -1,13 +1,13 @@
 """What a model call reserves, and adds to usage as it starts, fails or is answered."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
 from mullover.models.prices import Offer
 from mullover.models.usage import Tokens, raw_usage
+from mullover.runtime.concurrency.modes import Signal
 from mullover.runtime.model_calls.tokens import estimate, tokens_used
 from mullover.runtime.running.budget import Reservation
 from mullover.runtime.running.node_run import NodeRun
@@ -37,7 +37,7 @@ class Charge:
         self._call = {"part": part, "model": name, "cost": cost, "pending": True}
         self.started = self._call | {"model_calls": 1}  # To save, so that a kill keeps the count.
 
-    def reserve(self, *, may_wait: bool = True) -> Future[None] | None:
+    def reserve(self, *, may_wait: bool = True) -> Signal | None:
         """Count the call, or else return what to wait for before the next try."""
         if self._size:
             reply, ratio = self._largest.get(self._kind, (_FIRST_REPLY // _MARGIN, _MARGIN))

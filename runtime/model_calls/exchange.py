@@ -12,17 +12,24 @@ from langchain_core.runnables import RunnableBinding, RunnableConfig
 from langgraph.config import get_config
 from pydantic import SecretStr
 
+from mullover.models.client import CompatibleChat
 from mullover.models.errors import Fault, ModelError, diagnose, in_words
 from mullover.models.prices import offers_of
 from mullover.models.traits import Traits, name_of
-from mullover.runtime.concurrency.modes import either, result_of, sleep
+from mullover.runtime.concurrency.modes import either, sleep
 from mullover.runtime.context.window import learn_from_refusal, learn_from_reply
 from mullover.runtime.graph import internals
 from mullover.runtime.middleware.outside_calls import unwatched
 from mullover.runtime.model_calls.cache_marks import takes_marks, with_marks
 from mullover.runtime.model_calls.caching import keyed
 from mullover.runtime.model_calls.charges import Charge
-from mullover.runtime.model_calls.hidden import Marker, marked, with_handlers
+from mullover.runtime.model_calls.hidden import (
+    Marker,
+    has_handlers,
+    marked,
+    streams_events,
+    with_handlers,
+)
 from mullover.runtime.model_calls.listening import STREAMING, Listener, listener_for
 from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.model_calls.refusals import note_left_out, to_leave_out
@@ -54,7 +61,7 @@ async def exchange(
     messages = keyed(run, request.draw, model[0], messages)
     charge = Charge(run, request.role, offers_of(model[0]), messages, request.size)
     while released := charge.reserve():
-        await run.budget.in_time(partial(result_of, released))
+        await run.budget.in_time(released.wait)
     try:
         return await _charged(run, request, model, messages, charge)
     finally:
@@ -87,7 +94,7 @@ async def _with_retries(
     images, messages = ToolImages(run, chat, traits), with_safe_names(messages)
     while True:
         refused = set(traits.refused)
-        streamed, listener = StreamedCalls(), listener_for(run, request, traits)
+        streamed, listener = StreamedCalls(), listener_for(run, request, chat, traits)
         try:
             prompt = images.added_to(messages)
             send = partial(_send, run, request, chat, traits, prompt, streamed, listener)
@@ -160,7 +167,7 @@ async def _send(
         elif "json" not in messages[0].text.lower():  # json_object is refused without the word.
             first = with_text(messages[0], f"{messages[0].text}\n\nReply in JSON.")
             messages = [first, *messages[1:]]
-    if "not_streaming" in traits.refused:
+    if (listener or "not_streaming" in traits.refused) and not streams_events(get_config()):
         options["stream"] = True
     varied = request.varied or run.varies
     if varied and traits.profile.greedy and not getattr(chat, "temperature", None):
@@ -169,13 +176,22 @@ async def _send(
         options["stream"] = False  # Only whole replies can be written side by side.
     if takes_marks(chat, traits):
         messages = with_marks(messages, chat, options, grows=request.has_turns)
-    handlers = list[BaseCallbackHandler]([streamed] if tools else [])
+    handlers: list[BaseCallbackHandler] = [streamed] if tools and _may_stream(chat, options) else []
     handlers += [listener] if listener else []
     config = _config(run, request, handlers if ours else [StreamedUsage(), *handlers])
     reply = await either(chat, "invoke", messages, config, **options)
     if not isinstance(reply, AIMessage):
         return AIMessage(reply)
     return reply.model_copy(update={"id": reply.id and marked(reply.id, hidden=False)})
+
+
+def _may_stream(chat: Any, options: dict[str, Any]) -> bool:
+    """Any handler slows a call down, so one that surely comes whole gets none of ours."""
+    if type(chat) is not CompatibleChat:
+        return True
+    return bool(options.get("stream") or chat.streaming or chat.callbacks) or has_handlers(
+        get_config()
+    )
 
 
 def _config(run: NodeRun, request: Request, handlers: list[BaseCallbackHandler]) -> RunnableConfig:
@@ -187,9 +203,10 @@ def _config(run: NodeRun, request: Request, handlers: list[BaseCallbackHandler])
         # LangGraph drops the tokens of a nested graph; to the caller, a pattern is one graph.
         metadata["langgraph_checkpoint_ns"] = root.config["metadata"]["langgraph_checkpoint_ns"]
     config = get_config()
-    if getattr(callbacks := config.get("callbacks"), "handlers", callbacks):  # Someone listens.
+    if has_handlers(config):
         handlers.insert(0, Marker(hidden="mullover_answer" not in metadata))
-    return with_handlers({**config, "metadata": {**config["metadata"], **metadata}}, handlers)
+    config = {**config, "metadata": {**config["metadata"], **metadata}}
+    return with_handlers(config, handlers) if handlers else config
 
 
 def _backoff(fault: Fault, failures: int, traits: Traits) -> float | None:

@@ -27,12 +27,14 @@ _CAUSES = {
         "unexpected_tool_call too_many_tool_calls"
     ),
 }
+_CAUSE_OF = {name: cause for cause, names in _CAUSES.items() for name in names.split()}
 
 
 def why_unfinished(message: AIMessage) -> str:
     """Why `message` is not a whole reply, or nothing if it is one."""
     metadata = message.response_metadata
-    blocks = (block for block in message.content if isinstance(block, dict))
+    content = () if isinstance(message.content, str) else message.content
+    blocks = (block for block in content if isinstance(block, dict))
     refusals = (b.get("refusal") or "no reason" for b in blocks if b.get("type") == "refusal")
     if refusal := message.additional_kwargs.get("refusal") or next(refusals, ""):
         return f"the model refused (refusal: {clip(plain(str(refusal)), 300)})"
@@ -42,8 +44,9 @@ def why_unfinished(message: AIMessage) -> str:
     if isinstance(feedback := metadata.get("prompt_feedback"), dict):
         own.append(str(feedback.get("block_reason")))
     normalized = str(metadata.get("normalized_finish_reason"))
-    for cause, names in _CAUSES.items():
-        if found := [reason for reason in (*own, normalized) if reason.lower() in names.split()]:
+    known = [reason for reason in (*own, normalized) if reason.lower() in _CAUSE_OF]
+    for cause in _CAUSES if known else ():
+        if found := [reason for reason in known if _CAUSE_OF[reason.lower()] == cause]:
             # The provider's word is kept even if only LangChain knows what it means.
             shown = dict.fromkeys([found[0], *(r for r in own[:1] if r != "stop")])
             return cause if cause == CUT_OFF else f"{cause} ({clip(', '.join(shown), 100)})"

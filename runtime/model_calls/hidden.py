@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler, BaseCallbackManager
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -17,6 +17,23 @@ HIDDEN = "do-not-render-"
 
 def marked(id_: str, hidden: bool) -> str:
     return (HIDDEN if hidden else "") + id_.removeprefix(HIDDEN)
+
+
+def has_handlers(config: RunnableConfig) -> bool:
+    """Whether anything listens to callbacks. Tracing and streaming add handlers to a graph's."""
+    return bool(_handlers(config))
+
+
+def streams_events(config: RunnableConfig) -> bool:
+    """Whether the caller reads version 3 events. Calls then stream, and fail on `stream=True`."""
+    unwritten = BaseCallbackHandler.on_stream_event, AsyncCallbackHandler.on_stream_event
+    others = (type(each) for each in _handlers(config) if not isinstance(each, Marker))
+    return any(getattr(kind, "on_stream_event", unwritten[0]) not in unwritten for kind in others)
+
+
+def _handlers(config: RunnableConfig) -> list[Any]:
+    callbacks = config.get("callbacks")
+    return callbacks.handlers if isinstance(callbacks, BaseCallbackManager) else callbacks or []
 
 
 def with_handlers(config: RunnableConfig, first: list[BaseCallbackHandler]) -> RunnableConfig:

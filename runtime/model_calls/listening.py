@@ -6,9 +6,13 @@ from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.exceptions import IncompleteStreamError
+from langchain_core.language_models import BaseChatModel
+from langchain_core.runnables import RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 
 from mullover.models.errors import Fault
 from mullover.models.traits import Traits
+from mullover.runtime.concurrency.modes import mode
 from mullover.runtime.middleware.hooks import may_change_replies
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.running.node_run import NodeRun
@@ -17,9 +21,6 @@ STREAMING = "streaming"  # In `Traits.refused`.
 
 
 class Listener(BaseCallbackHandler):
-    """LangChain streams a call for a handler that has the two `tap_` methods, if the model can.
-    `stream=True` would also reach a model that cannot, and change the key in a cache."""
-
     run_inline = True
     ignore_chain = ignore_chat_model = True
 
@@ -41,11 +42,6 @@ class Listener(BaseCallbackHandler):
         if text and self._routes.setdefault(reply, route) == route:
             self._on_text(reply, text)
 
-    def tap_output_iter(self, run_id: UUID, output: Any) -> Any:
-        return output
-
-    tap_output_aiter = tap_output_iter
-
     def is_refused(self, error: Exception, fault: Fault | None) -> bool:
         """Whether `error` says that the server cannot stream, or has sent a whole reply."""
         if self._heard or (fault and fault.kind in ("refused", "overflow")):
@@ -57,8 +53,27 @@ class Listener(BaseCallbackHandler):
         return empty or isinstance(error, IncompleteStreamError | NotImplementedError)
 
 
-def listener_for(run: NodeRun, request: Request, traits: Traits) -> Listener | None:
-    """None if what the model writes may not be the reply that counts."""
+def listener_for(run: NodeRun, request: Request, chat: Any, traits: Traits) -> Listener | None:
+    """None if the model cannot stream, or if what it writes may not be the reply that counts."""
     if not request.on_text or STREAMING in traits.refused:
         return None
-    return None if any(map(may_change_replies, run.middleware)) else Listener(request.on_text)
+    if any(map(may_change_replies, run.middleware)):
+        return None
+    return Listener(request.on_text) if _can_stream(chat, bool(request.tool_specs())) else None
+
+
+def _can_stream(chat: Any, with_tools: bool) -> bool:
+    """Any other model would pass `stream=True` on to its provider, and expect a whole reply."""
+    if isinstance(chat, RunnableWithFallbacks):
+        return all(_can_stream(each, with_tools) for each in chat.runnables)
+    if isinstance(chat, RunnableBindingBase):
+        return bool(chat.kwargs.get("stream", True)) and _can_stream(chat.bound, with_tools)
+    if not isinstance(chat, BaseChatModel):
+        return False
+    if chat.disable_streaming is True or (chat.disable_streaming and with_tools):
+        return False
+    if "streaming" in chat.model_fields_set and vars(chat).get("streaming") is False:
+        return False
+    # The methods that LangChain's guide has a chat model define.
+    hooks = ("_stream", "_astream") if mode.get() == "async" else ("_stream",)
+    return any(getattr(type(chat), name) is not getattr(BaseChatModel, name) for name in hooks)

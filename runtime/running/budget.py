@@ -4,13 +4,12 @@ import math
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from mullover.runtime.concurrency.modes import T, Work
+from mullover.runtime.concurrency.modes import Signal, T, Work
 from mullover.runtime.concurrency.scheduler import DeadlineExceeded, within
 from mullover.runtime.durability.journal import Journal
 from mullover.state.contract import Usage, add_usage
@@ -66,7 +65,7 @@ class Meter:
     usage: Usage
     stopwatch: Stopwatch
     reserved: set[Reservation] = field(default_factory=set)
-    released: Future[None] = field(default_factory=Future)  # Done when the next one is.
+    released: Signal = field(default_factory=Signal)  # Set when the next one is.
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
@@ -203,7 +202,7 @@ class Account(Budget):
 
     def reserve_call(
         self, counts: dict[str, Any], unpriced: list[str], likely: Reservation, may_wait: bool
-    ) -> Future[None] | None:
+    ) -> Signal | None:
         """Count a call before it is made. If the calls under way may use up a limit, return what
         to wait for before asking again: only what they really spend can refuse this one."""
         with self._lock:
@@ -229,8 +228,8 @@ class Account(Budget):
         with self._lock:
             for meter in (budget._meter for budget in self._chain if likely.held):
                 meter.reserved.remove(likely)
-                released, meter.released = meter.released, Future()
-                released.set_result(None)
+                released, meter.released = meter.released, Signal()
+                released.set()
             likely.held = False
 
     async def record(self, counts: dict[str, Any]) -> None:

@@ -2,9 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Iterator
-from concurrent.futures import Future
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Awaitable
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,11 +13,10 @@ from langgraph.types import Interrupt
 from mullover.parsing.text import digest
 from mullover.runtime.concurrency.modes import (
     Escape,
+    Signal,
     T,
     Work,
     blocking,
-    escaping,
-    result_of,
     setting,
 )
 from mullover.runtime.environments.states import EnvironmentFailed
@@ -26,6 +24,7 @@ from mullover.runtime.running.budget import BudgetExceeded
 
 # A line of calls made one after another: the asyncio task that makes them, and its name.
 _branch: ContextVar[tuple[object, str]] = ContextVar("branch", default=(None, ""))
+_UNWATCHED = nullcontext()
 
 
 def _task() -> object:
@@ -43,7 +42,7 @@ class Calls:
         self.spent = ""  # Which budget has refused the node a call.
         self._seen: Counter[str] = Counter()
         self._pauses: list[Interrupt] = []
-        self._under_way: set[Future[None]] = set()
+        self._under_way: set[Signal] = set()
         self._ended = False
 
     def name(self, kind: str, *parts: Any) -> str:
@@ -64,27 +63,7 @@ class Calls:
     def one(self) -> AbstractContextManager[None]:
         """Around a call. Unless its pattern is `run_only`, the node can catch neither a pause nor
         a spent budget for good."""
-        return nullcontext() if self._run_only else self._watched()
-
-    @contextmanager
-    def _watched(self) -> Iterator[None]:
-        if self._ended:
-            raise Escape(RuntimeError("A call was made after its node had ended."))
-        if self._pauses and _branch.get() == (_task(), ""):
-            raise Escape(GraphInterrupt(self._pauses))
-        self._under_way.add(done := Future[None]())
-        with escaping(BudgetExceeded, EnvironmentFailed, GraphInterrupt):
-            try:
-                yield
-            except BudgetExceeded as spent:
-                self.spent = str(spent)
-                raise
-            except GraphInterrupt as pause:
-                self._pauses += pause.args[0]
-                raise
-            finally:
-                self._under_way.remove(done)
-                done.set_result(None)
+        return _UNWATCHED if self._run_only else _Watched(self)
 
     async def of_node(self, node: Work[T]) -> T:
         """The node's result. `asyncio.gather` passes on only its first error, at once: so the
@@ -110,4 +89,29 @@ class Calls:
     async def _settle(self) -> None:
         self._ended = True
         for done in list(self._under_way):
-            await result_of(done)
+            await done.wait()
+
+
+class _Watched:
+    """Not a generator, since one call enters a dozen of these."""
+
+    def __init__(self, calls: Calls) -> None:
+        self._calls, self._done = calls, Signal()
+
+    def __enter__(self) -> None:
+        calls = self._calls
+        if calls._ended:
+            raise Escape(RuntimeError("A call was made after its node had ended."))
+        if calls._pauses and _branch.get() == (_task(), ""):
+            raise Escape(GraphInterrupt(calls._pauses))
+        calls._under_way.add(self._done)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, BudgetExceeded):
+            self._calls.spent = str(error)
+        elif isinstance(error, GraphInterrupt):
+            self._calls._pauses += error.args[0]
+        self._calls._under_way.remove(self._done)
+        self._done.set()
+        if isinstance(error, BudgetExceeded | EnvironmentFailed | GraphInterrupt):
+            raise Escape(error) from None

@@ -229,8 +229,10 @@ class NodeRun:
 
     @cached_property
     def system_messages(self) -> list[BaseMessage]:
-        earlier = (run.state["messages"][: run.state["asked_at"]] for run in self.sharing)
-        return [message for messages in earlier for message in system_messages(messages)]
+        states = (run.state for run in self.sharing)
+        return [
+            m for state in states for m in system_messages(state["messages"], state["asked_at"])
+        ]
 
     @property
     def attachments(self) -> list[Block]:

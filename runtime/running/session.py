@@ -3,14 +3,13 @@
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from mullover.runtime.concurrency.modes import EventLoop
+from mullover.runtime.concurrency.modes import EventLoop, Signal
 from mullover.runtime.concurrency.order import Order
 from mullover.runtime.concurrency.slots import Caller, Slots
 from mullover.runtime.context.conversation import Reading
@@ -77,7 +76,7 @@ class Session:
         self.prompt_limit: int | None = None  # The latest that a model call was fitted to.
         # By model and part: the most tokens of a reply, and of a prompt for each estimated one.
         self.largest_calls: dict[tuple[str, str], tuple[int, float]] = {}
-        self.compacting: dict[None, Future[None]] = {}
+        self.compacting: dict[None, Signal] = {}
         self.settings: RunSettings | None = None
         self.tools_met: set[str] = set()  # Here or in a graph within, for `once` and `approve`.
         self.stopped = False  # Whether a node has ended or paused the run.
@@ -138,7 +137,10 @@ class Session:
 
 
 def _spent_so_far(saved: Usage, entries: list[JournalEntry]) -> Usage:
-    usage = reduce(add_usage, appended(entries, "spent"), add_usage(saved, {}))
+    spent = appended(entries, "spent")
+    clock = {"seconds": max((each.get("seconds", 0) for each in spent), default=0)}
+    counts = (each for each in spent if each.keys() != clock.keys())
+    usage = reduce(add_usage, counts, add_usage(saved, clock))
     # A server's client can edit the state, and so lift the operator's budgets.
     numbers = (*saved.values(), *usage.values(), *(m["cost"] for m in usage["models"].values()))
     if not all(n >= 0 for n in numbers if isinstance(n, int | float)):

@@ -72,6 +72,7 @@ def _passed_down(values: dict[str, Any], into_vote: bool) -> dict[str, Any]:
     return {k: v for k, v in values.items() if not (into_vote and k in ("samples", "confidence"))}
 
 
+@cache
 def has_own_fields(schema: type[Settings]) -> bool:
     return len(schema.model_fields) > len(DEFAULTS)
 

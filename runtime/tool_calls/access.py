@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from langchain_core.messages import BaseMessage
+from langgraph.errors import GraphInterrupt
 
 from mullover.parsing.text import as_text
 from mullover.runtime.context.reading import with_reader
@@ -18,6 +19,7 @@ from mullover.runtime.tool_calls.samples import forbid_writes
 from mullover.runtime.tool_calls.tool import Outcome, Tool, ToolCall
 from mullover.runtime.tool_calls.toolbox import Tools
 from mullover.runtime.tool_calls.writing import call_text
+from mullover.tools.pauses import is_approval
 
 
 class ToolAccess:
@@ -64,6 +66,16 @@ class ToolAccess:
         journal = self._run.journal
         names = {entry.name for entry in journal.entries.values() if entry.name.startswith(prefix)}
         return [journal[name] for name in names if name in journal]
+
+    def recall(self, name: str, tool: Tool) -> Any:
+        """For work in `run.save` that only calls `tool`: its result from before a resume, or None.
+        If the call still waits for approval, this pauses again, sooner than the work would."""
+        journal = self._run.journal
+        if name in journal:
+            return journal[name]
+        if (pause := journal.unanswered(name)) and is_approval(pause, tool.name):
+            raise GraphInterrupt((pause,))
+        return None
 
     async def new_try(self, name: str = "") -> None:
         """Begin another try at the task, which repeats no write of the tries before it."""

@@ -62,7 +62,8 @@ class ToolImages:
 
     def _blocks(self, message: BaseMessage) -> list[dict[str, Any]]:
         blocks: list[dict[str, Any]] = []
-        for note in IMAGE_NOTE.findall(message.text):
+        content = message.content
+        for note in IMAGE_NOTE.findall(content if isinstance(content, str) else message.text):
             if note in self._sent:
                 continue
             if note not in self._known:

@@ -3,16 +3,15 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from typing import Any
 
-from mullover.runtime.concurrency.modes import one_at_a_time
+from mullover.runtime.concurrency.modes import Signal, one_at_a_time
 from mullover.runtime.running.node_run import NodeRun
 from mullover.runtime.tool_calls.tool import Outcome, Tool
 from mullover.runtime.tool_calls.writing import UNKNOWN
 
 # By run and call.
-_under_way: dict[tuple[Any, str], Future[None]] = {}
+_under_way: dict[tuple[Any, str], Signal] = {}
 
 
 def is_once(run: NodeRun, tool: Tool) -> bool:

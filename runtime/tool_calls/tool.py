@@ -3,11 +3,10 @@
 import asyncio
 import functools
 import inspect
-import json
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, NotRequired, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, NotRequired, cast, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
@@ -26,6 +25,7 @@ from mullover.parsing.schemas.signatures import line
 from mullover.parsing.schemas.type_text import type_text
 from mullover.parsing.text import digest
 from mullover.runtime.concurrency.modes import blocking, call, setting
+from mullover.runtime.model_calls.hidden import has_handlers
 from mullover.runtime.tool_calls.values import drained
 from mullover.state.contract import Step
 from mullover.tools.environment import Environment
@@ -98,6 +98,7 @@ class Tool:
         self.idempotent = self.read_only or has_mark(given, IDEMPOTENT)
         self.return_direct = self.langchain_tool.return_direct
         self._injected = _injected(self.langchain_tool)
+        self._is_plain = _is_plain(self.langchain_tool)
 
     @functools.cached_property
     def safe_spec(self) -> dict[str, Any] | BaseTool:
@@ -146,8 +147,7 @@ class Tool:
 
     def key(self, args: dict[str, Any]) -> str:
         """The same for calls that are the same to the tool: 10 is 10.0, and a default is given."""
-        text = json.dumps(self.parameters.with_defaults(args))
-        return digest(self.name, json.loads(text, parse_float=_whole_if_possible))
+        return digest(self.name, _with_whole_numbers(self.parameters.with_defaults(args)))
 
     async def invoke(
         self, args: dict[str, Any], call_id: str, state: Mapping[str, Any], config: RunnableConfig
@@ -172,6 +172,10 @@ class Tool:
 
     async def _result(self, args: dict[str, Any], call_id: str, config: RunnableConfig) -> Any:
         tool = self.langchain_tool
+        if self._is_plain and not has_handlers(config):  # A tenth of a step goes on telling them.
+            valid = cast(type[BaseModel], tool.args_schema).model_validate(args)
+            with setting(_returned, []), setting(_bypassing, {}):
+                return await call(functools.partial(self.function, **dict(valid)))
         invoke = tool.ainvoke if self.is_async() else tool.invoke
         has_function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
         handles_errors = tool.handle_tool_error or tool.handle_validation_error
@@ -207,14 +211,19 @@ class Tool:
 
     def is_async(self) -> bool:
         """Whether to use `ainvoke`, which would queue a sync tool on the loop's few threads."""
+        return self._is_async[blocking()]
+
+    @functools.cached_property
+    def _is_async(self) -> tuple[bool, bool]:
+        """Where there is an event loop, and where there is none."""
         if inspect.isasyncgenfunction(inspect.unwrap(self.function)):
-            return True
+            return True, True
         if hasattr(self.langchain_tool, "coroutine"):
             is_async = self.langchain_tool.coroutine is not None
         else:
             is_async = type(self.langchain_tool)._arun is not BaseTool._arun
         has_sync = getattr(self.langchain_tool, "func", True) is not None
-        return is_async and not (has_sync and blocking())
+        return is_async, is_async and not has_sync
 
 
 class ToolCall(NamedTuple):
@@ -233,8 +242,12 @@ class ToolCall(NamedTuple):
     work: str = ""
 
 
-def _whole_if_possible(text: str) -> float:
-    return int(number) if (number := float(text)).is_integer() else number
+def _with_whole_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def tool_runtime(
@@ -253,18 +266,22 @@ def tool_runtime(
     )
 
 
-class _PlainTool(StructuredTool):
-    """For a function that takes no config or callbacks. LangChain looks for them at every call."""
-
-    def _run(self, *args: Any, **kwargs: Any) -> Any:
-        assert self.func is not None
-        return self.func(*args, **kwargs)
-
-
-def _is_plain(function: Callable[..., Any]) -> bool:
+def _is_plain(tool: BaseTool) -> bool:
+    """Whether LangChain would only validate the arguments, and pass them all to a function."""
+    schema, function = tool.args_schema, _function_of(tool)
+    if type(tool) is not StructuredTool or not inspect.isfunction(function):
+        return False
+    if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
+        return False
     names = inspect.signature(function).parameters.keys()
-    hints = get_type_hints(inspect.unwrap(function)).values()
-    return names.isdisjoint({"callbacks", *_LANGCHAINS_OWN}) and RunnableConfig not in hints
+    special = tool.handle_tool_error, tool.handle_validation_error, tool.callbacks, tool.verbose
+    return (
+        names == schema.model_fields.keys()
+        and names.isdisjoint({"args", "kwargs", "callbacks", *_LANGCHAINS_OWN})
+        and RunnableConfig not in get_type_hints(inspect.unwrap(function)).values()
+        and tool.response_format == "content"
+        and not (any(special) or (tool.func and tool.coroutine) or _injected(tool))
+    )
 
 
 def _keeping_results(tool: BaseTool) -> BaseTool:
@@ -292,8 +309,6 @@ def _keeping_results(tool: BaseTool) -> BaseTool:
             return keep(await coroutine(*args, **kwargs | _bypassing.get({})))
 
         update["coroutine"] = kept
-    if type(tool) is StructuredTool and inspect.isfunction(function) and _is_plain(function):
-        return _PlainTool.model_construct(**dict(tool) | update)
     return tool.model_copy(update=update) if update else tool
 
 

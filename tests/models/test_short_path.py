@@ -1,14 +1,18 @@
-"""Tracers and evaluation bridges wrap the OpenAI SDK, and must see each call as it is sent."""
+"""A chat request skips most of the OpenAI SDK. It must go and fail as it would there, and tracers
+that wrap the SDK must still see it."""
 
 import asyncio
 from functools import wraps
 
+import httpx2
 import pytest
 from openai import AsyncOpenAI, OpenAI
 from openai.resources.chat import AsyncCompletions, Completions
 
+from harness.endpoint import Error, Reply
 from harness.solver import add, solver
 from mullover import react
+from mullover.models.errors import BadResponse
 
 # OpenTelemetry wraps `create`. inspect_ai's agent bridge and OpenInference wrap `request`.
 WRAPPED = {"create": (Completions, AsyncCompletions), "request": (OpenAI, AsyncOpenAI)}
@@ -53,3 +57,57 @@ def test_a_wrapper_changes_no_body(serve, monkeypatch):
 def test_without_a_wrapper_the_typed_layer_is_left_out(serve, monkeypatch):
     monkeypatch.delattr("openai.resources.chat.completions.completions.maybe_transform")
     assert serve("Hi").model().invoke("Go").text == "Hi"
+
+
+def outcome(model, mode):
+    try:
+        return (model.invoke("Go") if mode == "sync" else asyncio.run(model.ainvoke("Go"))).text
+    except Exception as error:
+        body, response = getattr(error, "body", None), getattr(error, "response", None)
+        text = "" if isinstance(error, BadResponse) else str(error)
+        return type(error), text, body, response and response.headers.get("retry-after")
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "你好",
+        *(Error(status, "No.", "why") for status in (400, 401, 403, 404, 409, 418, 422, 503)),
+        Error(400, "This model's maximum context length is 8 tokens", "context_length_exceeded"),
+        Error(429, "Slow down.", headers={"Retry-After": "7"}),
+        Error(400, "In a list.", listed=True),
+        Reply(fault="drop"),
+        Reply({"content": "Hi"}, fault="cut"),
+        Reply({"content": "Late"}, delay=5),
+        b"[1]",
+    ],
+    ids=lambda reply: repr(reply)[:50],
+)
+def test_a_prepared_request_is_the_sdk_s_and_ends_as_that_does(reply, mode, serve):
+    endpoint = serve(reply)
+    options = {"api_key": "k", "default_headers": {"x-team": "a", "user-agent": "mine"}}
+    options |= {"organization": "org", "timeout": 0.3 if getattr(reply, "delay", 0) else 30}
+    prepared, by_sdk = endpoint.model(**options), endpoint.model(**options, default_query={})
+    assert prepared.prepared and not by_sdk.prepared
+    assert outcome(prepared, mode) == outcome(by_sdk, mode)
+    ours, theirs = endpoint.requests
+    sent = {key: value for key, value in theirs.headers.items() if "stainless" not in key}
+    assert (ours, ours.path, ours.headers) == (theirs, theirs.path, sent)
+
+
+def test_a_user_s_transport_and_query_are_used(serve):
+    endpoint, seen = serve("Hi"), []
+    client = httpx2.Client(event_hooks={"request": [seen.append]})
+    endpoint.model(http_client=client).invoke("Go")
+    endpoint.model(default_query={"version": "2"}).invoke("Go")
+    assert len(seen) == 1
+    assert endpoint.requests[1].path.endswith("?version=2")
+
+
+@pytest.mark.filterwarnings("ignore:.*stream_events")
+def test_a_model_that_only_streams_works_under_events(serve):
+    endpoint = serve(lambda r: "Hi" if r.get("stream") else Error(400, "only support stream mode"))
+    graph = react(endpoint.model())
+    assert graph.invoke({"task": "Go"})["answer"] == "Hi"
+    assert graph.stream_events({"task": "Go"}, version="v3").output["answer"] == "Hi"

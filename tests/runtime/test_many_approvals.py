@@ -3,10 +3,12 @@
 from collections import Counter
 
 import pytest
+from langchain.agents.middleware import AgentMiddleware
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
 from harness.approvals import for_each, program
+from mullover.runtime.tool_calls import writing
 
 COUNT = 6
 both = pytest.mark.parametrize("build", [program, for_each])
@@ -51,3 +53,57 @@ def test_an_earlier_request_can_be_answered_anew(build, invoke, thread):
     result = invoke(graph, Command(resume=answer), at)
     assert sorted(receipts(result)) == [*receipts(second), "receipt anew"]
     assert len(result["__interrupt__"]) == 1
+
+
+def test_a_resume_leaves_the_other_waiting_items_alone(invoke, thread):
+    entered = []
+
+    class Watching(AgentMiddleware):
+        def wrap_tool_call(self, request, handler):
+            entered.append(request.tool_call["args"].get("invoice"))
+            return handler(request)
+
+    options = {"approve": ["pay"], "checkpointer": InMemorySaver(), "middleware": [Watching()]}
+    graph, request = for_each(COUNT, [pay], **options)
+    first = invoke(graph, request, thread)
+    entered.clear()
+    second = invoke(graph, approving(first), thread)
+    assert sorted(entered) == [0, COUNT - 1]  # The first lists the actions of all.
+    assert second["__interrupt__"][1:] == first["__interrupt__"][1:-1]
+    assert len(second["__interrupt__"][0].value["action_requests"]) == COUNT - 1
+    decisions = [{"type": "approve"}] * (COUNT - 1)
+    assert len(receipts(invoke(graph, Command(resume={"decisions": decisions}), thread))) == COUNT
+
+
+def test_an_approved_call_that_was_stopped_is_not_shown_as_still_waiting(thread):
+    def pay(invoice: int) -> str:
+        """Pay an invoice."""
+        if invoice == 3:
+            raise KeyboardInterrupt
+        return "Paid"
+
+    graph, request = for_each(4, [pay], approve=["pay"], checkpointer=InMemorySaver())
+    first = graph.invoke(request, thread)
+    with pytest.raises(KeyboardInterrupt):
+        graph.invoke(approving(first), thread)
+    writing._left_running.clear()  # As in another process.
+    answer = {first["__interrupt__"][1].id: {"decision": "approve"}}
+    waiting = graph.invoke(Command(resume=answer), thread)["__interrupt__"]
+    asked = [(each.value["args"]["invoice"], "why" in each.value) for each in waiting]
+    assert asked == [(0, False), (2, False), (3, True)]
+
+
+def test_a_resume_loads_its_checkpoint_once(invoke, thread):
+    loaded = []
+
+    class Counting(InMemorySaver):
+        def get_tuple(self, config):
+            loaded.append((saved := super().get_tuple(config)) and saved.checkpoint["id"])
+            return saved
+
+    graph, request = for_each(3, [pay], approve=["pay"], checkpointer=Counting())
+    first = invoke(graph, request, thread)
+    paused_at = graph.get_state(thread).config["configurable"]["checkpoint_id"]
+    loaded.clear()
+    invoke(graph, approving(first), thread)
+    assert loaded.count(paused_at) == 1

@@ -1,6 +1,6 @@
 import pytest
 
-from mullover import tree_of_thoughts
+from mullover import Profile, tree_of_thoughts
 from mullover.tools import game24
 
 ONE_ROUND = {"max_depth": 2, "min_score": 1, "branches": 1}
@@ -75,3 +75,14 @@ def test_a_models_illegal_steps_never_enter_the_tree(serve):
     assert not any(
         node["thought"] in ("4 * 6 = 25", "9 + 9 = 18") for node in result["tree"]["nodes"]
     )
+
+
+def test_a_small_model_s_vote_must_name_a_candidate(serve):
+    evaluator = serve({"best": "Take option 2"}, {"best": "1"})
+    small = evaluator.model(profile=Profile.small())
+    proposer = serve({"thoughts": ["3", "7", "1"]}).model(profile=Profile.small())
+    settings = {"max_nodes": 4, "scoring": "vote", "score_samples": 1}
+    graph = tree_of_thoughts(proposer, evaluator=small, settings=settings)
+    tree = graph.invoke({"task": "Go"})["tree"]
+    assert [node["score"] for node in tree["nodes"][1:]] == [0, 0, 1]
+    assert evaluator.answered == 2
