@@ -40,7 +40,7 @@ cluster-test: .venv/with-dev
 bench: bench-speed bench-acting bench-model cluster-test
 
 bench-speed: .venv/with-dev .venv/with-bench
-	for name in overhead throughput critical_path early_steps loops approvals growth context fan_out faults program program_sessions serve environments; do \
+	for name in overhead throughput critical_path early_steps loops approvals profiles growth context fan_out faults program program_sessions serve environments; do \
 		$(BIN)/python -m benchmarks.$$name || exit; done
 	$(BIN)/python -m benchmarks.game24_replay $(DATA)/game24-gpt4.json
 	$(BIN)/python -m benchmarks.votes $(DATA)/votes.jsonl

@@ -79,16 +79,18 @@ def ask(graph, page):
 
 
 def window():
+    print(f"The pages: {sum(len(fetch(page)) for page in range(70)) / 4e6:.3f} million tokens")
     for name, build in AGENTS.items():
         with Endpoint(partial(server, 69)) as endpoint:
             ask(build(endpoint.url), 0)
         sent = endpoint.requests
         own = [request for request in sent if request.role != "summarizer"]
-        total = sum(map(tokens, sent))
+        total, cached = sum(map(tokens, sent)), repeated(sent)
         print(
             f"{name}: {len(facts_in(own[-1].text))} of 70 facts, {refused(endpoint)} refused, "
             f"{total / 1e6:.2f} million input tokens, {len(sent) / len(own) - 1:.0%} more calls, "
-            f"{repeated(sent) / total:.1%} of the input repeats an earlier prompt's start"
+            f"{cached / total:.1%} of the input repeats an earlier prompt's start, and "
+            f"{(total - cached) / 1e6:.3f} million tokens are new"
         )
 
 

@@ -64,14 +64,16 @@ def main():
             openai.OpenAI(base_url=url, api_key="none"),
             [convert_to_openai_tool(increment)],
         )
+        own = mullover.react(ChatOpenAI(model="m", base_url=url, api_key="none"), [increment])
         contenders = {
             "mullover": lambda: ours.invoke({"task": "Count"})["answer"],
+            "mullover, with a ChatOpenAI": lambda: own.invoke({"task": "Count"})["answer"],
             "mullover, with the SDK wrapped": lambda: with_wrapped_sdk(ours),
             "create_agent": lambda: theirs.invoke({"messages": ["Count"]})["messages"][-1].text,
             "OpenAI SDK": lambda: bare_loop(client, tools),
         }
         assert {work() for work in contenders.values()} == {str(STEPS)}
-        times = medians(contenders, 21)
+        times = medians(contenders, 61)
     for name, seconds in times.items():
         ratio = seconds / times["create_agent"]
         print(f"{name}: {seconds / STEPS * 1000:.1f} ms a step, {ratio:.2f} of create_agent")

@@ -1,5 +1,6 @@
 """`mullover serve`."""
 
+import gc
 import inspect
 import os
 import secrets
@@ -98,6 +99,7 @@ def serve(
         tell(f"Serving {', '.join(graphs)} at http://{address}:{listening.getsockname()[1]}/v1")
         if not listed:
             tell(f"Token: {tokens['default']}")
+        gc.freeze()  # Under load, a fifth of the time would go on scanning what was imported.
         server.run([listening])
     if not (server.started or server.should_exit):
         raise typer.Exit(1)

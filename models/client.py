@@ -4,6 +4,7 @@ LangChain has no public hook for that, so the names with an underscore here are 
 """
 
 import asyncio
+import inspect
 import json
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
@@ -221,6 +222,10 @@ class Corrections(_Chat):
 class CompatibleChat(Corrections, ChatOpenAI):
     traits: Traits = Field(default_factory=Traits, exclude=True, repr=False)
     prepared: Any = Field(default=None, exclude=True, repr=False)
+
+
+for _method in (Corrections._generate, Corrections._agenerate):  # LangChain reads it at each call.
+    _method.__signature__ = inspect.signature(_method)  # type: ignore[union-attr]
 
 
 @cache

@@ -103,7 +103,10 @@ class ReAct:
         calls, ended = {call["id"]: call for call in pending["calls"]}, dict[str, Any]()
         # A tool that reads the state finds its own call last, as under LangGraph's ToolNode.
         asked = [{"name": c["name"], "args": c["args"], "id": c["id"]} for c in pending["calls"]]
-        messages = [*state["messages"], AIMessage("", tool_calls=asked)]
+        messages = [
+            *state["messages"],
+            AIMessage("", id=pending["message"]["id"], tool_calls=asked),
+        ]
 
         async def perform(call: CheckedCall) -> Any:
             if call["fault"]:

@@ -189,7 +189,7 @@ class NodeRun:
 
     def take_notices(self) -> str:
         taken, self.notices = self.notices, []
-        return _latest(taken)
+        return _latest(taken) if taken else ""
 
     def all_notices(self) -> str:
         """What no turn of the conversation holds, so that every prompt must end with it."""
@@ -307,7 +307,7 @@ class NodeRun:
         the task's attachments."""
         if isinstance(request, str):
             request = [*self.earlier_turns(), self.question(request)]
-        return [*([SystemMessage(system)] if system else []), *request]
+        return [*([SystemMessage(system, id="system")] if system else []), *request]
 
     def changes(self) -> Update:
         update: Update = {"usage": self.budget.usage()}

@@ -40,18 +40,26 @@ class Superstep:
         caller: Caller,
     ) -> None:
         self.number, self.timeline, self.meter = number, timeline, meter
-        self.entries = {entry.id: entry for entry in timeline.current(entries)}
         self.slots, self.order = Slots(caller), Order()
         self.draws: dict[str, Iterator[int]] = {}  # Numbers for equal requests to a cache.
-        # What nodes had done at an interrupt before `update_state` made them start again.
-        self.restarted: list[dict[str, Any]] = appended(entries, "restarted")
         self.results = results  # Only the outermost graph's are used.
         self.compaction: dict[str, Any] = {}  # If a node has made a new one.
         self.ended = False  # Whether a node has ended the run for want of budget.
-        # The outermost graph's alone: the latest outcomes of `once` calls that its state lacks.
+        self.entries: dict[str, JournalEntry] = {}
+        # What nodes had done at an interrupt before `update_state` made them start again.
+        self.restarted: list[dict[str, Any]] = []
+        # The outermost graph's alone: the latest outcomes of `once` calls that its state lacks,
+        # and of the ledger's events.
+        self.once: dict[str, Any] = {}
+        self.tried: list[int] = []  # The events before `update_state`, which are of an earlier try.
+        if entries:
+            self._resume(entries)
+
+    def _resume(self, entries: list[JournalEntry]) -> None:
+        self.entries = {entry.id: entry for entry in self.timeline.current(entries)}
+        self.restarted = appended(entries, "restarted")
         once = sorted(appended(entries, "once"), key=lambda saved: saved[2:])
-        self.once: dict[str, Any] = {key: outcome for key, outcome, *_ in once}
-        # And of the ledger's events. Those before `update_state` are of an earlier try.
+        self.once = {key: outcome for key, outcome, *_ in once}
         earlier = appended(entries, "earlier write")
         self.once |= by_key([*earlier, *appended(self.entries.values(), "write")])
         self.tried = [event["at"] for event in earlier]

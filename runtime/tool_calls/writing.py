@@ -57,7 +57,7 @@ class Writing:
     def __init__(self, run: NodeRun, call: ToolCall) -> None:
         self._run, self._call, self._ledger = run, call, run.ledger
         self._site = run.journal.id_for(call.id).replace("-", "")
-        self._batch = batch.get()
+        self._batch, self._key = batch.get(), call.tool.key(call.args)
         self._before = self._ledger.by_site.get(self._site)
         self._released: int | None = None
         self._open = False
@@ -83,7 +83,7 @@ class Writing:
             return None
         with ledger.lock:
             if not (event := ledger.answered.get(self._site)):
-                ruling = ledger.rule(call.tool.key(call.args), run.scopes, self._batch)
+                ruling = ledger.rule(self._key, run.scopes, self._batch)
                 if not ruling.earlier:
                     self._released = ruling.released
                     return None
@@ -125,7 +125,7 @@ class Writing:
         tool, asked, id_, _ = self._call
         await self._record(
             "start",
-            keys=list({tool.key(asked): None, tool.key(args): None}),
+            keys=list(dict.fromkeys([self._key, self._key if args is asked else tool.key(args)])),
             text=clip(call_text(tool.name, args), 300),
             id=id_,
             batch=self._batch,
