@@ -259,12 +259,13 @@ def adopt(chat: BaseChatOpenAI, traits: Traits, *, prepare: bool = False) -> Bas
     if chat.root_client:
         fields["root_client"] = chat.root_client.with_options(**options)
         fields["client"] = fields["root_client"].chat.completions
-    if type(chat) is ChatOpenAI:
-        fields["prepared"] = Prepared(fields["root_client"]) if prepare else None
     root = chat.root_async_client.with_options(**options)
     shared = chat.http_async_client is not None
     fields["root_async_client"] = root if shared else PerLoop(root)
     fields["async_client"] = Completions(fields["root_async_client"])
+    if type(chat) is ChatOpenAI:
+        clients: Any = fields.get("root_client"), fields["root_async_client"]
+        fields["prepared"] = Prepared(*clients) if prepare else None
     adopted = copy(chat)
     object.__setattr__(adopted, "__class__", _corrected_class(type(chat)))
     adopted.__dict__.update(fields)

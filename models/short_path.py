@@ -32,7 +32,8 @@ class Prepared:
     """What the SDK would put in every chat request of a client that has a fixed key, and no
     transport or query of the user's."""
 
-    def __init__(self, client: OpenAI) -> None:
+    def __init__(self, client: OpenAI, async_clients: PerLoop) -> None:
+        self._clients, self._key = (client, async_clients), client.api_key
         self._url = httpx2.URL(f"{client.base_url}chat/completions")
         self._http = sync_client(str(client.base_url))
         self._headers = self._http.headers.copy()
@@ -41,6 +42,10 @@ class Prepared:
             if isinstance(value, str):
                 self._headers[name] = value
         self._timeout = httpx2.Timeout(cast(Any, client.timeout)).as_dict()
+
+    def stands_for(self, client: object) -> bool:
+        """False once the user has replaced the client or its key."""
+        return client in self._clients and self._clients[0].api_key == self._key
 
     def post(self, body: dict[str, Any]) -> Any:
         with _as_in_sdk(request := self._request(body, self._http.cookies)):
@@ -67,7 +72,7 @@ def post(client: Any, body: dict[str, Any], prepared: Prepared | None) -> Any:
         named = {key: value for key, value in body.items() if key in _KEYWORDS}
         others = {key: value for key, value in body.items() if key not in named}
         return client.chat.completions.create(**named, extra_body=others)
-    if prepared:
+    if prepared and prepared.stands_for(client):
         return prepared.apost(client, body) if type(client) is PerLoop else prepared.post(body)
     url = f"{client.base_url}chat/completions"  # Joining a relative one would parse it twice more.
     options = {"security": {"bearer_auth": True}}

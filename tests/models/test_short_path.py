@@ -111,3 +111,14 @@ def test_a_model_that_only_streams_works_under_events(serve):
     graph = react(endpoint.model())
     assert graph.invoke({"task": "Go"})["answer"] == "Hi"
     assert graph.stream_events({"task": "Go"}, version="v3").output["answer"] == "Hi"
+
+
+def test_a_key_or_client_that_is_replaced_is_used(serve):
+    first, second = serve("Hi"), serve("Hello")
+    model = first.model(api_key="old")
+    model.root_client.api_key = "new"
+    model.invoke("Go")
+    assert first.requests[0].headers["authorization"] == "Bearer new"
+    client = AsyncOpenAI(base_url=second.url, api_key="other")
+    moved = first.model().model_copy(update={"root_async_client": client})
+    assert asyncio.run(moved.ainvoke("Go")).text == "Hello"
