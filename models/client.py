@@ -36,8 +36,7 @@ from mullover.models.usage import RunningUsage
 
 # The SDK's typed layer handles these. `input` marks a request to the Responses API.
 _TYPED = {"input", "response_format", "extra_headers", "extra_query", "timeout"}
-
-
+TIMEOUT = 180
 _ASSISTANT = ("ai", "assistant")
 _DELTA = "mullover_delta"  # Carries a chunk's own fields from its converter to its stream.
 
@@ -253,7 +252,7 @@ def adopt(chat: BaseChatOpenAI, traits: Traits, *, prepare: bool = False) -> Bas
         omitted += ["OpenAI-Organization", "OpenAI-Project"]
     options: dict[str, Any] = {
         "max_retries": 0,
-        "timeout": chat.request_timeout or 180,
+        "timeout": chat.request_timeout or TIMEOUT,
         "default_headers": dict.fromkeys(omitted, openai.omit),
     }
     if chat.root_client:

@@ -12,7 +12,7 @@ from langchain_openai import ChatOpenAI
 from langchain_openai.chat_models.base import BaseChatOpenAI
 
 from mullover.models import embedded
-from mullover.models.client import Corrections, adopt
+from mullover.models.client import TIMEOUT, Corrections, adopt
 from mullover.models.errors import ModelError
 from mullover.models.integrations import integrations, load_integration
 from mullover.models.profile import Profile
@@ -126,7 +126,14 @@ def load_model(
     chat = ChatOpenAI(model=name, base_url=base_url, api_key=api_key, **kwargs)  # type: ignore[arg-type]
     if chat.temperature is None and kwargs.get("temperature") is not None:
         chat.temperature = float(kwargs["temperature"])  # LangChain drops it by the model's name.
-    return adopt(chat, traits, prepare=not (chat.openai_proxy or _TRANSPORT & kwargs.keys()))
+    return adopt(chat, traits, prepare=_is_usual(chat, kwargs))
+
+
+def _is_usual(chat: ChatOpenAI, kwargs: Mapping[str, Any]) -> bool:
+    """Whether a default HTTP client serves it. A long wait needs LangChain's TCP keepalive."""
+    timeout = chat.request_timeout or TIMEOUT
+    is_short = isinstance(timeout, int | float) and timeout <= TIMEOUT
+    return is_short and not (chat.openai_proxy or _TRANSPORT & kwargs.keys())
 
 
 def is_small(spec: str) -> bool:

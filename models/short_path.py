@@ -3,6 +3,7 @@ and its building of each request a tenth."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from operator import attrgetter
 from types import FunctionType
 from typing import Any, cast
 
@@ -17,6 +18,7 @@ from pydantic_core import to_json
 from mullover.models.connections import PerLoop, sync_client
 
 _KEYWORDS = CompletionCreateParamsNonStreaming.__annotations__.keys()
+_OPTIONS = attrgetter("api_key", "base_url", "timeout", "organization", "project")
 _ERRORS: Mapping[int, type[openai.APIStatusError]] = {
     400: openai.BadRequestError,
     401: openai.AuthenticationError,
@@ -33,7 +35,7 @@ class Prepared:
     transport or query of the user's."""
 
     def __init__(self, client: OpenAI, async_clients: PerLoop) -> None:
-        self._clients, self._key = (client, async_clients), client.api_key
+        self._clients, self._options = (client, async_clients), _OPTIONS(client)
         self._url = httpx2.URL(f"{client.base_url}chat/completions")
         self._http = sync_client(str(client.base_url))
         self._headers = self._http.headers.copy()
@@ -44,8 +46,8 @@ class Prepared:
         self._timeout = httpx2.Timeout(cast(Any, client.timeout)).as_dict()
 
     def stands_for(self, client: object) -> bool:
-        """False once the user has replaced the client or its key."""
-        return client in self._clients and self._clients[0].api_key == self._key
+        """False once the user has replaced the client, or changed it."""
+        return client in self._clients and _OPTIONS(self._clients[0]) == self._options
 
     def post(self, body: dict[str, Any]) -> Any:
         with _as_in_sdk(request := self._request(body, self._http.cookies)):

@@ -10,12 +10,16 @@ from mullover.parsing.text import digest
 from mullover.runtime.running.node_run import NodeRun
 
 
+def has_cache(chat: Any) -> bool:
+    return get_llm_cache() is not None or getattr(chat, "cache", None) not in (None, False)
+
+
 def keyed(run: NodeRun, draw: str, chat: Any, messages: list[BaseMessage]) -> list[BaseMessage]:
     """`messages`, marked with their place in the run, which is the same when it is run again.
 
     The mark is in `response_metadata`, which is part of a cache's key but is sent to no provider.
     """
-    if get_llm_cache() is None and getattr(chat, "cache", None) in (None, False):
+    if not has_cache(chat):
         return messages
     steps = [level.superstep.number for level in run.levels()]
     place = digest(steps, run.path, draw)

@@ -30,7 +30,12 @@ from mullover.runtime.model_calls.hidden import (
     streams_events,
     with_handlers,
 )
-from mullover.runtime.model_calls.listening import STREAMING, Listener, listener_for
+from mullover.runtime.model_calls.listening import (
+    STREAMING,
+    Listener,
+    listener_for,
+    may_ask_for_stream,
+)
 from mullover.runtime.model_calls.model import Loaded
 from mullover.runtime.model_calls.refusals import note_left_out, to_leave_out
 from mullover.runtime.model_calls.reply import Reply, StreamedCalls
@@ -94,7 +99,7 @@ async def _with_retries(
     images, messages = ToolImages(run, chat, traits), with_safe_names(messages)
     while True:
         refused = set(traits.refused)
-        streamed, listener = StreamedCalls(), listener_for(run, request, chat, traits)
+        streamed, listener = StreamedCalls(), listener_for(run, request, traits)
         try:
             prompt = images.added_to(messages)
             send = partial(_send, run, request, chat, traits, prompt, streamed, listener)
@@ -136,6 +141,7 @@ async def _send(
     listener: Listener | None,
 ) -> AIMessage:
     ours, schema = traits.provider is not None, request.json_schema()
+    heard = listener and may_ask_for_stream(chat, bool(request.tool_specs()))
     options: dict[str, Any] = dict(request.options)
     if tools := request.tool_specs():
         if not traits.calls_tools:
@@ -167,7 +173,7 @@ async def _send(
         elif "json" not in messages[0].text.lower():  # json_object is refused without the word.
             first = with_text(messages[0], f"{messages[0].text}\n\nReply in JSON.")
             messages = [first, *messages[1:]]
-    if (listener or "not_streaming" in traits.refused) and not streams_events(get_config()):
+    if (heard or "not_streaming" in traits.refused) and not streams_events(get_config()):
         options["stream"] = True
     varied = request.varied or run.varies
     if varied and traits.profile.greedy and not getattr(chat, "temperature", None):

@@ -26,9 +26,9 @@ def has_handlers(config: RunnableConfig) -> bool:
 
 def streams_events(config: RunnableConfig) -> bool:
     """Whether the caller reads version 3 events. Calls then stream, and fail on `stream=True`."""
+    langgraphs = (type(h) for h in _handlers(config) if type(h).__module__.startswith("langgraph."))
     unwritten = BaseCallbackHandler.on_stream_event, AsyncCallbackHandler.on_stream_event
-    others = (type(each) for each in _handlers(config) if not isinstance(each, Marker))
-    return any(getattr(kind, "on_stream_event", unwritten[0]) not in unwritten for kind in others)
+    return any(kind.on_stream_event not in unwritten for kind in langgraphs)
 
 
 def _handlers(config: RunnableConfig) -> list[Any]:

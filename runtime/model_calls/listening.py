@@ -14,6 +14,7 @@ from mullover.models.errors import Fault
 from mullover.models.traits import Traits
 from mullover.runtime.concurrency.modes import mode
 from mullover.runtime.middleware.hooks import may_change_replies
+from mullover.runtime.model_calls.caching import has_cache
 from mullover.runtime.model_calls.request import Request
 from mullover.runtime.running.node_run import NodeRun
 
@@ -49,17 +50,22 @@ class Listener(BaseCallbackHandler):
         text = f"{error} {getattr(error, 'body', '')}".lower()
         if status := getattr(error, "status_code", None):
             return status in (400, 403, 404, 405, 422, 500, 501) and "stream" in text
+        if isinstance(error, TypeError):  # A model's class does not take the keyword.
+            return "'stream'" in text
         empty = "no generations found" in text
         return empty or isinstance(error, IncompleteStreamError | NotImplementedError)
 
 
-def listener_for(run: NodeRun, request: Request, chat: Any, traits: Traits) -> Listener | None:
-    """None if the model cannot stream, or if what it writes may not be the reply that counts."""
+def listener_for(run: NodeRun, request: Request, traits: Traits) -> Listener | None:
+    """None if what the model writes may not be the reply that counts."""
     if not request.on_text or STREAMING in traits.refused:
         return None
-    if any(map(may_change_replies, run.middleware)):
-        return None
-    return Listener(request.on_text) if _can_stream(chat, bool(request.tool_specs())) else None
+    return None if any(map(may_change_replies, run.middleware)) else Listener(request.on_text)
+
+
+def may_ask_for_stream(chat: Any, with_tools: bool) -> bool:
+    """With a cache, `stream=True` would be part of the key, and miss replies that are kept."""
+    return not has_cache(chat) and _can_stream(chat, with_tools)
 
 
 def _can_stream(chat: Any, with_tools: bool) -> bool:

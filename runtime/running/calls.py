@@ -60,6 +60,9 @@ class Calls:
         self._seen[name] += 1
         return name if self._seen[name] == 1 else f"{name} #{self._seen[name]}"
 
+    def has_used(self, name: str) -> bool:
+        return name in self._seen
+
     def one(self) -> AbstractContextManager[None]:
         """Around a call. Unless its pattern is `run_only`, the node can catch neither a pause nor
         a spent budget for good."""

@@ -70,10 +70,14 @@ class ToolAccess:
     def recall(self, name: str, tool: Tool) -> Any:
         """For work in `run.save` that only calls `tool`: its result from before a resume, or None.
         If the call still waits for approval, this pauses again, sooner than the work would."""
-        journal = self._run.journal
+        run, journal = self._run, self._run.journal
+        if not journal.entries or run.calls.has_used(name):
+            return None
         if name in journal:
-            return journal[name]
-        if (pause := journal.unanswered(name)) and is_approval(pause, tool.name):
+            return journal[run.calls.unique(name)]
+        pause = None if is_once(run, tool) else journal.unanswered(name)  # Its twin may have run.
+        if pause and is_approval(pause, tool.name):
+            run.calls.unique(name)
             raise GraphInterrupt((pause,))
         return None
 

@@ -4,15 +4,15 @@ import asyncio
 import functools
 import inspect
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, NotRequired, cast, get_origin, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, ToolException
+from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import BaseTool, InjectedToolCallId, ToolException
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from langgraph.prebuilt import InjectedState, InjectedStore, ToolRuntime
+from langgraph.prebuilt import InjectedStore, ToolRuntime
 from langgraph.runtime import get_runtime
 from langgraph.types import Command
 from pydantic import BaseModel
@@ -26,6 +26,15 @@ from mullover.parsing.schemas.type_text import type_text
 from mullover.parsing.text import digest
 from mullover.runtime.concurrency.modes import blocking, call, setting
 from mullover.runtime.model_calls.hidden import has_handlers
+from mullover.runtime.tool_calls.langchain_tools import (
+    BYPASSING,
+    LANGCHAINS_OWN,
+    RETURNED,
+    function_of,
+    injected,
+    is_plain,
+    keeping_results,
+)
 from mullover.runtime.tool_calls.values import drained
 from mullover.state.contract import Step
 from mullover.tools.environment import Environment
@@ -38,12 +47,6 @@ from mullover.tools.functions import (
     as_langchain_tool,
     has_mark,
 )
-
-# LangChain hands back a tool's result as text, but a plan needs the value itself.
-_returned: ContextVar[list[Any]] = ContextVar("returned")
-# Arguments that LangChain would lose, and which go around it to the tool's function.
-_bypassing: ContextVar[dict[str, Any]] = ContextVar("bypassing")
-_LANGCHAINS_OWN = {"config", "run_manager", "self"}
 
 
 class Outcome(TypedDict):
@@ -78,7 +81,7 @@ class Tool:
     def __init__(
         self, tool: BaseTool | Callable[..., Any], environment: Environment | None = None
     ) -> None:
-        self.langchain_tool = _keeping_results(given := as_langchain_tool(tool))
+        self.langchain_tool = keeping_results(given := as_langchain_tool(tool))
         self.name = self.langchain_tool.name
         self.spec = convert_to_openai_tool(self.langchain_tool)
         function = self.spec["function"]
@@ -87,7 +90,7 @@ class Tool:
         metadata = self.langchain_tool.metadata or {}
         # The argument that is a thought, for a tool that the model thinks with.
         self.thought_argument: str | None = metadata.get("thought_argument")
-        self.function = _function_of(self.langchain_tool)
+        self.function = function_of(self.langchain_tool)
         self.is_graph = bool(metadata.get("mullover_graph"))
         self.of_client = bool(metadata.get(OF_CLIENT))
         self.sequential = bool(metadata.get(SEQUENTIAL))
@@ -97,8 +100,8 @@ class Tool:
         self.sequential |= bool(environment and self.may_write)
         self.idempotent = self.read_only or has_mark(given, IDEMPOTENT)
         self.return_direct = self.langchain_tool.return_direct
-        self._injected = _injected(self.langchain_tool)
-        self._is_plain = _is_plain(self.langchain_tool)
+        self._injected = injected(self.langchain_tool)
+        self._is_plain = is_plain(self.langchain_tool)
 
     @functools.cached_property
     def safe_spec(self) -> dict[str, Any] | BaseTool:
@@ -172,10 +175,8 @@ class Tool:
 
     async def _result(self, args: dict[str, Any], call_id: str, config: RunnableConfig) -> Any:
         tool = self.langchain_tool
-        if self._is_plain and not has_handlers(config):  # A tenth of a step goes on telling them.
-            valid = cast(type[BaseModel], tool.args_schema).model_validate(args)
-            with setting(_returned, []), setting(_bypassing, {}):
-                return await call(functools.partial(self.function, **dict(valid)))
+        if self._is_plain and not has_handlers(config):  # LangChain would take a tenth of a step.
+            return await self._directly(args, config)
         invoke = tool.ainvoke if self.is_async() else tool.invoke
         has_function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
         handles_errors = tool.handle_tool_error or tool.handle_validation_error
@@ -188,20 +189,29 @@ class Tool:
                 bypassing[name], args[name] = args[name], replace(args[name], context=None)
         request = {"type": "tool_call", "name": self.name, "args": args, "id": call_id}
         returned: list[Any] = []
-        with setting(_returned, returned), setting(_bypassing, bypassing):
+        with setting(RETURNED, returned), setting(BYPASSING, bypassing):
             message = await call(invoke, request, config)
         if not returned or getattr(message, "status", "") == "error":
             return message
         return returned[-1] if tool.response_format == "content" else returned[-1][0]
 
+    async def _directly(self, args: dict[str, Any], config: RunnableConfig) -> Any:
+        schema = cast(type[BaseModel], self.langchain_tool.args_schema)
+        valid = schema.model_validate(args)
+        given = {name: getattr(valid, name) for name in schema.model_fields}
+        own: RunnableConfig = {"tags": [], **config}
+        with setting(RETURNED, []), setting(BYPASSING, {}), setting(var_child_runnable_config, own):
+            return await call(functools.partial(self.function, **given))
+
     def _divided(self, args: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The arguments for LangChain, and those that it takes for its own or does not inject."""
-        schema, own = self.langchain_tool.args_schema, _LANGCHAINS_OWN
+        schema, own = self.langchain_tool.args_schema, LANGCHAINS_OWN
         if isinstance(schema, dict):
             apart = {k: v for k, v in args.items() if k in own or k in self._injected}
         elif isinstance(schema, type) and issubclass(schema, BaseModel):
             apart = {k: args[k] for k in self._injected if k not in schema.model_fields}
-            if taken := own & self.parameters.properties.keys():
+            excluded = {name for name, field in schema.model_fields.items() if field.exclude}
+            if taken := (own | excluded) & self.parameters.properties.keys():
                 args = {k: v for k, v in args.items() if k not in apart}
                 valid = schema.model_validate(args)
                 return args, apart | {name: getattr(valid, name) for name in taken}
@@ -264,70 +274,3 @@ def tool_runtime(
         execution_info=runtime.execution_info,
         server_info=runtime.server_info,
     )
-
-
-def _is_plain(tool: BaseTool) -> bool:
-    """Whether LangChain would only validate the arguments, and pass them all to a function."""
-    schema, function = tool.args_schema, _function_of(tool)
-    if type(tool) is not StructuredTool or not inspect.isfunction(function):
-        return False
-    if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
-        return False
-    names = inspect.signature(function).parameters.keys()
-    special = tool.handle_tool_error, tool.handle_validation_error, tool.callbacks, tool.verbose
-    return (
-        names == schema.model_fields.keys()
-        and names.isdisjoint({"args", "kwargs", "callbacks", *_LANGCHAINS_OWN})
-        and RunnableConfig not in get_type_hints(inspect.unwrap(function)).values()
-        and tool.response_format == "content"
-        and not (any(special) or (tool.func and tool.coroutine) or _injected(tool))
-    )
-
-
-def _keeping_results(tool: BaseTool) -> BaseTool:
-    def keep(value: Any) -> Any:
-        _returned.get([]).append(value)
-        return value
-
-    update: dict[str, Any] = {}
-    if function := getattr(tool, "func", None):
-
-        @functools.wraps(function)
-        def kept_sync(*args: Any, **kwargs: Any) -> Any:
-            try:
-                return keep(function(*args, **kwargs | _bypassing.get({})))
-            except SystemExit as error:  # As from argparse; it must not end the user's program.
-                raise RuntimeError(f"the tool exited with {error.code!r}") from error
-
-        # LangChain reads it four times for each call.
-        kept_sync.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
-        update["func"] = kept_sync
-    if coroutine := getattr(tool, "coroutine", None):
-
-        @functools.wraps(coroutine)
-        async def kept(*args: Any, **kwargs: Any) -> Any:
-            return keep(await coroutine(*args, **kwargs | _bypassing.get({})))
-
-        update["coroutine"] = kept
-    return tool.model_copy(update=update) if update else tool
-
-
-def _function_of(tool: BaseTool) -> Any:
-    return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-
-
-def _injected(tool: BaseTool) -> dict[str, Any]:
-    """The arguments that come from the run, with what each asks for."""
-    hints = get_type_hints(inspect.unwrap(_function_of(tool)), include_extras=True)
-    if isinstance(tool.args_schema, type):
-        hints |= get_type_hints(tool.args_schema, include_extras=True)
-    found: dict[str, Any] = {}
-    for name, hint in hints.items():
-        for mark in (get_origin(hint) or hint, *getattr(hint, "__metadata__", ())):
-            if mark is ToolRuntime or mark is InjectedState or isinstance(mark, InjectedState):
-                found[name] = mark
-            elif mark is InjectedStore or isinstance(mark, InjectedStore):
-                found[name] = InjectedStore
-            elif mark is InjectedToolCallId or isinstance(mark, InjectedToolCallId):
-                found[name] = InjectedToolCallId
-    return found

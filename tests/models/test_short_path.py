@@ -6,6 +6,7 @@ from functools import wraps
 
 import httpx2
 import pytest
+from langchain_core.callbacks import BaseCallbackHandler
 from openai import AsyncOpenAI, OpenAI
 from openai.resources.chat import AsyncCompletions, Completions
 
@@ -112,6 +113,12 @@ def test_a_model_that_only_streams_works_under_events(serve):
     assert graph.invoke({"task": "Go"})["answer"] == "Hi"
     assert graph.stream_events({"task": "Go"}, version="v3").output["answer"] == "Hi"
 
+    class Own(BaseCallbackHandler):
+        def on_stream_event(self, event, **_):
+            pass
+
+    assert graph.invoke({"task": "Go"}, {"callbacks": [Own()]})["answer"] == "Hi"
+
 
 def test_a_key_or_client_that_is_replaced_is_used(serve):
     first, second = serve("Hi"), serve("Hello")
@@ -119,6 +126,9 @@ def test_a_key_or_client_that_is_replaced_is_used(serve):
     model.root_client.api_key = "new"
     model.invoke("Go")
     assert first.requests[0].headers["authorization"] == "Bearer new"
+    model = first.model()
+    model.root_client.base_url = second.url
+    assert model.invoke("Go").text == "Hello"
     client = AsyncOpenAI(base_url=second.url, api_key="other")
     moved = first.model().model_copy(update={"root_async_client": client})
     assert asyncio.run(moved.ainvoke("Go")).text == "Hello"

@@ -107,3 +107,12 @@ def test_a_resume_loads_its_checkpoint_once(invoke, thread):
     loaded.clear()
     invoke(graph, approving(first), thread)
     assert loaded.count(paused_at) == 1
+
+
+def test_nobody_is_asked_about_a_once_call_whose_twin_has_run(invoke, thread):
+    options = {"approve": ["pay"], "once": ["pay"], "settings": {"max_concurrency": 1}}
+    graph, request = for_each(3, [pay], checkpointer=InMemorySaver(), **options)
+    first = invoke(graph, request, thread)["__interrupt__"][0]
+    edit = {"decision": "edit", "args": {"invoice": 2}}
+    waiting = invoke(graph, Command(resume={first.id: edit}), thread)["__interrupt__"]
+    assert [each.value["args"] for each in waiting] == [{"invoice": 1}]

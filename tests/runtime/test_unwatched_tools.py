@@ -2,6 +2,7 @@
 
 import sys
 from datetime import date
+from typing import Annotated
 
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
@@ -42,15 +43,19 @@ async def waited(number: float) -> float:
 
 
 def nothing():
-    return get_config()["configurable"]["user"]
+    return [get_config()["configurable"]["user"], get_config()["tags"]]
 
 
-def named_like_ours(function: str, target: str = "a"):
-    return function + target
+def named_like_ours(function: str, keys: str = "a"):
+    return function + keys
 
 
 def configured(config: RunnableConfig):
     return config["configurable"]["user"]
+
+
+def private(pin: Annotated[int, Field(exclude=True)] = 5):
+    return pin
 
 
 def streamed(count: int):
@@ -80,6 +85,7 @@ def with_schema(city):
         (nothing, {}, "ann"),
         (named_like_ours, {"function": "f"}, "fa"),
         (configured, {}, "ann"),
+        (private, {"pin": 2}, "2"),
         (streamed, {"count": 2}, "[0, 1]"),
         (exits, {}, "exited with 2"),
         (refuses, {}, "Error: not today"),

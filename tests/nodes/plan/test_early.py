@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 from langchain.agents.middleware import after_model, wrap_tool_call
+from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
@@ -353,3 +354,31 @@ def test_a_model_that_cannot_stream_runs_the_whole_plan(serve, world, invoke, ki
     graph = plan_execute_reflect(serve(GOOD, "Done").model(), world.tools, planner=planner)
     assert (invoke(graph, "Go")["status"], world.log) == ("done", ["a", "b"])
     assert not any(request.get("stream") for request in endpoint.requests)
+
+
+def test_a_model_whose_class_does_not_take_the_keyword_runs_the_whole_plan(serve, world, invoke):
+    class Own(FakeMessagesListChatModel):
+        def _stream(self, messages, stop=None, run_manager=None):
+            yield from ()
+
+    planner = Own(responses=[AIMessage(json.dumps(plan(*CHAIN)))])
+    graph = plan_execute_reflect(serve(GOOD, "Done").model(), world.tools, planner=planner)
+    assert (invoke(graph, "Go")["status"], world.log) == ("done", ["a", "b"])
+
+
+@pytest.mark.filterwarnings("ignore:.*stream_events")
+def test_a_cached_plan_is_found_however_the_graph_is_called(serve, world):
+    planner = serve(plan(*CHAIN))
+    cached = planner.model(cache=InMemoryCache())
+    graph = plan_execute_reflect(serve(GOOD).model(), world.tools, planner=cached)
+    graph.invoke({"task": "Go"})
+    list(graph.stream_events({"task": "Go"}, version="v3"))
+    assert planner.answered == 1
+
+
+@pytest.mark.parametrize("wrapped", ["bound", "with a fallback"])
+def test_steps_start_early_under_a_wrapped_model(serve, world, invoke, wrapped):
+    model = serve(world.reply(CHAIN, "b")).model()
+    planner = model.bind(seed=1) if wrapped == "bound" else model.with_fallbacks([model])
+    invoke(plan_execute_reflect(serve(GOOD, "Done").model(), world.tools, planner=planner), "Go")
+    assert world.log == ["a", "b", "END"]
