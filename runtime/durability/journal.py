@@ -111,7 +111,7 @@ class Journal:
         """The saved result of `work`, else run it in a scope of its own and save that."""
         if name in self:
             return cast(T, self[name])
-        pauses = self._pauses(name) if self.entries else []
+        pauses = self._pauses(name)
         if pauses:
             number = int(pauses[-1].get("scope") or _scope(self.id_for(name)))
         else:

@@ -141,9 +141,7 @@ class _Proxy(BaseCheckpointSaver[Any]):
 
     def with_allowlist(self, extra_allowlist: Any) -> BaseCheckpointSaver[Any]:
         saver = self._wrapped.with_allowlist(extra_allowlist)
-        proxy = _Proxy(saver, self._read_histories, self._stored)
-        proxy._ahead = self._ahead
-        return proxy
+        return _Proxy(saver, self._read_histories, self._stored)  # It reads more, so loads anew.
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self._noted(self._loaded(config) or self._wrapped.get_tuple(config))
