@@ -1,15 +1,23 @@
 """A limit on the calls under way, shared by the nodes that run side by side."""
 
 import asyncio
+import gc
+import os
 import sys
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from mullover.runtime.concurrency.modes import Signal, blocking
 
 # For LangGraph's pool, which else has only a few threads. It starts them as they are needed.
 ANY_CONCURRENCY = 10**6
+
+_looking = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_looking.acquire, after_in_parent=_looking.release, after_in_child=_looking.release
+    )
 
 
 class Caller:
@@ -20,10 +28,24 @@ class Caller:
         self._thread, self._handling = threading.get_ident(), sys.exception()
 
     def raise_if_interrupted(self) -> None:
-        found: object = sys._current_exceptions().get(self._thread)
+        if self._thread == threading.get_ident() or self._thread != threading.main_thread().ident:
+            return  # This thread would be interrupted itself, and no other is by Ctrl-C.
+        found = _exceptions().get(self._thread)
         error = found[1] if isinstance(found, tuple) else found  # A tuple before Python 3.12.
         if isinstance(error, KeyboardInterrupt) and error is not self._handling:
             raise KeyboardInterrupt
+
+
+def _exceptions() -> Mapping[int, object]:
+    """By thread. In Python 3.11, a collection within this call can deadlock the whole process."""
+    with _looking:
+        was_on = gc.isenabled()
+        gc.disable()
+        try:
+            return sys._current_exceptions()
+        finally:
+            if was_on:
+                gc.enable()
 
 
 class Slots:
