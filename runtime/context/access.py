@@ -66,7 +66,7 @@ class History:
         run = self._run
         id_ = given and run.message_id(given)
         usable = id_ and not has_any_id(run.state["messages"], {id_})
-        return id_ if id_ and usable else run.message_id(run.journal.id_for(name))
+        return id_ if id_ and usable else run.message_id(str(run.journal.id_for(name)))
 
     def memory(self, kind: Literal["lessons", "examples"]) -> MemoryCollection | None:
         """What outlives the run, with `similar(task)` and `add(task, fields)`, given a store."""

@@ -36,13 +36,13 @@ class Journal:
         self._waiting: dict[str, Interrupt] = {}  # As the last `invoke` left them.
         self._deferred: list[tuple[str, list[Any]]] = []
 
-    def id_for(self, name: str) -> str:
-        """A UUID for a part of this node's work, which is the same after a resume."""
+    def id_for(self, name: str) -> uuid.UUID:
+        """An id for a part of this node's work, which is the same after a resume."""
         return _uuid5(f"{self._task.task_id}/{name}")
 
     def call_id(self, name: str) -> str:
         """`id_for` as the id of a tool call."""
-        return f"call_{self.id_for(name).replace('-', '')[:24]}"
+        return f"call_{self.id_for(name).hex[:24]}"
 
     async def load(self, origin: str | None) -> list[JournalEntry]:
         """The checkpoint's entries, and what the run has spent and done `once` elsewhere.
@@ -83,10 +83,10 @@ class Journal:
 
     def __contains__(self, name: str) -> bool:
         """Whether `name` was saved before this resume."""
-        return bool(self.entries) and self.id_for(name) in self.entries
+        return bool(self.entries) and self._key(name) in self.entries
 
     def __getitem__(self, name: str) -> Any:
-        return self.entries[self.id_for(name)].value
+        return self.entries[self._key(name)].value
 
     async def put(self, name: str, value: Any, checkpoint: str | None = None) -> None:
         """Save `value`. A name is written once on each branch of the timeline."""
@@ -95,7 +95,7 @@ class Journal:
             with suppress(IndexError):  # Other threads take from the list too.
                 while checkpoint is None:
                     writes.append(self._deferred.pop())
-            place, id_ = self._checkpoint(checkpoint), self._on_this_branch(name)
+            place, id_ = self._checkpoint(checkpoint), str(self._on_this_branch(name))
             await either(self.saver, "put_writes", place, writes, id_)
 
     def defer(self, kind: str, value: Any) -> None:
@@ -113,9 +113,9 @@ class Journal:
             return cast(T, self[name])
         pauses = self._pauses(name)
         if pauses:
-            number = int(pauses[-1].get("scope") or _scope(self.id_for(name)))
+            number = int(pauses[-1].get("scope") or self.id_for(name).int >> 64)
         else:
-            number = _scope(self._on_this_branch(name))
+            number = self._on_this_branch(name).int >> 64
         new = self._new_answers(pauses[-1]["ids"]) if pauses else {}
         answers = [*pauses[-1]["answers"], *new.values()] if pauses else []
         scope = internals.scoped(self._config, number, list(answers), new)
@@ -141,10 +141,13 @@ class Journal:
                 return self._waiting.get(id_)
         return None
 
-    def _write(self, name: str, value: Any) -> tuple[str, list[Any]]:
-        return _CHANNEL, [name, value, self.timeline.epoch, self.id_for(name)]
+    def _key(self, name: str) -> str:
+        return str(self.id_for(name))
 
-    def _on_this_branch(self, name: str) -> str:
+    def _write(self, name: str, value: Any) -> tuple[str, list[Any]]:
+        return _CHANNEL, [name, value, self.timeline.epoch, self._key(name)]
+
+    def _on_this_branch(self, name: str) -> uuid.UUID:
         return self.id_for(f"{name}@{branch}" if (branch := self.timeline.branch) else name)
 
     def _checkpoint(self, id_: str | None = None) -> RunnableConfig:
@@ -171,12 +174,8 @@ class Journal:
 
 
 @lru_cache(4096)  # Each resume asks for those of all earlier work again.
-def _uuid5(name: str) -> str:
-    return str(uuid.uuid5(uuid.NAMESPACE_OID, name))
-
-
-def _scope(id_: str) -> int:
-    return int(id_.replace("-", "")[:16], 16)
+def _uuid5(name: str) -> uuid.UUID:
+    return uuid.uuid5(uuid.NAMESPACE_OID, name)
 
 
 def _ends_with_pause(entries: list[JournalEntry]) -> bool:

@@ -23,13 +23,8 @@ from mullover.runtime.middleware.outside_calls import unwatched
 from mullover.runtime.model_calls.cache_marks import takes_marks, with_marks
 from mullover.runtime.model_calls.caching import keyed
 from mullover.runtime.model_calls.charges import Charge
-from mullover.runtime.model_calls.hidden import (
-    Marker,
-    has_handlers,
-    marked,
-    streams_events,
-    with_handlers,
-)
+from mullover.runtime.model_calls.handlers import has_handlers, streams_events, with_handlers
+from mullover.runtime.model_calls.hidden import Marker, marked
 from mullover.runtime.model_calls.listening import (
     STREAMING,
     Listener,
@@ -141,9 +136,10 @@ async def _send(
     listener: Listener | None,
 ) -> AIMessage:
     ours, schema = traits.provider is not None, request.json_schema()
-    heard = listener and may_ask_for_stream(chat, bool(request.tool_specs()))
+    tools = request.tool_specs()
+    heard = listener and may_ask_for_stream(chat, bool(tools))
     options: dict[str, Any] = dict(request.options)
-    if tools := request.tool_specs():
+    if tools:
         if not traits.calls_tools:
             raise ToolsRefused('This model has no tool calls: use protocol="auto" or "json".')
         if ours and "tool_choice" not in options and all(isinstance(t, dict) for t in tools):
@@ -195,9 +191,8 @@ def _may_stream(chat: Any, options: dict[str, Any]) -> bool:
     """Any handler slows a call down, so one that surely comes whole gets none of ours."""
     if type(chat) is not CompatibleChat:
         return True
-    return bool(options.get("stream") or chat.streaming or chat.callbacks) or has_handlers(
-        get_config()
-    )
+    asked = options.get("stream") or chat.streaming
+    return bool(asked or chat.callbacks or has_handlers(get_config()))
 
 
 def _config(run: NodeRun, request: Request, handlers: list[BaseCallbackHandler]) -> RunnableConfig:

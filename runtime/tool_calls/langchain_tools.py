@@ -18,7 +18,8 @@ LANGCHAINS_OWN = {"config", "run_manager", "self"}
 
 
 def is_plain(tool: BaseTool) -> bool:
-    """Whether LangChain would only validate the arguments, and pass them all to a function."""
+    """For a tool with nothing `injected`: whether LangChain would only validate the arguments, and
+    pass them all to a function."""
     schema, function = tool.args_schema, function_of(tool)
     if type(tool) is not StructuredTool or not inspect.isfunction(function):
         return False
@@ -31,7 +32,7 @@ def is_plain(tool: BaseTool) -> bool:
         and names.isdisjoint({"args", "kwargs", "callbacks", *LANGCHAINS_OWN})
         and RunnableConfig not in get_type_hints(inspect.unwrap(function)).values()
         and tool.response_format == "content"
-        and not (any(special) or (tool.func and tool.coroutine) or injected(tool))
+        and not (any(special) or (tool.func and tool.coroutine))
     )
 
 

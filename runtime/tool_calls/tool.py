@@ -25,7 +25,7 @@ from mullover.parsing.schemas.signatures import line
 from mullover.parsing.schemas.type_text import type_text
 from mullover.parsing.text import digest
 from mullover.runtime.concurrency.modes import blocking, call, setting
-from mullover.runtime.model_calls.hidden import has_handlers
+from mullover.runtime.model_calls.handlers import has_handlers
 from mullover.runtime.tool_calls.langchain_tools import (
     BYPASSING,
     LANGCHAINS_OWN,
@@ -101,7 +101,7 @@ class Tool:
         self.idempotent = self.read_only or has_mark(given, IDEMPOTENT)
         self.return_direct = self.langchain_tool.return_direct
         self._injected = injected(self.langchain_tool)
-        self._is_plain = is_plain(self.langchain_tool)
+        self._is_plain = not self._injected and is_plain(self.langchain_tool)
 
     @functools.cached_property
     def safe_spec(self) -> dict[str, Any] | BaseTool:

@@ -56,7 +56,7 @@ def later_calls(ledger: Ledger, earlier: Write) -> str:
 class Writing:
     def __init__(self, run: NodeRun, call: ToolCall) -> None:
         self._run, self._call, self._ledger = run, call, run.ledger
-        self._site = run.journal.id_for(call.id).replace("-", "")
+        self._site = run.journal.id_for(call.id).hex
         self._batch, self._key = batch.get(), call.tool.key(call.args)
         self._before = self._ledger.by_site.get(self._site)
         self._released: int | None = None
